@@ -1,0 +1,1 @@
+"""The numerics. Nothing here knows of HTTP, jobs or storage."""

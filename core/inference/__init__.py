@@ -1,0 +1,1 @@
+"""Intervals and checks that are the same for every model family."""

@@ -1,0 +1,97 @@
+"""The variance of a score, from its sums over consecutive stretches of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix
+
+_NEGLIGIBLE_EIGENVALUE = 1e-12
+# Flat kernels can give variances near or below zero; no direction is trusted to be this much quieter than the mean.
+_QUIETEST_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class ScoreVariance:
+    """A variance V, with a matrix R such that RᵀR is its inverse on the directions that the data span."""
+
+    matrix: Matrix
+    inverse_root: Matrix
+    dof: float
+    lags: int = 0
+
+    def scaled(self, factor: float) -> "ScoreVariance":
+        return ScoreVariance(self.matrix * factor, self.inverse_root / np.sqrt(factor), self.dof, self.lags)
+
+
+def inverse_root(variance: Matrix) -> Matrix:
+    """R with R V Rᵀ = I, one row for each direction in which V is not zero to rounding, whatever the units."""
+    spread = np.sqrt(np.maximum(np.diag(variance), 0))
+    spread[spread == 0] = 1
+    values, vectors = np.linalg.eigh(variance / spread / spread[:, None])
+    spanned = values > _NEGLIGIBLE_EIGENVALUE * values.max(initial=0)
+    root: Matrix = (vectors[:, spanned] / np.sqrt(values[spanned])).T / spread
+    return root
+
+
+def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0) -> ScoreVariance:
+    """The sandwich variance of the sum of `scores` (stretches × parameters), shrunk towards the `working` variance.
+
+    A sandwich is right under any noise but wild in small samples; the model's own variance is steady but may be
+    wrong. Ledoit and Wolf's rule weighs them by how far they differ beyond chance. `memory` is the number of lags at
+    which scores are known to be correlated; more are added while the scores show it. `fitted` counts the parameters
+    that were estimated from these scores.
+    """
+    root = inverse_root(working)
+    count, size = len(scores), len(root)
+    white = (scores - scores.mean(axis=0)) @ root.T
+    sandwich = white.T @ white
+    if size == 0 or np.trace(sandwich) <= 0:
+        return ScoreVariance(working, root, np.inf)
+    kernel = _kernel(white, memory)
+    for lag, weight in enumerate(kernel, 1):
+        lagged = white[lag:].T @ white[:-lag]
+        sandwich += weight * (lagged + lagged.T)
+    span = 1 + 2 * sum(kernel)
+    # Residuals are orthogonal to what was fitted, which hides one span of variance for each parameter.
+    sandwich *= count / max(count - span - fitted * np.sqrt(span) + 1, count / 4)
+
+    squares = np.einsum("ij,ij->i", white, white)
+    mean = max(np.trace(sandwich) / size, _QUIETEST_SHARE * squares.sum() / size)
+    lagged_squares = sum(2 * weight**2 * squares[lag:] @ squares[:-lag] for lag, weight in enumerate(kernel, 1))
+    chance = squares @ squares + lagged_squares * (1 + 1 / size)
+    mean_chance = (squares @ squares - squares.sum() ** 2 / count + 2 * lagged_squares / size) / size**2
+    level_share = 1.0 if kernel else _beyond_chance((mean - 1) ** 2, mean_chance)
+    shape_share = _beyond_chance(((sandwich - mean * np.eye(size)) ** 2).sum(), chance)
+
+    level = 1 + level_share * (mean - 1)
+    values, vectors = np.linalg.eigh(sandwich)
+    values = np.maximum(level * (1 + shape_share * (values / mean - 1)), _QUIETEST_SHARE * level)
+    root = vectors.T @ root
+    colour = working @ root.T * np.sqrt(values)
+    # A variance whose relative variance is v has 2/v degrees of freedom.
+    relative_variance = (level_share**2 * mean_chance + shape_share**2 * 2 * chance / (size * (size + 1))) / mean**2
+    dof = max(2 / relative_variance - shape_share * (size - 1), 3.0) if relative_variance > 0 else np.inf
+    return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel))
+
+
+def _beyond_chance(observed: float, chance: float) -> float:
+    """The share of a squared distance that sampling error does not explain."""
+    return 1 - chance / observed if observed > chance else 0.0
+
+
+def _kernel(white: Matrix, memory: int) -> list[float]:
+    """Politis's flat-top weights: whole as far as correlation is known or evident, then falling to zero."""
+    squares = np.einsum("ij,ij->i", white, white)
+    evident = 0
+    for lag in range(1, len(white) // 8 + 1):
+        if lag > max(evident, memory) + 2:
+            break
+        products = np.einsum("ij,ij->i", white[lag:], white[:-lag])
+        total = products.sum()
+        # A first lag must be beyond doubt; once there is memory, leaving a lag out is the greater risk.
+        needed = 2.0 if evident else 3.0
+        if lag > memory and total**2 > needed**2 * (products @ products) and abs(total) > 0.02 * squares.sum():
+            evident = lag
+    flat = min(max(evident, memory), len(white) // 4)
+    return [1.0] * flat + [1 - (k + 1) / (evident + 1) for k in range(evident)]

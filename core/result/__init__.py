@@ -1,0 +1,1 @@
+"""Answers, defined once for Python, HTTP and the reports."""

@@ -1,0 +1,155 @@
+"""The answer to a fit request."""
+
+from pydantic import JsonValue
+
+from driftfit.core.result.base import Answer, Check, Quantity
+from driftfit.core.result.data import DataSummary
+
+
+class _Named(Answer):
+    name: str
+
+
+class Estimate(Quantity, _Named):
+    """A named estimate, with the p-value of its being zero."""
+
+    p_value: float | None = None
+
+
+class Coefficient(Estimate):
+    """A term of the fitted model. `ci` and `p_value` allow for its having been selected."""
+
+    wald_ci: list[float] | None = None
+    """The papers' interval, which takes the support as known."""
+    wald_p_value: float | None = None
+    rivals: list[str] = []
+    """Terms that could stand in for this one: the data cannot tell them apart."""
+
+
+class Dropped(Answer):
+    """A candidate that could not be estimated."""
+
+    name: str
+    reason: str
+
+
+class NoiseEntry(Quantity):
+    """One entry of the noise covariance per unit of time."""
+
+    columns: list[str]
+
+
+class Noise(Answer):
+    """The noise of a dictionary model, averaged over the record."""
+
+    known: bool
+    sigma: dict[str, Quantity]
+    """The size of each column's noise."""
+    covariance: list[NoiseEntry]
+    """The upper triangle of σσᵀ. Past 32 columns: the diagonal, and the clearest entries that are not zero."""
+    measurement: dict[str, Quantity] | None = None
+    """The standard deviation of each column's measurement noise, where any was found."""
+    state_dependent: dict[str, list[list[float]]] = {}
+    """For columns whose noise varies with their value: pairs of a value and σ there."""
+
+
+class PenaltyPath(Answer):
+    """The penalised estimates as λ falls."""
+
+    penalties: list[float]
+    estimates: dict[str, list[float]]
+    """One value for each λ, for the terms that enter first."""
+    criterion: list[float] | None = None
+    """What the tuning rule minimised, where it chose a point of this path."""
+    chosen: float | None = None
+
+
+class Covariance(Answer):
+    """The covariance of the refitted coefficients."""
+
+    names: list[str]
+    matrix: list[list[float]]
+
+
+class TruthErrors(Answer):
+    """How a fit of a simulation compares with the values that were simulated."""
+
+    values: dict[str, float]
+    false_terms: list[str]
+    missed_terms: list[str]
+    support_errors: int
+    l1_error: float
+    l2_error: float
+    coverage: float | None
+    """The share of reported terms whose interval holds the truth."""
+
+
+class FitResult(Answer):
+    """The support, its estimates and intervals, and how far to trust them."""
+
+    support: list[str]
+    coefficients: list[Coefficient]
+    equations: list[str]
+    noise: Noise | None = None
+    derived: dict[str, Quantity] = {}
+    """Quantities that are not coefficients, such as a decay or a branching ratio."""
+    contrasts: list[Estimate] = []
+    dropped: list[Dropped] = []
+    diagnostics: dict[str, Check]
+    data: DataSummary | None = None
+    settings: dict[str, JsonValue]
+    """Every default, as it was resolved."""
+    truth: TruthErrors | None = None
+    path: PenaltyPath | None = None
+    covariance: Covariance | None = None
+    debiased: list[Estimate] | None = None
+    """An interval for every candidate, selected or not."""
+
+
+class Series(Answer):
+    """A few hundred points of one column, for a plot. A null value breaks the line."""
+
+    name: str
+    time: list[float]
+    values: list[float | None]
+
+
+class ResidualPlot(Answer):
+    """Standardised residuals of one equation, summarised for a plot."""
+
+    name: str
+    count: int
+    autocorrelations: list[float]
+    """From lag 1 on."""
+    expected_quantiles: list[float]
+    observed_quantiles: list[float]
+
+
+class FittedProcess(Answer):
+    """The fitted model in a form that can be simulated."""
+
+    simulation: dict[str, JsonValue]
+    """A simulation spec: the model, its `values`, the record's `dt` and `horizon`, and its last state as `initial`."""
+    value_names: dict[str, str]
+    """For each coefficient, its key in the simulation's `values`."""
+    end_time: float
+    covariates: dict[str, float] = {}
+    """The last value of each column that has no equation."""
+
+
+class FitDetails(Answer):
+    """What reports, forecasts and studies need from a fit beyond its result."""
+
+    series: list[Series] = []
+    residuals: list[ResidualPlot] = []
+    path: PenaltyPath | None = None
+    process: FittedProcess | None = None
+    covariances: list[Covariance] = []
+    """Of all coefficients together where they are few; otherwise one for each equation."""
+
+
+class Fit(Answer):
+    """All that a fit produces."""
+
+    result: FitResult
+    details: FitDetails

@@ -1,0 +1,29 @@
+"""What the caller lends to a computation: threads, other machines, and an ear for progress."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import joblib
+
+from driftfit.core.arrays import Arrays
+
+Progress = Callable[[float, str], None]
+Scatter = Callable[[Sequence[Arrays]], Iterable[Arrays]]
+
+
+def _ignore_progress(fraction: float, stage: str) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """`progress` hears the share done, from 0 to 1, and the name of the stage.
+
+    `scatter` computes parts of a job elsewhere and yields their answers in the order given. A part and its answer are
+    plain arrays, so they can be stored without pickling. `workers` says how many parts can run at once.
+    """
+
+    progress: Progress = _ignore_progress
+    threads: int = field(default_factory=joblib.cpu_count)
+    scatter: Scatter | None = None
+    workers: int = 1

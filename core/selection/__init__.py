@@ -1,0 +1,1 @@
+"""Penalties, solvers, paths and tuning, all on a quadratic loss."""

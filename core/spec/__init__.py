@@ -1,0 +1,1 @@
+"""Requests, defined once for Python, HTTP and the command line."""

@@ -1,0 +1,53 @@
+"""How to select terms and estimate them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from driftfit.core.spec.base import Spec
+
+Tuning = Literal["error_control", "fdr", "cv", "bic", "aic", "rate"]
+
+
+class Estimator(Spec):
+    """The penalty, its tuning, and what is known beforehand."""
+
+    method: Literal["adaptive_lasso", "lasso", "mle", "bridge", "po"] = "adaptive_lasso"
+    pre_estimator: Literal["auto", "lasso", "marginal", "mle", "ridge"] = "auto"
+    """The first estimate θ̃, from which the weights come."""
+    gamma: float = Field(1.0, gt=-1, le=10)
+    """Weights are 1/|θ̃ⱼ|^gamma."""
+    q: float = Field(0.5, gt=0, le=1)
+    """The exponent of the penalty, for `bridge` and `po`."""
+    tuning: Tuning | Annotated[float, Field(ge=0)] = "error_control"
+    """A rule that does not depend on units, or λ itself."""
+    alpha: float = Field(0.05, ge=1e-12, lt=1)
+    """The chance of any false term under `error_control`; the false discovery rate under `fdr`."""
+    scheme: Literal["auto", "euler"] = "auto"
+    """`euler` gives the papers' own sums. `auto` corrects for how the data were sampled."""
+    refit: bool = True
+    """Whether estimates are the unpenalised fit on the support. Intervals are the refit's either way."""
+    keep: list[str] = []
+    """Coefficients forced in."""
+    exclude: list[str] = []
+    """Coefficients forced out."""
+    weights: dict[str, Annotated[float, Field(ge=0, le=1e12)]] = {}
+    """Factors on the penalty, by coefficient."""
+
+    @property
+    def exponent(self) -> float:
+        """The power of |θ| in the penalty."""
+        return self.q if self.method in ("bridge", "po") else 1.0
+
+    @property
+    def fixed_penalty(self) -> float | None:
+        """λ, where the user gave it."""
+        return None if isinstance(self.tuning, str) else self.tuning
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if both := sorted(set(self.keep) & set(self.exclude)):
+            raise ValueError(f"{both[0]!r} is in both `keep` and `exclude`; remove it from one")
+        if self.gamma < 0 and self.gamma <= self.exponent - 1:
+            raise ValueError(f"`gamma` must be above q - 1 = {self.exponent - 1:g}, or the penalty selects nothing")
+        return self

@@ -1,0 +1,48 @@
+"""A fit request."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from driftfit.core.spec.base import Spec
+from driftfit.core.spec.data import ReadOptions, Selection
+from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.spec.estimator import Estimator
+from driftfit.core.spec.point_process import CoxModel, HawkesModel
+from driftfit.core.spec.quadratic import QuadraticModel
+from driftfit.core.spec.sde import SdeModel
+from driftfit.core.spec.simulation import SimulationSpec
+
+ModelSpec = Annotated[DictionaryModel | SdeModel | CoxModel | HawkesModel | QuadraticModel, Field(discriminator="kind")]
+
+
+class Data(Selection):
+    """One source of data, and which of its rows and columns to fit."""
+
+    dataset: str | None = None
+    """The id of a stored dataset."""
+    table: dict[str, list[float | str | None]] | None = None
+    """Columns, inline."""
+    simulation: SimulationSpec | None = None
+    """A process to simulate and then fit."""
+    read: ReadOptions | None = None
+    """How to read the file that is uploaded with this request."""
+
+
+class FitRequest(Spec):
+    """Data, a model and an estimator. Every part has a default."""
+
+    data: Data = Data()
+    model: ModelSpec = DictionaryModel()
+    estimator: Estimator = Estimator()
+    level: float = Field(0.95, ge=0.01, le=0.999999)
+    """The confidence level of the intervals."""
+    contrasts: dict[str, dict[str, float]] = {}
+    """Linear combinations to estimate: a label, then weights by coefficient name."""
+    include: list[Literal["path", "covariance", "debiased"]] = []
+    """Further parts of the result."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _default_to_dictionary(cls, model: Any) -> Any:
+        return {"kind": "dictionary", **model} if isinstance(model, dict) else model

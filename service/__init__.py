@@ -1,0 +1,1 @@
+"""The HTTP routes, the reports and the command line."""

@@ -1,0 +1,1 @@
+"""Job records, storage, the runner and the Celery app."""
