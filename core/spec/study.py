@@ -1,0 +1,89 @@
+"""A Monte Carlo study of estimators."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from driftfit.core.spec.base import Spec
+from driftfit.core.spec.estimator import Estimator
+from driftfit.core.spec.simulation import Duration, ProcessModel, Seed, SimulationSpec
+
+Swept = Literal["horizon", "candidates", "dt"]
+
+
+class Contender(Estimator):
+    """An estimator, with a name for tables and plots."""
+
+    label: str | None = Field(None, min_length=1, max_length=80)
+    """By default its method, with the settings in which it differs from the defaults."""
+
+
+class Sweep(Spec):
+    """The one setting that varies, with its values."""
+
+    horizon: list[Duration] | None = Field(None, min_length=1, max_length=30)
+    """Lengths of the record."""
+    candidates: list[Annotated[int, Field(ge=1)]] | None = Field(None, min_length=1, max_length=30)
+    """Sizes of a preset, or how many of a dictionary's `shared` fields or `terms` the fit is offered."""
+    dt: list[Duration] | None = Field(None, min_length=1, max_length=30)
+    """Steps between rows."""
+
+    @property
+    def over(self) -> Swept:
+        """The name of the setting."""
+        return "horizon" if self.horizon else "dt" if self.dt else "candidates"
+
+    @property
+    def points(self) -> list[float]:
+        """Its values, ascending."""
+        return sorted(set(getattr(self, self.over)))
+
+    @model_validator(mode="after")
+    def _has_one_setting(self) -> Self:
+        if sum(values is not None for values in (self.horizon, self.candidates, self.dt)) != 1:
+            raise ValueError("a sweep has exactly one of `horizon`, `candidates` and `dt`")
+        return self
+
+
+class StudyRequest(Spec):
+    """Simulates a process many times, fits each record with every estimator, and compares the fits with the truth."""
+
+    simulation: SimulationSpec | None = None
+    """The process."""
+    fit: str | None = None
+    """The id of a finished fit, in place of `simulation`: its fitted model is taken as the truth."""
+    model: ProcessModel | None = None
+    """The model to fit. By default the simulation's own, or the one that `fit` used."""
+    estimators: list[Contender] | None = Field(None, min_length=1, max_length=12)
+    """By default the default estimator, or the one that `fit` used."""
+    sweep: Sweep | None = None
+    """By default nothing varies; from a `fit`, the horizon runs from a quarter to four times the record's."""
+    replicates: int = Field(25, ge=2, le=10_000)
+    """Records for each value of the sweep. All estimators see the same records."""
+    level: float = Field(0.95, ge=0.01, le=0.999999)
+    """The confidence level whose coverage is measured."""
+    power: float = Field(0.8, gt=0, le=1)
+    """A record is long enough for a term when this share of the replicates finds it."""
+    seed: Seed | None = None
+    """The same request and seed give the same answer. By default the simulation's; else one is drawn, and reported."""
+
+    @property
+    def fits(self) -> int:
+        """How many fits it asks for, at most."""
+        points = len(self.sweep.points) if self.sweep else 5 if self.fit else 1
+        return points * self.replicates * len(self.estimators or "1")
+
+    @property
+    def largest_simulation(self) -> SimulationSpec | None:
+        """The simulation at the costliest horizon or step of the sweep; None when it comes from a fit."""
+        if not (self.simulation and self.sweep):
+            return self.simulation
+        horizon = max(self.sweep.horizon or [self.simulation.duration])
+        dt = min(self.sweep.dt or [self.simulation.spacing])
+        return self.simulation.model_copy(update={"horizon": horizon, "dt": dt})
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.simulation is None) == (self.fit is None):
+            raise ValueError("give either a `simulation` or the id of a finished `fit`, but not both")
+        return self
