@@ -6,9 +6,32 @@ from pydantic import Field
 
 from driftfit.core.spec.base import Spec
 
+TimeUnit = Literal["millisecond", "second", "minute", "hour", "day", "week", "month", "year"]
+
 
 class ReadOptions(Spec):
     """Overrides for the guesses made in reading a file."""
+
+    encoding: str | None = Field(None, max_length=40)
+    """The encoding of a text file, such as `cp1252`."""
+    delimiter: str | None = Field(None, pattern=r"^(tab|space|[\t !#-/:-@|~^])$")
+    """What separates the cells: a punctuation mark, `tab`, or `space` for any run of blanks."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other of the two may then separate thousands."""
+    header_row: int | None = Field(None, ge=0, le=1000)
+    """The line that holds the column names, counted from 1; 0 if there is none."""
+    first_row: int | None = Field(None, ge=1, le=1000)
+    """The line on which the data start, counted from 1."""
+    footer_rows: int | None = Field(None, ge=0, le=1000)
+    """How many lines at the end are not data. Blank lines and comments do not count."""
+    missing: list[str] = Field([], max_length=100)
+    """Further spellings of a missing value, such as `-999` or `error`."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates such as 01/02/2024."""
+    date_format: str | None = Field(None, max_length=100)
+    """The dates' pattern, such as `%Y-%j`, for a spelling that is not recognised."""
+    sheet: str | None = Field(None, max_length=200)
+    """The sheet of a workbook, or the array of an .npz file."""
 
 
 class Selection(Spec):
@@ -17,7 +40,7 @@ class Selection(Spec):
     time: str | None = None
     """The time column. With neither this nor `dt`, an evident time column is used, else a row is one unit of time."""
     dt: float | None = Field(None, gt=0)
-    """Says that rows are equally spaced, by this much."""
+    """Says that rows are equally spaced, by this much. A time column then only puts them in order."""
     group: str | None = None
     """The column that splits the rows into independent trajectories."""
     columns: list[str] | None = Field(None, min_length=1)
@@ -26,3 +49,23 @@ class Selection(Spec):
     """Columns that drive the system and get no equation."""
     transform: Literal["log"] | None = None
     """`log` fits the logarithms of the state, under the columns' own names."""
+    time_unit: TimeUnit | None = None
+    """The unit in which dates are counted, and so of every rate. By default it suits the typical step."""
+    calendar: Literal["business_days", "months"] | None = None
+    """Makes equal steps of business days (252 a year; weekends and holidays take no time) or of calendar months."""
+    reverse_time: bool = False
+    """Says that the time column is an age: the largest value is the earliest."""
+    start: float | str | None = None
+    """Leaves out rows whose time is below this number, or before this ISO date."""
+    end: float | str | None = None
+    """Leaves out rows whose time is above this number, or after this ISO date."""
+    repeated_times: Literal["first", "last", "mean"] | None = None
+    """What to keep of the rows of a trajectory that share a time. By default they are an error, unless identical."""
+    restarts: bool | None = None
+    """Whether a new trajectory starts where time steps back; if false, such rows are sorted. By default, as evident."""
+    names_from: str | None = None
+    """For a long table, the column that says which variable a row holds."""
+    values_from: str | None = None
+    """For a long table, the column of values. By default the only numeric one."""
+    detect: bool = True
+    """If false, no column is taken for time, group, index or variable names unless this request names it."""

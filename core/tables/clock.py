@@ -1,0 +1,130 @@
+"""From the values of a time column to time in the user's unit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from driftfit.core.arrays import Vector
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Column
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables.table import Table, shown, spans
+
+DAY = 86_400e6
+MICROSECONDS = {"millisecond": 1e3, "second": 1e6, "minute": 60e6, "hour": 3600e6, "day": DAY, "week": 7 * DAY}
+MICROSECONDS |= {"month": 365.25 * DAY / 12, "year": 365.25 * DAY}
+_BUSINESS_DAYS = {"day": 1, "week": 5, "month": 21, "year": 252}
+_MONTHS = {"month": 1, "year": 12}
+LONGEST_HOLIDAY = 6
+"""A longer run of absent weekdays is a gap in the record."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Counts `ticks` from a column's values; `unit` is `ticks_per_unit` of them."""
+
+    unit: str
+    origin: str | None = None
+    ticks: Callable[[Vector], Vector] = np.asarray
+    ticks_per_unit: float = 1.0
+
+
+def make_clock(table: Table, column: Column | None, selection: Selection) -> Clock:
+    """The clock of a table whose rows are in order."""
+    dated = column is not None and column.type != "number"
+    if selection.calendar and (column is None or column.type != "datetime" or selection.dt is not None):
+        raise InputError("`calendar` needs a time column of dates, and no `dt`. Name one in `time`, or leave it out.")
+    if column is None and selection.reverse_time:
+        raise InputError("`reverse_time` needs a time column. Name it in `time`.")
+    if selection.dt is not None or column is None:
+        return Clock(selection.time_unit or ("row" if selection.dt is None else "that of dt"))
+    sign = -1.0 if selection.reverse_time else 1.0
+    if not dated:
+        return Clock(selection.time_unit or f"that of column {shown(column.name)}", ticks=lambda values: sign * values)
+
+    first, typical = _first_and_step(table, column)
+    origin = iso(first) if column.type == "datetime" else None
+    if selection.calendar is None:
+        fitting = (unit for unit, least in (("year", 28 * DAY), ("day", 0.9 * DAY)) if typical >= least)
+        short = "hour" if typical >= 3600e6 else "minute" if typical >= 60e6 else "second"
+        unit: str = selection.time_unit or next(fitting, short)
+        return Clock(unit, origin, lambda values: sign * (values - first), MICROSECONDS[unit])
+
+    monthly = selection.calendar == "months"
+    lengths = _MONTHS if monthly else _BUSINESS_DAYS
+    unit = selection.time_unit or ("year" if monthly else "day")
+    if unit not in lengths:
+        raise InputError(f"With calendar {selection.calendar!r}, `time_unit` must be one of {', '.join(lengths)}.")
+    count = _months if monthly else _business_days(table, column)
+    zero = count(np.array([first]))
+    label = unit if monthly else "business day" if unit == "day" else f"{unit} of {lengths[unit]} business days"
+    return Clock(label, origin, lambda values: sign * (count(values) - zero), lengths[unit])
+
+
+def window(column: Column | None, selection: Selection) -> tuple[float, float]:
+    """The least and the greatest value of the time column to keep."""
+    low = -np.inf if selection.start is None else _bound(column, selection.start, "start")
+    high = np.inf if selection.end is None else _bound(column, selection.end, "end")
+    if low > high:
+        raise InputError(f"`start` ({selection.start}) is above `end` ({selection.end}). Exchange them.")
+    return low, high
+
+
+def iso(microseconds: float) -> str:
+    return str(np.datetime_as_string(np.datetime64(int(microseconds), "us"), unit="auto"))
+
+
+def time_text(column: Column, value: float) -> str:
+    """A value of the time column, for a message."""
+    if column.type == "datetime":
+        return iso(value)
+    return f"{value / 1e6:.12g} s" if column.type == "duration" else f"{value:.12g}"
+
+
+def _bound(column: Column | None, bound: float | str, field: str) -> float:
+    kind = "number" if column is None else column.type
+    text = f"{bound:g}" if isinstance(bound, float) and kind == "datetime" else str(bound)
+    try:
+        if kind != "datetime":
+            return float(bound) * (1e6 if kind == "duration" else 1)
+        if len(text) > len("2024-01-31"):
+            moment = datetime.fromisoformat(text)
+            return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+        if len(text.partition("-")[0]) != len("2024"):
+            raise ValueError(text)
+        # A year, a month or a day lasts until the next one starts.
+        period = np.datetime64(text) + (field == "end")
+        return float(period.astype("datetime64[us]").astype(np.int64)) - (field == "end")
+    except (ValueError, OverflowError):
+        wanted = "an ISO date such as 2024-01-31" if kind == "datetime" else "a number"
+        raise InputError(f"`{field}` is {shown(text)}, but the times need {wanted}.") from None
+
+
+def _first_and_step(table: Table, column: Column) -> tuple[float, float]:
+    first, typical = np.inf, 0.0
+    for start, stop in spans(table.rows, 1):
+        (values,) = table.cells.views([column.name], start, stop)
+        values = values[~np.isnan(values)]
+        first = values.min(initial=first)
+        steps = np.abs(np.diff(values))
+        if not typical and steps.any():
+            typical = float(np.median(steps[steps > 0]))
+    return float(first), typical
+
+
+def _months(microseconds: Vector) -> Vector:
+    months = microseconds.astype(np.int64).astype("datetime64[us]").astype("datetime64[M]")
+    return months.astype(np.float64)
+
+
+def _business_days(table: Table, column: Column) -> Callable[[Vector], Vector]:
+    """Counts the table's own dates, and the weekdays of any stretch too long to be a holiday."""
+    blocks = (table.cells.views([column.name], *span)[0] for span in spans(table.rows, 1))
+    days = pl.concat([pl.Series(np.unique(block // DAY)) for block in blocks]).drop_nans().unique().sort().to_numpy()
+    dates = days.astype(np.int64).astype("datetime64[D]")
+    absent = np.busday_count(dates[:-1] + 1, dates[1:])
+    counts = np.r_[0.0, np.cumsum(1 + np.where(absent > LONGEST_HOLIDAY, absent, 0))]
+    return lambda microseconds: counts[np.searchsorted(days, microseconds // DAY)]

@@ -1,0 +1,88 @@
+"""A table as events: one row each, with a time and perhaps a type."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import DataSummary, LeftOut
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables.clock import make_clock, window
+from driftfit.core.tables.long_form import as_labels
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.order import put_in_order
+from driftfit.core.tables.paths import require_finite
+from driftfit.core.tables.roles import Axes, default_states, find_axes
+from driftfit.core.tables.table import Table, listed, shown
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events in order of trajectory, then time. Several may share a time."""
+
+    time: Vector
+    track: Indices
+    kind: Indices
+    """Positions in `kinds`."""
+    kinds: list[str]
+    summary: DataSummary
+
+
+def event_times(table: Table, selection: Selection, mark: str | None = None) -> Events:
+    """The events inside the window. `mark` is the column of their types; without it the one type is `event`."""
+    if selection.dt is not None:
+        raise InputError("Events have times of their own, so `dt` does not apply. Name their column in `time`.")
+    marks = [] if mark is None else [table.column(mark, "mark").name]
+    axes = _event_axes(table, selection, marks)
+    assert axes.time is not None
+    require_finite(table, axes.names)
+    # Events are often listed type by type, so time stepping back is no sign of a new record.
+    if selection.restarts is None and (marks or axes.group):
+        selection = selection.model_copy(update={"restarts": False})
+    ordered = put_in_order(table, axes, marks, selection, ties=True, source=None)
+    cells = ordered.table.cells.slice(list(dict.fromkeys([*axes.names, *marks])), 0, table.rows).fill_nan(None)
+    complete = np.logical_and.reduce([series.is_not_null().to_numpy() for series in cells])
+    (values,) = ordered.table.cells.views([axes.time.name], 0, table.rows)
+    low, high = window(axes.time, selection)
+    rows = np.flatnonzero(complete & (low <= values) & (values <= high))
+    if not len(rows):
+        raise InputError(f"No event is left in column {shown(axes.time.name)}. Check `time`, `start` and `end`.")
+
+    clock = make_clock(ordered.table, axes.time, selection)
+    time = clock.ticks(values[rows]) / clock.ticks_per_unit
+    track = np.unique(np.searchsorted(ordered.starts, rows, side="right"), return_inverse=True)[1]
+    kind, kinds = np.zeros(len(rows), np.int64), ["event"]
+    if marks:
+        labels = cells.get_column(marks[0]).gather(rows)
+        kind = labels.rank("dense").to_numpy().astype(np.int64) - 1
+        kinds = unique_names(as_labels(labels.unique().sort()))
+    unused = [name for name in table.by_name if name not in (*axes.names, *marks)]
+    summary = DataSummary(
+        rows=len(rows),
+        incomplete_rows=int((~complete).sum()),
+        rows_outside_window=int(complete.sum()) - len(rows),
+        trajectories=int(track[-1]) + 1,
+        columns=marks,
+        time=axes.time.name,
+        time_unit=clock.unit,
+        time_origin=clock.origin,
+        group=axes.group.name if axes.group else None,
+        duration=float(np.diff(time)[np.diff(track) == 0].sum()),
+        left_out=[LeftOut(column=name, reason="not the events' time or type") for name in unused],
+        notes=[*axes.notes, *ordered.notes],
+        reading=table.reading,
+    )
+    return Events(time, track, kind, kinds, summary)
+
+
+def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:
+    axes = find_axes(table, selection, marks)
+    if axes.time is not None:
+        return axes
+    numeric, _ = default_states(table, axes, marks, detect=len(table.columns) > 1 + len(marks))
+    if len(numeric) != 1:
+        choice = f": {listed(numeric, 'or')}" if numeric else ""
+        raise InputError(f"It is not evident which column holds the events' times. Name it in `time`{choice}.")
+    note = f"Column {shown(numeric[0])} was taken for the events' times."
+    return replace(axes, time=table.column(numeric[0]), notes=(*axes.notes, note))

@@ -1,0 +1,91 @@
+"""Turns a long table (time, name, value) into a wide one."""
+
+import numpy as np
+import polars as pl
+
+from driftfit.core.arrays import Indices
+from driftfit.core.errors import InputError
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables.limits import DEFAULT_LIMITS, TableLimits
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.profile import in_memory
+from driftfit.core.tables.roles import Axes, default_states, usable, words
+from driftfit.core.tables.table import Table, listed, shown
+
+_NAME_WORDS = {"name", "variable", "var", "series", "key", "symbol", "ticker", "channel", "signal", "sensor", "gene"}
+_NAME_WORDS |= {"species", "metric", "measure", "indicator", "parameter", "currency"}
+_VALUE_WORDS = {"value", "values", "val"}
+_WIDE_LIMITS = TableLimits(max_columns=DEFAULT_LIMITS.max_columns, max_cells=200_000_000)
+
+
+def long_columns(table: Table, axes: Axes, selection: Selection) -> tuple[str, str] | None:
+    """The columns of names and of values, if the table is long."""
+    names, values = selection.names_from, selection.values_from
+    texts = [column.name for column in table.columns if column.type == "text" and column.name not in axes.names]
+    if names is None and values is None:
+        asked = {*(selection.columns or ()), *selection.inputs}
+        if not (selection.detect and axes.time and texts) or asked & set(table.by_name):
+            return None
+        if any(column.problem for column in table.columns):
+            return None
+    if values is None:
+        numeric, _ = default_states(table, axes, [names or ""], detect=True)
+        if len(numeric) != 1 and names is None:
+            return None
+        if len(numeric) != 1:
+            raise InputError(f"Name the long table's column of values in `values_from`: {listed(numeric, 'or')}.")
+        values = numeric[0]
+    if names is None:
+        evident = [name for name in texts if _NAME_WORDS & set(words(name)) and _is_label(table, axes, name)]
+        if not evident and (selection.values_from or _VALUE_WORDS & set(words(values))):
+            evident = [name for name in texts if _is_label(table, axes, name)]
+        if len(evident) != 1 and selection.values_from is None:
+            return None
+        if len(evident) != 1:
+            raise InputError("Name the long table's column of variable names in `names_from`.")
+        names = evident[0]
+    if len({names, values, *axes.names}) < 2 + len(axes.names):
+        raise InputError("`names_from`, `values_from`, `time` and `group` must be different columns.")
+    return table.column(names, "names_from").name, usable(table.column(values, "values_from")).name
+
+
+def _is_label(table: Table, axes: Axes, name: str) -> bool:
+    """Whether the column has a few values that come back, and times repeat among them."""
+    frame = table.cells.slice([name, *axes.names], 0, table.rows)
+    labels = frame.to_series().n_unique()
+    return 1 < labels <= table.rows / 2 and frame[:, 1:].n_unique() < table.rows
+
+
+def widen(table: Table, axes: Axes, names: str, values: str, selection: Selection) -> tuple[Table, Indices]:
+    """One column for each name, and for each of its rows the first row of the long table that it draws on."""
+    if axes.time is None:
+        raise InputError("A long table needs a time column to match its rows. Name it in `time`.")
+    keys = [f"key{i}" for i in range(len(axes.names))]
+    long = table.cells.slice([*axes.names, names, values], 0, table.rows)
+    long.columns = [*keys, "name", "value"]
+    long = long.with_row_index("row").fill_nan(None).drop_nulls([*keys, "name"])
+    long = long.with_columns(as_labels(long["name"]))
+    if selection.repeated_times is None:
+        clashes = long.filter(pl.col("value").n_unique().over(*keys, "name") > 1)
+        if clashes.height:
+            raise InputError(
+                f"{shown(clashes['name'][0])} has several values at the time of row {clashes['row'][0] + 1:,}. Name "
+                "the column that tells trajectories apart in `group`, or set `repeated_times` to first, last or mean."
+            )
+    value = getattr(pl.col("value"), selection.repeated_times or "first")()
+    long = long.group_by(*keys, "name", maintain_order=True).agg(value, pl.col("row").first())
+    moments = long.group_by(keys).agg(pl.col("row").min()).sort(keys[::-1]).with_row_index("moment")
+    labels = long["name"].unique(maintain_order=True)
+    _WIDE_LIMITS.check_shape(moments.height, len(labels))
+    long = long.join(moments.drop("row"), on=keys)
+    cells = np.full((len(labels), moments.height), np.nan)
+    cells[long["name"].cast(pl.Enum(labels)).to_physical().to_numpy(), long["moment"].to_numpy()] = long["value"]
+    columns = [*(moments[key] for key in keys), *(pl.Series(row) for row in cells)]
+    wide = pl.DataFrame(dict(zip(unique_names([*axes.names, *labels]), columns, strict=True)))
+    return in_memory(wide, table.reading, {}), moments["row"].to_numpy().astype(np.int64)
+
+
+def as_labels(series: pl.Series) -> pl.Series:
+    """Text, in which a whole number has no decimal point."""
+    text = series.cast(pl.String)
+    return text.str.strip_suffix(".0") if series.dtype.is_float() else text

@@ -1,0 +1,218 @@
+"""A table as trajectories: complete rows, in order of trajectory and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import DataSummary, LeftOut
+from driftfit.core.result.fit import Series
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables.long_form import long_columns, widen
+from driftfit.core.tables.order import put_in_order
+from driftfit.core.tables.roles import Axes, default_states, find_axes, no_states, usable
+from driftfit.core.tables.table import Table, listed, shown, spans
+from driftfit.core.tables.timeline import Timeline, make_timeline
+
+FEWEST_STEPS = 2
+MOST_PREVIEWED = 12
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive complete rows."""
+
+    values: Matrix
+    """Columns × rows, in the order of `Trajectories.names`."""
+    time: Vector
+    track: Indices
+    source_row: Indices
+    """The data row of the table, counted from 1."""
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """The rows to fit. A row with a missing cell is left out but keeps its place, so the step over it is longer."""
+
+    states: list[str]
+    inputs: list[str]
+    summary: DataSummary
+    _timeline: Timeline
+
+    @property
+    def names(self) -> list[str]:
+        return self.states + self.inputs
+
+    @property
+    def rows(self) -> int:
+        return self.summary.rows
+
+    @property
+    def tracks(self) -> int:
+        return self.summary.trajectories
+
+    @property
+    def step(self) -> float:
+        return self._timeline.step
+
+    @property
+    def regular(self) -> bool:
+        return self.summary.regular
+
+    @property
+    def duration(self) -> float:
+        return self.summary.duration
+
+    def read(self, start: int, stop: int) -> Rows:
+        """Rows `start` up to `stop`, cut to those that exist. Several threads may call this at once."""
+        timeline, start, stop = self._timeline, max(start, 0), min(stop, self.rows)
+        if start >= stop:
+            return Rows(np.empty((len(self.names), 0)), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
+        rows, tracks = timeline.rows(start, stop), timeline.tracks(start, stop)
+        values = timeline.ordered.table.cells.take(self.names, rows)
+        if self.summary.transform == "log":
+            np.log(values[: len(self.states)], out=values[: len(self.states)])
+        time = timeline.ticks(rows, tracks) / timeline.clock.ticks_per_unit
+        return Rows(values, time, tracks, timeline.ordered.source_row(rows))
+
+    def preview(self, points: int = 400) -> list[Series]:
+        """The first few states at about this many rows, spread over the record."""
+        timeline, names = self._timeline, self.states[:MOST_PREVIEWED]
+        positions = np.unique(np.linspace(0, self.rows - 1, points).astype(np.int64))
+        if self.tracks > points / 20:
+            # Spread over many short trajectories, the points would show nothing of any one.
+            stop = timeline.track_positions[max(points // 20, 1)] if self.tracks > max(points // 20, 1) else self.rows
+            positions = np.unique(np.linspace(0, stop - 1, points).astype(np.int64))
+        run = np.searchsorted(timeline.run_positions, positions, side="right") - 1
+        rows = timeline.run_rows[run] + positions - timeline.run_positions[run]
+        tracks = np.searchsorted(timeline.track_positions, positions, side="right") - 1
+        values = timeline.ordered.table.cells.take(names, rows)
+        values = np.log(values) if self.summary.transform == "log" else values
+        time = timeline.ticks(rows, tracks) / timeline.clock.ticks_per_unit
+        breaks = np.flatnonzero(np.diff(tracks)) + 1
+        times = np.insert(time, breaks, time[breaks - 1]).tolist()
+        lines = np.insert(values.astype(object), breaks, None, axis=1).tolist()  # type: ignore[call-overload]
+        return [Series(name=name, time=times, values=line) for name, line in zip(names, lines, strict=True)]
+
+
+def trajectories(
+    table: Table, selection: Selection, *, columns: Sequence[str] | None = None, extra: Sequence[str] = ()
+) -> Trajectories:
+    """The selected rows and columns. `columns` overrides the state; `extra` are read untransformed, as inputs."""
+    named = list(columns) if columns is not None else selection.columns
+    inputs = list(dict.fromkeys([*selection.inputs, *extra]))
+    axes = find_axes(table, selection, [*(named or ()), *selection.inputs, selection.names_from or ""])
+    source, notes = None, axes.notes
+    wanted = selection.model_copy(update={"columns": named, "inputs": inputs})
+    if long := long_columns(table, axes, wanted):
+        table, source = widen(table, axes, *long, selection)
+        notes += (f"The table is long: {shown(long[0])} names the variables, and {shown(long[1])} holds the values.",)
+        axes = Axes(axes.time and table.column(axes.time.name), axes.group and table.column(axes.group.name), ())
+    states, left_out = _states(table, axes, named, inputs, selection)
+    for name in inputs:
+        usable(table.column(name, "inputs"))
+
+    names = states + inputs
+    ties = selection.dt is not None and selection.repeated_times is None
+    ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
+    require_finite(table, axes.names)
+    timeline = make_timeline(ordered, axes, names, selection)
+    if timeline.size - len(timeline.track_positions) < FEWEST_STEPS:
+        raise _too_few(timeline, axes, names)
+    _require_values(timeline, names, states if selection.transform == "log" else [])
+    summary = summarize(timeline, axes, (*notes, *ordered.notes)).model_copy(
+        update={"columns": states, "inputs": inputs, "transform": selection.transform, "left_out": left_out}
+    )
+    return Trajectories(states, inputs, summary, timeline)
+
+
+def summarize(timeline: Timeline, axes: Axes, notes: Sequence[str]) -> DataSummary:
+    table = timeline.ordered.table
+    return DataSummary(
+        rows=timeline.size,
+        incomplete_rows=table.rows - timeline.size - timeline.outside,
+        rows_outside_window=timeline.outside,
+        trajectories=len(timeline.track_positions),
+        columns=[],
+        time=axes.time.name if axes.time else None,
+        time_unit=timeline.clock.unit,
+        time_origin=timeline.clock.origin,
+        group=axes.group.name if axes.group else None,
+        step=timeline.step,
+        regular=timeline.regular,
+        duration=timeline.duration,
+        notes=list(notes),
+        reading=table.reading,
+    )
+
+
+def require_finite(table: Table, names: Sequence[str]) -> None:
+    for name in names:
+        if table.by_name[name].infinite:
+            blocks = ((span[0], np.isinf(table.cells.views([name], *span)[0])) for span in spans(table.rows, 1))
+            raise _infinite(name, next(start + int(bad.argmax()) + 1 for start, bad in blocks if bad.any()))
+
+
+def _states(
+    table: Table, axes: Axes, named: list[str] | None, inputs: list[str], selection: Selection
+) -> tuple[list[str], list[LeftOut]]:
+    if named is None:
+        states, left_out = default_states(table, axes, inputs, selection.detect)
+        if not states and inputs == selection.inputs:
+            raise no_states(left_out, axes)
+        return states, left_out
+    seen = set(inputs) | set(axes.names)
+    for name in named:
+        usable(table.column(name))
+        if name in seen:
+            raise InputError(f"Column {shown(name)} is named twice among `columns`, `inputs`, `time` and `group`.")
+        seen.add(name)
+    return named, [LeftOut(column=name, reason="not asked for") for name in table.by_name if name not in seen]
+
+
+def _require_values(timeline: Timeline, names: list[str], positive: list[str]) -> None:
+    """Refuses infinite values, and values without a logarithm, in the rows that are used."""
+    table, logged = timeline.ordered.table, set(positive)
+    for name in names:
+        column = table.by_name[name]
+        if not column.infinite and not (name in logged and (column.minimum or 0) <= 0):
+            continue
+        for start, stop in spans(timeline.size, 1):
+            rows = timeline.rows(start, stop)
+            (values,) = table.cells.take([name], rows)
+            bad = np.isinf(values) | ((values <= 0) & (name in logged))
+            if bad.any():
+                value, row = values[bad.argmax()], int(timeline.ordered.source_row(rows[bad])[0])
+                if np.isinf(value):
+                    raise _infinite(name, row)
+                raise InputError(
+                    f"Column {shown(name)} holds {value:g} in row {row:,}, and `transform: log` needs positive "
+                    "values. Leave out the transform or the column."
+                )
+
+
+def _infinite(name: str, row: int) -> InputError:
+    return InputError(
+        f"Column {shown(name)} is infinite in row {row:,}. Correct the cell, or list `inf` and `-inf` in the read "
+        "option `missing` to leave such rows out."
+    )
+
+
+def _too_few(timeline: Timeline, axes: Axes, names: list[str]) -> InputError:
+    table = timeline.ordered.table
+    columns = [table.by_name[name] for name in dict.fromkeys([*names, *axes.names])]
+    worst = sorted((column for column in columns if column.missing), key=lambda column: -column.missing)[:5]
+    causes = []
+    if timeline.outside:
+        causes.append(f"{timeline.outside:,} rows are outside `start` and `end`; widen the window.")
+    if worst:
+        counts = ", ".join(f"{shown(column.name)} ({column.missing:,})" for column in worst)
+        causes.append(f"The most cells are missing in {counts}; name fuller columns in `columns`.")
+    if len(timeline.track_positions) > 1:
+        causes.append(f"They fall into {len(timeline.track_positions):,} trajectories; check {listed(axes.names)}.")
+    return InputError(
+        f"Too few rows to fit: {timeline.size:,} of {table.rows:,} can be used, and a fit needs at least "
+        f"{FEWEST_STEPS} steps from one row to the next. {' '.join(causes) or 'Send a longer record.'}"
+    )

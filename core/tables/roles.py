@@ -1,0 +1,209 @@
+"""Which columns are time, trajectory and state, where the request does not say."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Vector
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Column, LeftOut
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables.table import Table, exactly, listed, shown
+
+SAMPLE_ROWS = 20_000
+"""A column whose name hints at a role must bear it out in this many rows."""
+
+_CLOCK = ("time", "times", "timestamp", "datetime", "date")
+_UNITS = ("year", "yr", "quarter", "month", "week", "day", "hour", "minute", "second", "sec", "millisecond")
+_SHORT_UNITS = ("s", "ms", "us", "ns", "min", "h", "hr", "d", "in", "utc")
+# In order of preference: of `year` and `month`, only the first can order the rows.
+_TIME_WORDS = (*_CLOCK, "t", "elapsed", "epoch", *_UNITS, "timepoint", "frame", "step", "period", "age")
+_GROUP_WORDS = {"track", "trajectory", "traj", "path", "replicate", "rep", "run", "trial", "subject", "particle"}
+_GROUP_WORDS |= {"group", "individual", "episode", "realization", "realisation", "experiment", "patient", "animal"}
+_ID_WORDS = {"id", "index", "idx", "no", "nr", "num", "number"}
+_INDEX_WORDS = _ID_WORDS | {"row", "rownames", "unnamed", "obs", "level"}
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The columns that place a row: in time, and in a trajectory."""
+
+    time: Column | None
+    group: Column | None
+    notes: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in (self.time, self.group) if column]
+
+
+def words(name: str) -> list[str]:
+    """`TrackID (µm)` gives track, id: what is in brackets is a unit."""
+    bare = re.sub(r"[(\[].*", "", name[:200]) or name[:200]
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).lower())
+
+
+def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Axes:
+    """The named time and group, else the evident ones among the columns that are not `reserved`."""
+    if selection.time is not None and selection.time == selection.group:
+        raise InputError(f"Column {shown(selection.time)} is named as both `time` and `group`. Name two columns.")
+    taken = {*reserved, selection.time, selection.group}
+    free = [column for column in table.columns if selection.detect and column.name not in taken and _varies(column)]
+    notes = []
+    if selection.group is not None:
+        group: Column | None = table.column(selection.group, "group")
+    elif group := _evident_group(table, free):
+        notes.append(f"Column {shown(group.name)} was taken to tell trajectories apart. `group` names another.")
+    if selection.time is not None:
+        time: Column | None = usable(table.column(selection.time, "time"), ("number", "datetime", "duration"))
+    elif time := _evident_time(table, [column for column in free if column is not group], group):
+        if "age" in words(time.name) and not selection.reverse_time:
+            raise InputError(
+                f"Column {shown(time.name)} looks like the time axis, but an age can run either way. "
+                "Name it as `time`, with `reverse_time` if the largest value is the earliest."
+            )
+        usable(time, ("number", "datetime", "duration"))
+        use = "time" if selection.dt is None else "the order of the rows"
+        notes.append(f"Column {shown(time.name)} was taken for {use}. `time` names another.")
+    return Axes(time, group, tuple(notes))
+
+
+def usable(column: Column, types: Sequence[str] = ("number",)) -> Column:
+    """The column, if it holds finite values of one of these types."""
+    if column.problem:
+        raise InputError(column.problem)
+    if column.type not in types:
+        holds = {"text": "holds text", "empty": "is empty"}.get(column.type, "holds dates or times")
+        wanted = "numbers" if len(types) == 1 else "numbers or dates (`date_format` gives the dates' pattern)"
+        raise InputError(f"Column {shown(column.name)} {holds}. Choose a column of {wanted}.")
+    return column
+
+
+def default_states(table: Table, axes: Axes, used: Sequence[str], detect: bool) -> tuple[list[str], list[LeftOut]]:
+    """The columns that can be a state, and the reason against each of the others."""
+    states, left_out, taken = [], [], {*used, *axes.names}
+    for column in table.columns:
+        if column.name in taken:
+            continue
+        if column.problem:
+            raise InputError(f"{column.problem} To fit without this column, name the others in `columns`.")
+        if reason := _not_data(column) or (detect and _bookkeeping(table, column, axes.group)):
+            left_out.append(LeftOut(column=column.name, reason=reason))
+        else:
+            states.append(column.name)
+    return states, left_out
+
+
+def no_states(left_out: Sequence[LeftOut], axes: Axes) -> InputError:
+    reasons = [f"{shown(item.column)}: {item.reason}" for item in left_out[:8]]
+    reasons += [f"{listed(axes.names)}: time or group"] if axes.names else []
+    return InputError(
+        f"No column is left to fit ({'; '.join(reasons) or 'all are inputs'}). "
+        "Name the state in `columns`, or check how the file was read."
+    )
+
+
+def _varies(column: Column) -> bool:
+    return column.type != "empty" and (column.type != "number" or column.minimum != column.maximum)
+
+
+def _not_data(column: Column) -> str | None:
+    if column.type != "number":
+        return {"text": "text", "empty": "empty"}.get(column.type, "dates or times")
+    return None if _varies(column) or column.infinite else "constant"
+
+
+def _bookkeeping(table: Table, column: Column, group: Column | None) -> str | None:
+    if column.step is not None:
+        return "a row index" if abs(column.step) == 1 else "evenly spaced, like a clock"
+    parts = words(column.name)
+    if _time_rank(table, column, group) is not None:
+        return "another measure of time"
+    if parts and parts[-1] == "id" and _whole(_sample(table, column)):
+        return "an identifier"
+    # A saved frame's index has no name of its own, and has gaps once rows have been filtered out.
+    unnamed = column is table.columns[0] and column.name == "column_1" and table.reading.header_row != 0
+    if unnamed or (_INDEX_WORDS.issuperset(set(parts) - {"0"}) and set(parts) - {"0", "level", "number", "num"}):
+        values = _sample(table, column)
+        if _whole(values) and len(np.unique(values)) == len(values) and (unnamed or (np.diff(values) > 0).all()):
+            return "a row index"
+    return None
+
+
+def _sample(table: Table, column: Column) -> Vector:
+    (values,) = table.cells.views([column.name], 0, min(table.rows, SAMPLE_ROWS))
+    return values[np.isfinite(values)]
+
+
+def _whole(values: Vector) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _evident_group(table: Table, free: list[Column]) -> Column | None:
+    """A column of repeated labels whose name says that it numbers trajectories."""
+    candidates = []
+    for column in free:
+        parts = words(column.name)
+        kind = set(parts) - _ID_WORDS - {"name", "label"}
+        by_kind = len(kind) == 1 and kind <= _GROUP_WORDS
+        if not (by_kind or parts[-1:] == ["id"] or parts == ["trackid"]) or column.type not in ("number", "text"):
+            continue
+        labels = table.cells.slice([column.name], 0, min(table.rows, 10 * SAMPLE_ROWS)).to_series().drop_nulls()
+        if 2 * labels.n_unique() <= len(labels) and (column.type == "text" or _whole(_sample(table, column))):
+            candidates.append((by_kind, labels.n_unique(), -len(candidates), column))
+    # Of nested labels (group, subject) the finer one tells trajectories apart.
+    return max(candidates)[-1] if candidates else None
+
+
+def _evident_time(table: Table, free: list[Column], group: Column | None) -> Column | None:
+    ranks = [(rank, i) for i, column in enumerate(free) if (rank := _time_rank(table, column, group)) is not None]
+    if ranks:
+        return free[min(ranks)[1]]
+    # Whatever its name, a leading column that advances evenly is a clock: no noisy state does that.
+    numeric = [column for column in table.columns if column.type == "number" and column is not group]
+    leading = next((column for column in numeric if column.step not in (1, -1)), None)
+    return leading if leading and leading.step is not None and leading in free and len(numeric) > 1 else None
+
+
+def _time_rank(table: Table, column: Column, group: Column | None) -> int | None:
+    """How strongly a column claims to be time, least first; None if it does not."""
+    if column.type in ("datetime", "duration"):
+        return -2 if column.type == "datetime" else -1
+    parts = words(column.name)
+    hints = [word for part in parts for word in (part, part.removesuffix("s")) if word in _TIME_WORDS]
+    if not hints:
+        return None
+    rank = min(map(_TIME_WORDS.index, hints))
+    plain = parts[0] in _CLOCK and all(part in _SHORT_UNITS or part.removesuffix("s") in _UNITS for part in parts[1:])
+    if plain and (column.type == "number" or column.missing < table.rows):
+        # Dates that could not be read must not pass for an absence of time.
+        return rank
+    if column.type != "number":
+        return None
+    if column.step is not None:
+        return rank + 1
+    steps = _steps(table, column, group)
+    moves = steps[steps != 0]
+    if not len(moves):
+        return None
+    forward = moves[np.sign(moves) == np.sign(np.median(moves))]
+    # `T` may be a temperature and `t_cells` a count, which can rise steadily too, but not in equal steps.
+    if set(hints) == {"t"} and not re.fullmatch(r"t(\s*[(\[].*|[_/ ](s|ms|sec|min|h))?", column.name):
+        even = len(forward) and np.isclose(forward, np.median(forward), rtol=0.01, atol=0).sum() >= 0.6 * len(steps)
+        return rank + 1 if even and len(forward) >= 0.9 * len(moves) else None
+    if len(forward) >= 0.8 * len(moves):
+        return rank + 1
+    grid = np.diff(np.unique(_sample(table, column)))
+    shuffled = column.name == "t" and len(grid) > 10 and np.allclose(grid, grid[0], rtol=1e-3, atol=0)
+    return rank + 1 if shuffled else None
+
+
+def _steps(table: Table, column: Column, group: Column | None) -> Vector:
+    """The changes from row to row within trajectories, near the top of the table."""
+    if group is None:
+        return np.diff(_sample(table, column))
+    head = table.cells.slice([column.name, group.name], 0, min(table.rows, 10 * SAMPLE_ROWS))
+    steps: Vector = head.select(exactly(column.name).diff().over(exactly(group.name))).to_series().to_numpy()
+    return steps[np.isfinite(steps)]

@@ -1,0 +1,28 @@
+"""Whether numbers are equally spaced, up to the rounding with which they were saved."""
+
+import numpy as np
+
+from driftfit.core.arrays import Vector
+
+SAMPLE = 64
+"""Enough values to show how many digits a column keeps."""
+
+
+def rounding(values: Vector, step: float) -> float:
+    """How far saving can have moved such values apart, judged from the largest of them.
+
+    Rounding coarser than a quarter of the step cannot be told from steps that really differ, and does not count.
+    """
+    values = values[-SAMPLE:] if abs(values[-1]) > abs(values[0]) else values[:SAMPLE]
+    size, step = float(np.abs(values).max()), abs(step)
+    exact = max(4 * float(np.spacing(size)), 1e-9 * step)
+    if not 1e-30 < size < 1e30 or step < 1e-30:
+        return exact
+    units = 10.0 ** (np.floor(np.log10(step)) - np.arange(9))
+    scaled = values / units[:, None]
+    whole = np.abs(scaled - np.rint(scaled)).max(axis=1) < 1e-3
+    printed = float(units[whole.argmax()]) if whole.any() else 0.0
+    # Single precision shows in the values, or in their having been printed with its eight digits or fewer.
+    single = printed >= 1e-9 * size or bool((values.astype(np.float32) == values).all())
+    errors = [printed, 2 * float(np.spacing(np.float32(size))) if single else 0.0]
+    return exact + sum(error for error in errors if error <= step / 4)
