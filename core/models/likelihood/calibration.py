@@ -1,0 +1,69 @@
+"""Makes a quadratic charge about what the true loss charges for setting each parameter to zero.
+
+The Hessian describes the loss near the optimum, but zero may be far away. In b·tanh(k·y) it lets k make up for the
+loss of b, and in b²·y it doubles the evidence for b.
+"""
+
+import numpy as np
+
+from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.models.likelihood.newton import minimize
+from driftfit.core.models.likelihood.solution import Solution, inverse
+from driftfit.core.models.likelihood.space import Space
+
+# Past this many standard errors a parameter is kept, even if the quadratic overstates its case severalfold.
+_BEYOND_DOUBT = 12.0
+# Short of this many by both accounts it is dropped, so it does not matter that they differ.
+_HOPELESS = 1.5
+_AGREEMENT = 1.25
+
+
+def decoupling(solution: Solution, space: Space) -> Matrix:
+    """The change of variables after which the parameters inside a term cannot stand in for its factor."""
+    covariance, regular = solution.covariance, solution.regular
+    change = np.eye(len(regular))
+    for gate, dependants in space.structure.gates.items():
+        inside = np.flatnonzero(np.isin(regular, dependants))
+        for position in np.flatnonzero(regular == gate):
+            change[position, inside] = -covariance[position, inside] @ inverse(covariance[np.ix_(inside, inside)])
+    return change
+
+
+def ratio_factors(solution: Solution, space: Space, change: Matrix, tested: Mask) -> Vector:
+    """For each regular parameter, the factor on its standard error that makes its Wald test the likelihood ratio's."""
+    regular, estimate = solution.regular, solution.theta[solution.regular]
+    # Column j: how all the parameters move, in the quadratic, for each unit of the j-th decoupled one.
+    responses = solution.covariance @ change.T
+    variances = np.einsum("ij,ji->i", change, responses)
+    factors = np.ones(len(regular))
+    for position, index in enumerate(regular):
+        wald = estimate[position] ** 2 / variances[position]
+        if not tested[index] or not 0 < wald < _BEYOND_DOUBT**2:
+            continue
+        predicted = solution.theta.copy()
+        predicted[regular] -= responses[:, position] * estimate[position] / variances[position]
+        ratio = _likelihood_ratio(solution, space, index, predicted, wald)
+        if ratio is not None:
+            factors[position] = np.sqrt(wald / np.clip(ratio, wald / 100, _BEYOND_DOUBT**2))
+    return factors
+
+
+def _likelihood_ratio(solution: Solution, space: Space, index: int, predicted: Vector, wald: float) -> float | None:
+    """Twice the rise in the loss without one parameter, or None where the quadratic has it about right."""
+    likelihood, without = solution.likelihood, np.arange(len(predicted)) != index
+
+    def rise(value: float) -> float:
+        return 2 * (value - solution.value) if np.isfinite(value) else np.inf
+
+    def agrees(ratio: float) -> bool:
+        return wald / _AGREEMENT <= ratio <= wald * _AGREEMENT or max(ratio, wald) < _HOPELESS**2
+
+    starts = [np.where(solution.free & without, space.clip(theta), 0.0) for theta in (predicted, solution.theta)]
+    with np.errstate(all="ignore"):
+        first = rise(likelihood.value(starts[0]))
+        if agrees(first):
+            return None
+        start = starts[0] if first <= rise(likelihood.value(starts[1])) else starts[1]
+    free = space.structure.effective(solution.free & without) & ~solution.held
+    ratio = min(first, rise(minimize(likelihood, start, free, space, 0.2, 20).expansion.value))
+    return None if agrees(ratio) else ratio

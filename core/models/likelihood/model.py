@@ -1,0 +1,216 @@
+"""From a likelihood's optimum to the losses that selection works on, and back to a refit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.loss import Block, Loss, Parameters
+from driftfit.core.models.contract import FOLDS, Model, Refit
+from driftfit.core.models.likelihood.calibration import decoupling, ratio_factors
+from driftfit.core.models.likelihood.solution import Solution, best_solution, inverse
+from driftfit.core.models.likelihood.space import Space
+from driftfit.core.result.base import Check
+from driftfit.core.result.fit import Dropped
+from driftfit.core.spec.estimator import Estimator
+
+# A held parameter has no variance. In the quadratic it stands this many standard errors from zero, so that it stays.
+_FIRM = 1e3
+
+
+class LikelihoodModel(Model):
+    """A model whose losses are the second paper's approximation at `full`, the optimum over all allowed parameters.
+
+    A family adds `describe`, and may override `fit`, `feedback` and `objections`. With `robust`, standard errors come
+    from the scores' actual variance, and otherwise from the Hessian. Refits also try the `starts`.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        full: Solution,
+        estimator: Estimator,
+        sample_sizes: Vector,
+        *,
+        robust: bool,
+        starts: Sequence[Vector] = (),
+        constant: Mask | None = None,
+    ) -> None:
+        require_converged(full, space)
+        self.space, self.robust, self.starts = space, robust, starts
+        self._is_papers = estimator.fixed_penalty is not None or estimator.method == "mle"
+        self._solutions: dict[bytes, Solution] = {}
+        self.full = full
+        self._redundant = np.zeros(len(space.names), bool)
+        self._drop_redundant()
+        required = space.nonzero | space.structure.shapes | self.full.held | self._undefined_at_zero()
+        constant = np.zeros(len(space.names), bool) if constant is None else constant
+        self.parameters = Parameters(space.names, constant, required & self.full.free, space.unpenalized, sample_sizes)
+
+    def fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
+        """The optimum over the `free` parameters. The starts are zero elsewhere, and the likeliest is first."""
+        return best_solution(self.full.likelihood, starts, free, self.space)
+
+    def feedback(self) -> Vector:
+        """`Block.feedback`, for all the parameters."""
+        return np.zeros(len(self.space.names))
+
+    def objections(self, solution: Solution) -> dict[int, str]:
+        """The family's own reasons to give no interval, by parameter."""
+        return {}
+
+    @cached_property
+    def loss(self) -> Loss:  # type: ignore[override]
+        return self._blocks(self.full.hessian if self._is_papers else inverse(self._calibrate(self.full.covariance)))
+
+    @cached_property
+    def calibrated_loss(self) -> Loss:  # type: ignore[override]
+        covariance, dof = self.full.sandwich if self.robust else (self.full.covariance, np.inf)
+        feedback = self.feedback().copy()
+        # A term that brings parameters of its own has more ways to fit noise. The unit root's threshold covers that.
+        feedback[list(self.space.structure.gates)] = 1
+        blocks = self._blocks(inverse(self._calibrate(covariance)))
+        return [replace(block, dof=dof, feedback=feedback[block.indices]) for block in blocks]
+
+    def folds(self) -> Sequence[Loss]:
+        """Each has its own score at θ̃ and an equal share of the curvature."""
+        full, folds = self.full, []
+        for scores in np.array_split(full.scores, FOLDS):
+            fold = [replace(block, scale=1 / FOLDS) for block in self.loss]
+            if len(full.regular):
+                shift = full.covariance @ scores.sum(axis=0)
+                shift = shift if self._is_papers else self._calibration @ shift
+                fold[0] = replace(fold[0], target=fold[0].target - FOLDS * fold[0].hessian @ shift)
+            folds.append(fold)
+        return folds
+
+    def refit(self, support: Indices) -> Refit:
+        """It may hold a parameter outside the support, where the model is undefined without it."""
+        solution = self._solution_on(np.isin(np.arange(len(self.space.names)), support) & self.full.free)
+        indices = np.flatnonzero(solution.free)
+        regular, dof = solution.sandwich if self.robust else (solution.covariance, np.inf)
+        covariance, places = np.zeros((len(indices),) * 2), np.searchsorted(indices, solution.regular)
+        covariance[np.ix_(places, places)] = regular
+        reasons = self.objections(solution) | self._reasons(solution)
+        errors = np.sqrt(covariance.diagonal())
+        return Refit(indices, solution.theta[indices], errors, lambda at: covariance[np.ix_(at, at)], dof, reasons)
+
+    def solution(self, refit: Refit) -> Solution:
+        """The optimum behind a refit."""
+        return self._solution_on(np.isin(np.arange(len(self.space.names)), refit.indices))
+
+    def dropped(self) -> list[Dropped]:
+        reason = "Its effect on these data is nil, or the same as that of other parameters, so it was set to zero."
+        return [Dropped(name=self.space.names[index], reason=reason) for index in np.flatnonzero(self._redundant)]
+
+    def convergence(self, solution: Solution) -> Check:
+        """That a result exists means that the fit converged; this says how well, and what it left open."""
+        held = [self.space.names[index] for index in np.flatnonzero(solution.held)]
+        message = (
+            f"The fit converged to within {max(solution.optimum.distance, 1e-9):.0e} standard errors of a minimum."
+        )
+        if held:
+            message = f"The loss is flat in {', '.join(held)}, which the data do not determine. The rest converged."
+        values = {"iterations": self.full.optimum.iterations, "distance": solution.optimum.distance}
+        return Check(status="warning" if held else "ok", message=message, values={**values, "undetermined": [*held]})
+
+    def _drop_redundant(self) -> None:
+        """Sets to zero the undetermined parameters that the model does as well without."""
+        structure = self.space.structure
+        for index in np.flatnonzero(self.full.held & ~self.space.nonzero & ~structure.dependants):
+            if self.full.free[index]:
+                free = structure.effective(self.full.free & (np.arange(len(self.space.names)) != index))
+                starts = [self._predicted(free), np.where(free, self.full.theta, 0.0)]
+                smaller = best_solution(self.full.likelihood, starts, free, self.space)
+                if smaller.converged and smaller.value <= self.full.value + 1e-3:
+                    self._redundant |= self.full.free & ~free
+                    self.full = smaller
+
+    def _undefined_at_zero(self) -> Mask:
+        theta, undefined = self.full.theta, np.zeros(len(self.space.names), bool)
+        with np.errstate(all="ignore"):
+            for index in np.flatnonzero(self.full.free & self.space.structure.guarded & ~self.space.nonzero):
+                without = np.where(np.arange(len(theta)) == index, 0.0, theta)
+                undefined[index] = not np.isfinite(self.full.likelihood.value(without))
+        return undefined
+
+    @cached_property
+    def _calibration(self) -> Matrix:
+        change = decoupling(self.full, self.space)
+        tested = ~(self.parameters.required | self.parameters.unpenalized | self.parameters.constant)
+        return ratio_factors(self.full, self.space, change, tested)[:, None] * change
+
+    def _calibrate(self, covariance: Matrix) -> Matrix:
+        return self._calibration @ covariance @ self._calibration.T
+
+    def _blocks(self, hessian: Matrix) -> list[Block]:
+        """One block for the regular parameters, and one for each that cannot move to make up for another."""
+        full = self.full
+        blocks = [Block(full.regular, hessian, hessian @ full.theta[full.regular])] if len(full.regular) else []
+        for index in np.flatnonzero(full.free & (full.held | full.on_bound)):
+            value, precision = full.theta[index], full.optimum.expansion.information[index, index]
+            if full.held[index] or precision <= 0:
+                precision = (_FIRM / (value or 1.0)) ** 2
+            blocks.append(Block(np.array([index]), np.array([[precision]]), np.array([precision * value])))
+        return blocks
+
+    def _predicted(self, free: Mask) -> Vector:
+        """The quadratic's optimum on a support."""
+        full = self.full
+        kept, information = full.regular[free[full.regular]], full.optimum.expansion.information
+        theta = np.where(free, full.theta, 0.0)
+        theta[kept] += inverse(information[np.ix_(kept, kept)]) @ information[kept] @ (full.theta - theta)
+        return np.where(free, self.space.clip(theta), 0.0)
+
+    def _solution_on(self, support: Mask) -> Solution:
+        if support.tobytes() not in self._solutions:
+            free = self.space.structure.effective(support | (self.space.nonzero & self.full.free))
+            solution = self.full if (free == self.full.free).all() else self.fit(*self._defined_starts(free))
+            free = solution.free
+            require_converged(solution, self.space)
+            if (free & (solution.theta == 0)).any():
+                free = self.space.structure.effective(free & (solution.theta != 0))
+                solution = replace(solution, free=free, held=solution.held & free, on_bound=solution.on_bound & free)
+            self._solutions[support.tobytes()] = self._solutions[free.tobytes()] = solution
+        return self._solutions[support.tobytes()]
+
+    def _defined_starts(self, free: Mask) -> tuple[list[Vector], Mask]:
+        """Starts on a support, best first. If all are undefined, the clearest missing parameter is put back."""
+        candidates = [self._predicted(free), *(np.where(free, each, 0.0) for each in (self.full.theta, *self.starts))]
+        with np.errstate(all="ignore"):
+            values = np.array([self.full.likelihood.value(start) for start in candidates])
+        if np.isfinite(values).any():
+            return [candidates[place] for place in np.argsort(values) if np.isfinite(values[place])], free
+        clarity = self.full.theta**2 * self.full.optimum.expansion.information.diagonal()
+        missing = np.flatnonzero(self.full.free & ~free)
+        return self._defined_starts(free | (np.arange(len(free)) == missing[clarity[missing].argmax()]))
+
+    def _reasons(self, solution: Solution) -> dict[int, str]:
+        reasons = {}
+        for held in np.flatnonzero(solution.held).tolist():
+            remedy = "Write a number in its place, simplify the formula, or use data that cover a wider range."
+            name = self.space.names[held]
+            for index in solution.entangled(held).tolist():
+                reasons[index] = f"It trades off against {name}, which the data do not determine. {remedy}"
+            reasons[held] = f"The data do not determine {name}: other values fit as well. {remedy}"
+        for index in np.flatnonzero(solution.on_bound).tolist():
+            reasons[index] = "The estimate lies on its bound, where a Wald interval does not hold. Widen the bound."
+        return reasons
+
+
+def require_converged(solution: Solution, space: Space) -> None:
+    if solution.converged:
+        return
+    expansion = solution.optimum.expansion
+    with np.errstate(all="ignore"):
+        pull = np.nan_to_num(expansion.gradient**2 / expansion.information.diagonal()) * solution.free
+    worst = [index for index in np.argsort(-pull)[:3] if solution.free[index]]
+    where = ", ".join(f"{space.names[index]} = {solution.theta[index]:.4g}" for index in worst)
+    raise InputError(
+        f"The fit did not converge: after {solution.optimum.iterations} steps the loss was still falling, most of all "
+        f"at {where}. The model may fit the data without any noise, or have no best values. Give `start`, `lower` or "
+        "`upper` for these in `parameters`, or simplify the formulas."
+    )

@@ -1,0 +1,147 @@
+"""An optimum, with what the data leave undetermined in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.models.likelihood.newton import TOLERANCE, Optimum, minimize
+from driftfit.core.models.likelihood.objective import Likelihood
+from driftfit.core.models.likelihood.space import Space
+from driftfit.core.models.score_variance import inverse_root, score_variance
+
+_ALIASED = 1e-10
+# A scale whose standard error is this many times its size has run off towards zero or infinity.
+_RUNAWAY = 100.0
+_WEAK = 3.0
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fit of the `free` parameters. Each is `held`, `on_bound`, or among the `regular` ones that have a variance."""
+
+    likelihood: Likelihood
+    optimum: Optimum
+    free: Mask
+    held: Mask
+    """The data do not determine these: other values would fit as well."""
+    on_bound: Mask
+
+    @property
+    def theta(self) -> Vector:
+        return self.optimum.theta
+
+    @property
+    def value(self) -> float:
+        return self.optimum.expansion.value
+
+    @property
+    def converged(self) -> bool:
+        return self.optimum.outcome == "converged"
+
+    @cached_property
+    def regular(self) -> Indices:
+        return np.flatnonzero(self.free & ~self.held & ~self.on_bound)
+
+    @cached_property
+    def hessian(self) -> Matrix:
+        """Of the regular parameters. The information stands in where the Hessian is not positive definite."""
+        expansion, block = self.optimum.expansion, np.ix_(self.regular, self.regular)
+        if expansion.hessian is not None and len(inverse_root(expansion.hessian[block])) == len(self.regular):
+            return expansion.hessian[block]
+        return expansion.information[block]
+
+    @cached_property
+    def covariance(self) -> Matrix:
+        """The inverse of `hessian`."""
+        return inverse(self.hessian)
+
+    @cached_property
+    def scores(self) -> Matrix:
+        return self.likelihood.scores(self.theta)[:, self.regular]
+
+    @cached_property
+    def sandwich(self) -> tuple[Matrix, float]:
+        """The covariance that the scores' actual variance gives, and its degrees of freedom."""
+        if not len(self.regular):
+            return self.covariance, np.inf
+        working = self.optimum.expansion.information[np.ix_(self.regular, self.regular)]
+        variance = score_variance(self.scores, working, len(self.regular))
+        return self.covariance @ variance.matrix @ self.covariance, variance.dof
+
+    def entangled(self, held: int) -> Indices:
+        """The regular parameters that would move by more than a standard error at other values of a held one."""
+        information = self.optimum.expansion.information
+        covariance = inverse(information[np.ix_(self.regular, self.regular)])
+        slopes = covariance @ information[self.regular, held]
+        unexplained = information[held, held] - slopes @ information[self.regular, held]
+        reach = abs(self.theta[held]) or np.inf
+        if unexplained > 0:
+            reach = min(reach, unexplained**-0.5)
+        with np.errstate(invalid="ignore"):
+            return self.regular[np.abs(slopes) * reach > np.sqrt(covariance.diagonal())]
+
+
+def inverse(matrix: Matrix) -> Matrix:
+    """Of a positive definite matrix, in any units. Directions that rounding has lost get a huge value, never none."""
+    unit = np.maximum(matrix.diagonal(), 1e-300) ** -0.5
+    values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
+    result: Matrix = (vectors / np.maximum(values, 1e-15)) @ vectors.T * unit * unit[:, None]
+    return result
+
+
+def solve(
+    likelihood: Likelihood, start: Vector, free: Mask, space: Space, tolerance: float = TOLERANCE, iterations: int = 200
+) -> Solution:
+    """Minimises. Where the loss only levels off, the parameter at fault is held still and the rest are fitted."""
+    held, spent = np.zeros(len(start), bool), 0
+    while True:
+        optimum = minimize(likelihood, start, free & ~held, space, tolerance, iterations)
+        start, spent = optimum.theta, spent + optimum.iterations
+        on_bound = free & ~held & ((start <= space.lower) | (start >= space.upper))
+        solution = Solution(likelihood, replace(optimum, iterations=spent), free, held, on_bound)
+        if optimum.outcome == "undefined":
+            return solution
+        aliased = _aliased(solution, space)
+        solution = replace(solution, held=held | aliased) if aliased.any() else solution
+        clarity = np.full(len(start), np.inf)
+        information = optimum.expansion.information[np.ix_(solution.regular, solution.regular)]
+        clarity[solution.regular] = np.abs(start[solution.regular]) / np.sqrt(inverse(information).diagonal())
+        if solution.converged:
+            runaway = (space.structure.essential | space.structure.shapes) & (clarity < 1 / _RUNAWAY)
+            return replace(solution, held=solution.held | runaway) if runaway.any() else solution
+        clarity[space.structure.linear & ~space.structure.dependants] = np.inf
+        if optimum.outcome != "plateau" or not (aliased.any() or clarity.min() < _WEAK):
+            return solution
+        held = solution.held | (False if aliased.any() else np.arange(len(start)) == clarity.argmin())
+
+
+def best_solution(
+    likelihood: Likelihood, starts: Sequence[Vector], free: Mask, space: Space, least: int = 1
+) -> Solution:
+    """The lowest optimum from the first `least` starts, and from further ones while that is not a clean one."""
+    best = solve(likelihood, starts[0], free, space)
+    for tried, start in enumerate(starts[1:], 1):
+        if tried >= least and best.converged and (tried >= least + 2 or not (best.held | best.on_bound).any()):
+            break
+        other = solve(likelihood, start, free, space)
+        # Mirror images tie, and the earlier start has the signs that a reader expects.
+        if (other.converged, -other.value - 1e-3) > (best.converged, -best.value) or not np.isfinite(best.value):
+            best = other
+    return best
+
+
+def _aliased(solution: Solution, space: Space) -> Mask:
+    """The parameters whose effect is nil or a mixture of earlier ones'. Those inside another's term come last."""
+    order = solution.regular[np.argsort(space.structure.dependants[solution.regular], kind="stable")]
+    information = solution.optimum.expansion.information[np.ix_(order, order)]
+    unit = np.where(information.diagonal() > 1e-300, information.diagonal(), np.inf) ** -0.5
+    rest, aliased = information * unit * unit[:, None], np.zeros(len(solution.theta), bool)
+    for position, index in enumerate(order):
+        if rest[position, position] > _ALIASED:
+            rest -= np.outer(rest[position], rest[position] / rest[position, position])
+        else:
+            aliased[index] = True
+    return aliased

@@ -1,0 +1,135 @@
+"""The parameters of a nonlinear model: their bounds, and what becomes of the others when one is zero."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.formulas import Formula, walk
+from driftfit.core.spec.parameters import ParameterSpec
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What can be read from the formulas alone."""
+
+    names: tuple[str, ...]
+    formulas: tuple[Formula, ...]
+    essential: Mask
+    """At zero a formula is undefined, or one that must be positive vanishes."""
+    shapes: Mask
+    """Like k in b·tanh(k·y): its zero only removes a term, which is another parameter's job."""
+    linear: Mask
+    guarded: Mask
+    """Whether the likelihood is defined can depend on these."""
+    gates: Mapping[int, Indices]
+    """For each parameter whose zero leaves others without effect, those others."""
+
+    @property
+    def dependants(self) -> Mask:
+        mask = np.zeros(len(self.names), bool)
+        for others in self.gates.values():
+            mask[others] = True
+        return mask
+
+    def effective(self, present: Mask) -> Mask:
+        """Those of the `present` parameters that still affect the model when all the rest are zero."""
+        if present.all() or not self.formulas:
+            return present
+        zeros = {name: 0.0 for name, kept in zip(self.names, present, strict=True) if not kept}
+        return _occurring(self.names, [formula.substitute(zeros) for formula in self.formulas])
+
+
+@dataclass(frozen=True)
+class Space:
+    """The structure, with what the user said of each parameter."""
+
+    structure: Structure
+    lower: Vector
+    upper: Vector
+    given: Vector
+    """The user's start values, NaN where there is none."""
+    unpenalized: Mask
+    allowed: Mask
+    """Neither excluded, nor left without effect by those that are."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.structure.names
+
+    @property
+    def nonzero(self) -> Mask:
+        """The parameters that cannot be zero."""
+        return self.structure.essential | (self.lower > 0) | (self.upper < 0)
+
+    def clip(self, theta: Vector) -> Vector:
+        return np.minimum(np.maximum(theta, self.lower), self.upper)
+
+
+def parameter_space(
+    names: Sequence[str],
+    specs: Mapping[str, ParameterSpec],
+    exclude: Collection[str],
+    formulas: Sequence[Formula] = (),
+    positive: Sequence[Formula] = (),
+) -> Space:
+    """`formulas` and `positive` hold the parameters; the latter must not vanish, like a variance or an intensity.
+
+    A model without formulas is taken to be one in which no parameter's zero affects another.
+    """
+    if unknown := [name for name in specs if name not in names]:
+        raise InputError(
+            f"`parameters` names {unknown[0]!r}, which is not a parameter. Parameters are the names in the formulas "
+            f"that are not columns: {', '.join(names[:20])}."
+        )
+    structure = _structure(tuple(names), tuple(formulas), tuple(positive))
+    said = [specs.get(name, _NOTHING_SAID) for name in names]
+    excluded = np.array([name in exclude for name in names], bool)
+    space = Space(
+        structure,
+        lower=np.array([-np.inf if spec.lower is None else spec.lower for spec in said], float),
+        upper=np.array([np.inf if spec.upper is None else spec.upper for spec in said], float),
+        given=np.array([np.nan if spec.start is None else spec.start for spec in said], float),
+        unpenalized=np.array([not spec.penalized for spec in said], bool),
+        allowed=structure.effective(~excluded),
+    )
+    for index in np.flatnonzero(excluded & space.nonzero):
+        raise InputError(
+            f"`exclude` names {names[index]!r}, which cannot be zero: its bounds or the formulas forbid that. "
+            "Remove it from `exclude`, or from the formulas."
+        )
+    return space
+
+
+_NOTHING_SAID = ParameterSpec()
+
+
+def _occurring(names: Sequence[str], formulas: Sequence[Formula]) -> Mask:
+    found = frozenset[str]().union(*(formula.tree.names for formula in formulas))
+    return np.array([name in found for name in names], bool)
+
+
+@lru_cache(maxsize=128)
+def _structure(names: tuple[str, ...], others: tuple[Formula, ...], positive: tuple[Formula, ...]) -> Structure:
+    formulas = others + positive
+    essential, shapes, linear = np.zeros(len(names), bool), np.zeros(len(names), bool), np.ones(len(names), bool)
+    occurring, silenced = _occurring(names, formulas), []
+    for index, name in enumerate(names):
+        reduced = [formula.substitute({name: 0.0}) for formula in formulas]
+        changed = [new.tree for new, old in zip(reduced, formulas, strict=True) if new is not old]
+        essential[index] = any(formula.constant == 0 for formula in reduced[len(others) :]) or not all(
+            math.isfinite(part.constant or 0) for part in walk(changed)
+        )
+        linear[index] = all(name not in formula.derivative(name).tree.names for formula in formulas)
+        silenced.append(occurring & ~_occurring(names, reduced) & (np.arange(len(names)) != index))
+    gates = {}
+    # Of two parameters that silence each other, the linear one decides whether their term is there.
+    for index in sorted(np.flatnonzero(~essential).tolist(), key=lambda each: not linear[each]):
+        if silenced[index].any() and not shapes[index]:
+            gates[index] = np.flatnonzero(silenced[index])
+            shapes[[other for other in gates[index] if silenced[other][index] and not essential[other]]] = True
+    return Structure(names, formulas, essential, shapes, linear, ~linear | _occurring(names, positive), gates)
