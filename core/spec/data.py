@@ -14,8 +14,8 @@ class ReadOptions(Spec):
 
     encoding: str | None = Field(None, max_length=40)
     """The encoding of a text file, such as `cp1252`."""
-    delimiter: str | None = Field(None, pattern=r"^(tab|space|[\t !#-/:-@|~^])$")
-    """What separates the cells: a punctuation mark, `tab`, or `space` for any run of blanks."""
+    delimiter: str | None = Field(None, pattern=r"^(tab|space|none|[\t !#-/:-@|~^])$")
+    """What separates the cells: a punctuation mark, `tab`, `space` for any run of blanks, or `none`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other of the two may then separate thousands."""
     header_row: int | None = Field(None, ge=0, le=1000)
@@ -26,12 +26,16 @@ class ReadOptions(Spec):
     """How many lines at the end are not data. Blank lines and comments do not count."""
     missing: list[str] = Field([], max_length=100)
     """Further spellings of a missing value, such as `-999` or `error`."""
+    text: list[str] = Field([], max_length=100)
+    """Columns to keep as text, such as labels that look like numbers."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year in dates such as 01/02/2024."""
     date_format: str | None = Field(None, max_length=100)
     """The dates' pattern, such as `%Y-%j`, for a spelling that is not recognised."""
+    time_zone: str | None = Field(None, max_length=60)
+    """The zone of times that state none, such as `Europe/Paris`, so that daylight saving is allowed for."""
     sheet: str | None = Field(None, max_length=200)
-    """The sheet of a workbook, or the array of an .npz file."""
+    """The sheet of a workbook, the array of an .npz file, or the file in a zip archive."""
 
 
 class Selection(Spec):
@@ -50,7 +54,10 @@ class Selection(Spec):
     transform: Literal["log"] | None = None
     """`log` fits the logarithms of the state, under the columns' own names."""
     time_unit: TimeUnit | None = None
-    """The unit in which dates are counted, and so of every rate. By default it suits the typical step."""
+    """The unit in which dates are counted, and so of every rate. By default it suits the typical step.
+
+    With `dt` or a numeric time column nothing is converted: this only names their unit.
+    """
     calendar: Literal["business_days", "months"] | None = None
     """Makes equal steps of business days (252 a year; weekends and holidays take no time) or of calendar months."""
     reverse_time: bool = False

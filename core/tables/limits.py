@@ -13,7 +13,7 @@ class TableLimits:
     """The size after decompression."""
     max_columns: int = 20_000
     max_cells: int = 1_000_000_000
-    max_unstreamed_bytes: int = 256 * 2**20
+    max_unstreamed_bytes: int = 512 * 2**20
     """The size, after decompression, of what has to be parsed in one piece: a workbook or JSON."""
 
     def check_bytes(self, size: int) -> None:

@@ -39,7 +39,7 @@ class Trajectories:
     states: list[str]
     inputs: list[str]
     summary: DataSummary
-    _timeline: Timeline
+    timeline: Timeline
 
     @property
     def names(self) -> list[str]:
@@ -55,7 +55,7 @@ class Trajectories:
 
     @property
     def step(self) -> float:
-        return self._timeline.step
+        return self.timeline.step
 
     @property
     def regular(self) -> bool:
@@ -67,7 +67,7 @@ class Trajectories:
 
     def read(self, start: int, stop: int) -> Rows:
         """Rows `start` up to `stop`, cut to those that exist. Several threads may call this at once."""
-        timeline, start, stop = self._timeline, max(start, 0), min(stop, self.rows)
+        timeline, start, stop = self.timeline, max(start, 0), min(stop, self.rows)
         if start >= stop:
             return Rows(np.empty((len(self.names), 0)), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
         rows, tracks = timeline.rows(start, stop), timeline.tracks(start, stop)
@@ -79,7 +79,7 @@ class Trajectories:
 
     def preview(self, points: int = 400) -> list[Series]:
         """The first few states at about this many rows, spread over the record."""
-        timeline, names = self._timeline, self.states[:MOST_PREVIEWED]
+        timeline, names = self.timeline, self.states[:MOST_PREVIEWED]
         positions = np.unique(np.linspace(0, self.rows - 1, points).astype(np.int64))
         if self.tracks > points / 20:
             # Spread over many short trajectories, the points would show nothing of any one.

@@ -21,18 +21,26 @@ class Tally:
 
     def __init__(self) -> None:
         self.rows = 0
+        self.only_block: pl.DataFrame | None = None
         self._types: dict[str, ColumnType] = {}
         self._missing: dict[str, int] = {}
         self._infinite: dict[str, int] = {}
         self._range: dict[str, tuple[float, float]] = {}
 
-    def add(self, block: pl.DataFrame) -> None:
+    @property
+    def names(self) -> list[str]:
+        return list(self._types)
+
+    def add(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Counts a block, and hands it on."""
+        self.only_block = None if self.rows else block
         self.rows += block.height
         for series in block.get_columns():
             name, kind = series.name, _type_of(series.dtype)
             self._types[name] = kind
             missing = self._add_numbers(name, series.to_numpy()) if kind == "number" else series.null_count()
             self._missing[name] = self._missing.get(name, 0) + missing
+        return block
 
     def _add_numbers(self, name: str, values: Vector) -> int:
         missing = 0

@@ -1,0 +1,1 @@
+"""Bytes or Python objects → blocks of raw cells → blocks of typed columns."""

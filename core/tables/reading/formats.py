@@ -1,0 +1,116 @@
+"""Tells a file's format from its content, and unpacks it."""
+
+import gzip
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Reading
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables.limits import TableLimits
+from driftfit.core.tables.reading.binary import read_arrays, read_columnar
+from driftfit.core.tables.reading.objects import read_json, read_object
+from driftfit.core.tables.reading.raw import Raw
+from driftfit.core.tables.reading.text import encoding_of, read_text
+from driftfit.core.tables.reading.workbook import check_extent, read_workbook
+from driftfit.core.tables.table import listed, shown
+
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_REFUSED = {
+    rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded",
+    rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!": "compressed, but not with gzip or zip",
+    rb"%PDF-": "a PDF document",
+    rb"(?i)\s*<(!doctype|html|\?xml|table)": "an HTML or XML page",
+}
+_JSON = re.compile(r'\{\s*["}]|\[\s*([\[{\]"]|(-?[\d.eE+-]+|null)\s*,)')
+
+
+def read_raw(path: Path, scratch: Path, options: ReadOptions, limits: TableLimits, packed: bool = False) -> Raw:
+    """`scratch` is a folder that lasts as long as the result is read."""
+    size = path.stat().st_size
+    limits.check_bytes(size)
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not size:
+        raise InputError("The file is empty. Check that it was saved, and sent, in full.")
+    if start.startswith(_GZIP):
+        with gzip.open(path) as stream:
+            return _read_packed(stream, "gzip", scratch, options, limits, packed)
+    if start.startswith(_ZIP):
+        with zipfile.ZipFile(path) as archive:
+            return _read_archive(path, archive, scratch, options, limits, packed)
+    if start.startswith((b"PAR1", b"ARROW1")):
+        return read_columnar(path, "parquet" if start.startswith(b"PAR1") else "arrow", scratch, limits)
+    if start.startswith(b"\xff\xff\xff\xff"):
+        limits.check_unstreamed(size, "an Arrow stream")
+        return read_object(pl.read_ipc_stream(path.read_bytes()), Reading(format="arrow"), limits)
+    if start.startswith(b"\x93NUMPY"):
+        return read_arrays({"x": path}, "npy", limits)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        limits.check_unstreamed(size, "a workbook")
+        return read_workbook(path, scratch, options, limits)
+    for signature, what in _REFUSED.items():
+        if re.match(signature, start):
+            raise InputError(f"The file is {what}. Save the table as CSV, Excel, Parquet or .npy.")
+
+    encoding = encoding_of(path, options)
+    with path.open(encoding=encoding) as text:
+        opening = text.read(1000).lstrip("\ufeff \t\n")
+        if not _JSON.match(opening):
+            return read_text(path, encoding, options, limits)
+        limits.check_unstreamed(4 * size, "a JSON file, which grows fourfold in parsing,")
+        return read_json(opening + text.read(), limits)
+
+
+def _read_packed(
+    stream: IO[bytes] | gzip.GzipFile, how: str, scratch: Path, options: ReadOptions, limits: TableLimits, packed: bool
+) -> Raw:
+    if packed:
+        raise InputError("The file is an archive inside an archive. Unpack it, and send the table.")
+    _unpack(stream, scratch / "unpacked", limits)
+    raw = read_raw(scratch / "unpacked", scratch, options, limits, packed=True)
+    return replace(raw, reading=raw.reading.model_copy(update={"compression": how}))
+
+
+def _unpack(stream: IO[bytes] | gzip.GzipFile, destination: Path, limits: TableLimits) -> None:
+    with destination.open("wb") as file:
+        while piece := stream.read(2**20):
+            limits.check_bytes(file.tell() + len(piece))
+            file.write(piece)
+
+
+def _read_archive(
+    path: Path, archive: zipfile.ZipFile, scratch: Path, options: ReadOptions, limits: TableLimits, packed: bool
+) -> Raw:
+    # The zipfile module gives no more bytes than a member declares.
+    size = sum(member.file_size for member in archive.infolist())
+    limits.check_bytes(size)
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    if "xl/workbook.xml" in names:
+        limits.check_unstreamed(size, "a workbook")
+        check_extent(archive, limits)
+        return read_workbook(path, scratch, options, limits)
+    if "mimetype" in names or "[Content_Types].xml" in names:
+        raise InputError("The file is an office document other than .xlsx or .xls. Save it as .xlsx or CSV.")
+    if options.sheet is not None:
+        chosen = [name for name in names if options.sheet in (name, name.removesuffix(".npy"))]
+        if not chosen:
+            raise InputError(f"The archive has no {shown(options.sheet)}. It holds {listed(names)}.")
+        names = chosen
+    if names and all(name.endswith(".npy") for name in names):
+        limits.check_shape(1, len(names))
+        paths = {name.removesuffix(".npy"): scratch / f"array{i}" for i, name in enumerate(names)}
+        for name, destination in paths.items():
+            with archive.open(f"{name}.npy") as stream:
+                _unpack(stream, destination, limits)
+        return read_arrays(paths, "npz", limits)
+    if len(names) != 1:
+        raise InputError(f"The archive holds {listed(names) or 'no file'}. Name the table's file in `sheet`.")
+    with archive.open(names[0]) as stream:
+        return _read_packed(stream, "zip", scratch, options, limits, packed)

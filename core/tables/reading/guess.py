@@ -1,0 +1,161 @@
+"""Decides how each column's cells are spelled, and asks where two readings fit."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from driftfit.core.errors import InputError
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables.long_form import as_labels
+from driftfit.core.tables.reading.dates import DateSpelling, date_patterns, order_of
+from driftfit.core.tables.reading.numbers import MISSING, NumberSpelling, looks_numeric, shared_unit
+from driftfit.core.tables.reading.raw import Raw
+from driftfit.core.tables.roles import words
+from driftfit.core.tables.table import shown
+
+Spelling = NumberSpelling | DateSpelling
+_GROUPED_BY_POINT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+
+@dataclass(frozen=True)
+class _Guess:
+    spelling: Spelling | None
+    """None for text."""
+    settled: bool = True
+    doubt: str | None = None
+    """A cell that has two readings."""
+    mark: str | None = None
+    """The decimal mark, if these cells prove it."""
+
+
+def is_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
+    """A column's own name counts, as it stands wherever files were joined with their headers."""
+    spellings = [*MISSING, cells.name.lower(), *(word.strip().lower() for word in options.missing)]
+    return cells.str.strip_chars().str.to_lowercase().is_in(spellings).fill_null(True)
+
+
+def guess_spellings(raw: Raw, options: ReadOptions) -> dict[str, Spelling]:
+    """The spelling of each column that holds numbers or dates in another form. Reads on only while one is in doubt."""
+    guesses: dict[str, _Guess] = {}
+    for block in raw.blocks({}):
+        for position, cells in enumerate(block.get_columns()):
+            earlier = guesses.get(cells.name)
+            if earlier is None or not earlier.settled:
+                guess = _Guess(None) if cells.name in options.text else _guess(cells, position, options)
+                if earlier is None or guess.settled or guess.doubt or earlier.spelling is None:
+                    guesses[cells.name] = guess
+        marks = {guess.mark for guess in guesses.values() if guess.mark}
+        for name, guess in guesses.items():
+            if isinstance(guess.spelling, NumberSpelling) and not guess.settled and len(marks) == 1:
+                # A workbook's numeric cells have points, whatever is typed in its text cells.
+                mark = "." if raw.reading.format != "text" and "." in (guess.doubt or "") else min(marks)
+                guesses[name] = _Guess(replace(guess.spelling, decimal=mark))
+        if all(guess.settled for guess in guesses.values()):
+            break
+    for name, guess in guesses.items():
+        if guess.doubt and isinstance(guess.spelling, DateSpelling):
+            raise InputError(
+                f"The dates in column {shown(name)}, such as {shown(guess.doubt)}, can be read in more than one order "
+                "of day, month and year. Set the read option `date_order` to dmy, mdy or ymd."
+            )
+        if guess.doubt and ("," in guess.doubt or raw.reading.delimiter == ";"):
+            raise InputError(
+                f"In column {shown(name)}, the mark in {shown(guess.doubt)} may be a decimal mark or separate "
+                "thousands. Set the read option `decimal` to '.' or ','."
+            )
+    return {name: guess.spelling for name, guess in guesses.items() if guess.spelling}
+
+
+def _guess(cells: pl.Series, position: int, options: ReadOptions) -> _Guess:
+    if cells.dtype != pl.String:
+        return _Guess(_digit_dates(cells, position, options) if cells.dtype.is_numeric() else None)
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() == cells.null_count() < len(cells) and options.decimal != ",":
+        dates = _digit_dates(numbers, position, options)
+        return _Guess(dates) if dates else _bare_numbers(cells, options)
+    cells = cells.filter(~is_missing(cells, options)).str.strip_chars()
+    if cells.is_empty():
+        return _Guess(None, settled=False)
+    if dates := _digit_dates(cells.cast(pl.Float64, strict=False), position, options):
+        return _Guess(dates)
+    distinct = cells.unique(maintain_order=True)
+    return _dates(distinct, options) or _numbers(cells, distinct, options)
+
+
+def _bare_numbers(cells: pl.Series, options: ReadOptions) -> _Guess:
+    first = cells[0] or ""
+    if options.decimal or ("." in first and not re.match(_GROUPED_BY_POINT, first)):
+        return _Guess(NumberSpelling(), mark=".")
+    pointed = cells.filter(cells.str.contains(".", literal=True))
+    if not pointed.str.contains(_GROUPED_BY_POINT).all():
+        return _Guess(NumberSpelling(), mark=".")
+    return _Guess(NumberSpelling(), settled=False, doubt=next(iter(pointed), None))
+
+
+def _numbers(cells: pl.Series, distinct: pl.Series, options: ReadOptions) -> _Guess:
+    unit = shared_unit(distinct)
+    if not unit and not any(map(looks_numeric, distinct.gather_every(len(distinct) // 50 + 1))):
+        return _Guess(None)
+    readings = {mark: NumberSpelling(mark, unit).parse(distinct) for mark in options.decimal or ".,"}
+    mark = min(readings, key=lambda mark: readings[mark].null_count())
+    values, spelling = readings[mark], NumberSpelling(mark, unit)
+    if values.null_count() > len(values) / 2:
+        return _Guess(None)
+    if values.null_count() and len(values) <= 30 and (values == values.round()).all():
+        # Labels such as 1, 2 and `control`: the words are too common to be slips.
+        strays = cells.is_in(distinct.filter(values.is_null()).implode()).sum()
+        if strays > max(2, len(cells) / 10):
+            return _Guess(None)
+    if options.decimal or readings["."].null_count() != readings[","].null_count():
+        return _Guess(spelling, mark=mark)
+    doubtful = distinct.filter(readings["."] != readings[","])
+    return _Guess(spelling, settled=False, doubt=next(iter(doubtful), None))
+
+
+def _dates(cells: pl.Series, options: ReadOptions) -> _Guess | None:
+    if options.date_format:
+        spelling = DateSpelling(options.date_format, exact=True, zone=options.time_zone)
+        if spelling.parse(cells).null_count() < len(cells) / 2:
+            return _Guess(spelling)
+    shapes = Counter(tuple(date_patterns(cell)) for cell in cells.gather_every(len(cells) // 7 + 1))
+    patterns = list(max(shapes, key=lambda shape: (shapes[shape], len(shape))))
+    if len(patterns) > 1 and options.date_order:
+        patterns = [pattern for pattern in patterns if order_of(pattern) == options.date_order] or patterns
+    readings = {pattern: DateSpelling(pattern).parse(cells) for pattern in patterns}
+    fewest = min((values.null_count() for values in readings.values()), default=len(cells))
+    if fewest > len(cells) / 2 and not (patterns and options.date_order):
+        return None
+    fitting = [pattern for pattern, values in readings.items() if values.null_count() == fewest]
+    # 15/01/24 could always be in 2015. That rare order stays in question only if it keeps the dates closer together.
+    if len(fitting) > 1 and fitting[-1] == "%y-%m-%d" and _span(readings[fitting[-1]]) >= _span(readings[fitting[0]]):
+        fitting.pop()
+    differing = (cells.filter(readings[fitting[0]] != readings[other]) for other in fitting[1:])
+    doubt = next((cell for some in differing for cell in some.head(1)), None)
+    return _Guess(DateSpelling(fitting[0], zone=options.time_zone), settled=len(fitting) == 1, doubt=doubt)
+
+
+def _span(dates: pl.Series) -> int:
+    ticks = dates.drop_nulls().to_physical().to_numpy()
+    return int(ticks.max() - ticks.min()) if len(ticks) else 0
+
+
+def _digit_dates(numbers: pl.Series, position: int, options: ReadOptions) -> DateSpelling | None:
+    """Dates such as 20240131 or 202401, which a parser takes for numbers."""
+    first = next((value for i in range(min(len(numbers), 3)) if (value := numbers[i])), 0)
+    if not first >= 1000 or not first < 1e15 or first % 1:
+        return None
+    named = bool({"date", "time", "timestamp", "datetime", "month", "period", "day"} & set(words(numbers.name)))
+    by_length = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+    given = options.date_format if named or position == 0 else None
+    pattern = given or by_length.get(len(str(int(first))))
+    if pattern is None or not (given or "1800" <= str(int(first))[:4] < "2200"):
+        return None
+    spelling = DateSpelling(pattern, exact=bool(given) or "%H" in pattern, zone=options.time_zone)
+    labels = as_labels(numbers.head(5000).cast(pl.Float64).fill_nan(None).drop_nulls().unique())
+    if spelling.parse(labels).null_count() > len(labels) // 100:
+        return None
+    # A few counts can pass for dates by chance. Many that are all valid, and pass a year's or a month's end, cannot.
+    crosses = labels.str.head(-2).n_unique() > 1
+    return spelling if given or (named and (crosses or len(labels[0]) > 6)) or (crosses and len(labels) > 12) else None

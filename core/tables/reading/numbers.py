@@ -1,0 +1,66 @@
+"""Numbers and missing values as people write them."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+MISSING_LABELS = ("", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A")
+"""Missing in a column of text too, where `none` or `Na` may well be a label."""
+MISSING = {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "nd", "n.d.", "n/d"}
+MISSING |= {"<na>", "\\n", ".", "..", "...", "-", "--", "---", "–", "—", "?", "*", ":", "#n/a", "#na", "#n/a n/a"}
+MISSING |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#nv", "#wert!", "#zahl!"}
+
+_CURRENCY = "[$€£¥₹]"
+_UNIT = r"(?:[%‰°$€£¥₹]|[^\W\d_])[^\s,;]{0,11}"
+_LOOKS_NUMERIC = re.compile(
+    rf"[-+−(]?{_CURRENCY}? ?[-+−]?(?:(?:\d{{1,3}}(?:[,.'’\s]\d{{2,3}})*[,.'’\s]\d{{3}}|\d+)(?:[.,]\d*)?|[.,]\d+)"
+    rf"(?:[eEdD][-+−]?\d+)?[-)]?(?:\s?[%‰°$€£¥₹]\w?|\s(?P<unit>{_UNIT}))?|[-+]?(?i:inf|infinity)"
+)
+
+
+def looks_numeric(cell: str, units: bool = True) -> bool:
+    """Whether a cell is a number under either decimal mark. A unit counts only after a space: `1USD` is a name."""
+    match = _LOOKS_NUMERIC.fullmatch(cell) if len(cell) < 400 else None
+    return match is not None and (units or not match["unit"])
+
+
+@dataclass(frozen=True)
+class NumberSpelling:
+    decimal: str = "."
+    unit: str = ""
+    """What stands beside the numbers, such as `%` or `kg`."""
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        """Null where a cell is not a number."""
+        if self.decimal == "." and not self.unit:
+            plain = cells.cast(pl.Float64, strict=False)
+            if plain.null_count() == cells.null_count():
+                return plain
+        text = pl.first().str.normalize("NFKC")
+        if self.unit:
+            text = text.str.replace(self.unit, "", literal=True)
+        text = text.str.strip_chars().str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+        text = text.str.replace(r"^\(\s*([\d.,].*?)\s*\)$|^([\d.,].*)-$", "-${1}${2}").str.replace(r"^([-+])\s+", "$1")
+        text = text.str.replace(r"([\d.])[dD]([-+]\d+)$", "${1}e${2}")
+        other = "," if self.decimal == "." else "."
+        grouped = rf"^[-+]?[1-9]\d{{0,2}}(?:(?:[{other}' ]\d{{3}})+|(?:,\d\d)+,\d{{3}})(?:[{self.decimal}]\d*)?$"
+        cell = pl.first()
+        bare = (
+            pl.when(cell.str.contains(grouped))
+            .then(cell.str.replace_all(f"[{other}' ]", ""))
+            .when(~cell.str.contains(other, literal=True))
+            .then(cell)
+        )
+        number = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return cells.to_frame("cell").lazy().select(text).select(number).collect().to_series().alias(cells.name)
+
+
+def shared_unit(cells: pl.Series) -> str:
+    """The unit or currency that most cells carry."""
+    pattern = rf"^[-+−(]?({_CURRENCY})\s?[-+−(]?[\d.,]|^[-+−(]?[\d.,' ]*\d(?:[eE][-+]?\d+)?[-)]?\s?({_UNIT})$"
+    sample = cells.head(200).str.normalize("NFKC").to_list()
+    matches = [match for cell in sample if len(cell) < 100 and (match := re.match(pattern, cell))]
+    units = [unit for match in matches if not re.fullmatch(r"[eEdD][-+]?\d+|e", unit := match[1] or match[2])]
+    commonest = max(sorted(set(units)), key=units.count, default="")
+    return commonest if units.count(commonest) > len(sample) / 2 else ""

@@ -1,0 +1,145 @@
+"""Tables that are Python objects: arrays, lists, data frames, and what JSON holds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Reading
+from driftfit.core.tables.limits import TableLimits
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.reading.raw import Raw, whole
+from driftfit.core.tables.table import listed, shown
+
+Named = list[tuple[Any, Any]]
+
+
+def read_object(data: Any, reading: Reading, limits: TableLimits) -> Raw:
+    named = _named_columns(data, limits)
+    limits.check_shape(1, len(named))
+    names = unique_names(name for name, _ in named)
+    columns = [as_series(name, values) for name, (_, values) in zip(names, named, strict=True)]
+    for other in columns[1:]:
+        if len(other) != len(columns[0]):
+            raise InputError(
+                f"Column {shown(names[0])} has {len(columns[0]):,} values, but {shown(other.name)} has "
+                f"{len(other):,}. Give every column the same length, with nulls where values are missing."
+            )
+    frame = pl.DataFrame(columns)
+    flat, notes = flat_columns(frame.schema)
+    return whole(frame[:, flat] if notes else frame, reading.model_copy(update={"notes": notes}))
+
+
+def read_json(text: str, limits: TableLimits) -> Raw:
+    """Columns, records or rows, bare or inside an object; or one record a line."""
+    try:
+        data, end = json.JSONDecoder().raw_decode(text)
+        if text[end:].strip():
+            data = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except json.JSONDecodeError as error:
+        raise InputError(f"The file is not valid JSON: {error}. Mend it there.") from None
+    if isinstance(data, dict) and isinstance(data.get("columns"), list) and isinstance(data.get("data"), list):
+        names, rows = data["columns"], data["data"]
+        data = [[str(name) for name in names], *rows]
+    elif isinstance(data, dict):
+        tables = [v for v in data.values() if isinstance(v, list) and v and isinstance(v[0], dict | list)]
+        columns = {name: value for name, value in data.items() if isinstance(value, list | dict)}
+        data = max(tables, key=len) if tables else columns
+    return read_object(data, Reading(format="json"), limits)
+
+
+def flat_columns(schema: pl.Schema) -> tuple[list[int], list[str]]:
+    """The positions of the columns with one plain value a cell, and a note on the others."""
+    plain = (pl.String, pl.Boolean, pl.Null, pl.Categorical, pl.Enum)
+    flat = [i for i, t in enumerate(schema.values()) if t.is_numeric() or t.is_temporal() or isinstance(t, plain)]
+    if not flat:
+        raise InputError("The table has no column of numbers, dates or text. Give each variable a column of its own.")
+    others = [name for i, name in enumerate(schema) if i not in set(flat)] if len(flat) < len(schema) else []
+    return flat, [f"Left out for holding lists, records or bytes: {listed(others)}."] if others else []
+
+
+def as_series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if np.ma.isMaskedArray(values):
+        values = values.tolist()
+    elif hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"):
+        # Only pandas knows which of its objects mean a missing value.
+        values = [None if absent else value for value, absent in zip(values, values.isna(), strict=True)]
+    if isinstance(values, list | tuple | range):
+        return _from_list(name, values)
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind in "cV":
+        raise InputError(f"Column {shown(name)} is not a flat list of real numbers, dates or text. Make it one.")
+    if array.dtype.kind in "OUST":
+        return _from_list(name, (array.astype(str) if array.dtype.kind == "S" else array).tolist())
+    kind = array.dtype.kind
+    plain = {"f": "f8", "M": "M8[us]", "m": "m8[us]"}.get(kind) or array.dtype.newbyteorder("=")
+    return pl.Series(name, np.ascontiguousarray(array, dtype=plain))
+
+
+def _from_list(name: str, values: Sequence[Any]) -> pl.Series:
+    types = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, list | tuple | dict | np.ndarray | complex) for kind in types):
+        return pl.Series(name, [None] * len(values), pl.Binary)
+    if all(issubclass(kind, Number | np.bool_) for kind in types):
+        return pl.Series(name, np.array(values, dtype=np.float64))
+    if types <= {date, time, timedelta} and len(types) == 1:
+        return pl.Series(name, values)
+    text = [None if value is None else str(value).encode(errors="replace").decode() for value in values]
+    return pl.Series(name, text, pl.String)
+
+
+def _named_columns(data: Any, limits: TableLimits) -> Named:
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return [(series.name, series) for series in (data if isinstance(data, pl.DataFrame) else data.collect())]
+    if hasattr(data, "reset_index"):
+        # A pandas index that has a name or holds times is a column too.
+        kept = any(data.index.names) or data.index.dtype.kind in "Mm" or hasattr(data.index, "to_timestamp")
+        frame = data.to_frame() if data.ndim == 1 else data
+        return list((frame.reset_index(allow_duplicates=True) if kept else frame).items())
+    if isinstance(data, Mapping):
+        if data and all(isinstance(column, Mapping) for column in data.values()):
+            keys = list(dict.fromkeys(key for column in data.values() for key in column))
+            limits.check_shape(len(keys), len(data))
+            return [("index", keys), *((name, [column.get(key) for key in keys]) for name, column in data.items())]
+        return list(data.items())
+    if isinstance(data, list | tuple):
+        return _from_rows(data, limits)
+    return array_columns("x", np.asanyarray(data), numbered=True)
+
+
+def _from_rows(rows: Sequence[Any], limits: TableLimits) -> Named:
+    if all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        limits.check_shape(len(rows), len(names))
+        limits.check_unstreamed(len(rows) * len(names), "these records, filled out to a table,")
+        return [(name, [row.get(name) for row in rows]) for name in names]
+    if not any(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        return [("x1", rows)]
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
+            raise InputError(f"Row {number:,} is not a list as long as the first. Give every row the same length.")
+    columns = list(zip(*rows, strict=True))
+    if all(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in rows[0]):
+        return [(column[0], column[1:]) for column in columns]
+    return [(f"x{j}", column) for j, column in enumerate(columns, 1)]
+
+
+def array_columns(name: str, array: np.ndarray[Any, Any], numbered: bool) -> Named:
+    """The columns of an array whose rows are times: `x1`, `x2`, …, or its fields."""
+    if array.dtype.names and array.ndim == 1:
+        return [(field, array[field]) for field in array.dtype.names]
+    if array.ndim == 1:
+        return [(f"{name}1" if numbered else name, array)]
+    if array.ndim != 2:
+        raise InputError(
+            f"The data have {array.ndim} dimensions. Give a table, with a row for each time and a column for each "
+            "variable; stack several trajectories, with a column that tells them apart."
+        )
+    return [(f"{name}{j + 1}", array[:, j]) for j in range(array.shape[1])]

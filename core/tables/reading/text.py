@@ -1,0 +1,213 @@
+"""Delimited text: decoded, cut into blocks of whole lines, and parsed by polars."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import polars as pl
+
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.result.data import Reading
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables.limits import TableLimits
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.reading.delimiter import NO_DELIMITER, find_delimiter, records
+from driftfit.core.tables.reading.layout import COMMENT, Layout, find_layout
+from driftfit.core.tables.reading.numbers import MISSING_LABELS
+from driftfit.core.tables.reading.raw import Raw
+from driftfit.core.tables.table import shown
+
+SAMPLE_BYTES = 2**18
+FIRST_BLOCK = 2**19
+BLOCK = 2**24
+LONGEST_LINE = 2**22
+HEAD_LINES = 2000
+TAIL_LINES = 60
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
+_ENCODINGS += ["cp932", "gb18030", "cp949"]
+_NAMED_DELIMITERS = {"tab": "\t", "space": " ", "none": NO_DELIMITER}
+
+
+def encoding_of(path: Path, options: ReadOptions) -> str:
+    if options.encoding:
+        return options.encoding
+    with path.open("rb") as file:
+        sample = file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE)
+    sample += b"\0" * (-len(sample) % 4 if sample[-3:].count(0) else 0)
+    match = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+    ).best()
+    if match is None or sum(str(match)[:2000].count(chr(code)) for code in range(1, 8)) > 2:
+        raise InputError(
+            "The file is not in a known format. Send delimited text (with `encoding` if it is a rare one), "
+            "Excel, Parquet, Arrow, .npy, .npz or JSON."
+        )
+    return "utf_8" if match.encoding == "ascii" else match.encoding
+
+
+def read_text(path: Path, encoding: str, options: ReadOptions, limits: TableLimits) -> Raw:
+    head, tail = _ends(path, encoding)
+    given = options.delimiter and _NAMED_DELIMITERS.get(options.delimiter, options.delimiter)
+    delimiter = given or find_delimiter(head)
+    limits.check_shape(1, max((line.count(delimiter) for line in head[-3:] if delimiter != " "), default=0))
+    first = records(head, delimiter)
+    ending = TAIL_LINES + (options.footer_rows or 0)
+    last = first if tail is None else records(tail[-20 * ending :], delimiter, len(head) + 1)
+    layout = find_layout(first, last, delimiter, options)
+    limits.check_shape(1, len(layout.names))
+    reading = Reading(
+        format="text",
+        encoding=encoding.replace("_", "-"),
+        delimiter={mark: name for name, mark in _NAMED_DELIMITERS.items()}.get(delimiter, delimiter),
+        header_row=layout.header_row,
+        first_row=layout.first_row,
+        footer_rows=layout.footer_rows,
+        notes=layout.notes,
+    )
+    body = [line for line in first if line.number >= layout.first_row]
+    spare = 0 if any(line.filled >= len(layout.names) for line in body if not line.comment) else not layout.names[-1]
+    names = unique_names(layout.names[: max(len(layout.names) - spare, 1)])
+    # With one column an empty line is an empty cell, unless the file is double-spaced.
+    blank_is_row = len(names) == 1 and 3 * sum(not line.text for line in body) < len(body)
+    return Raw(reading, _Text(path, encoding, delimiter, layout, names, blank_is_row).blocks)
+
+
+def _ends(path: Path, encoding: str) -> tuple[list[str], list[str] | None]:
+    """The first lines, and the last ones if the file goes on."""
+    head, size = [], 0
+    with path.open(encoding=encoding) as file:
+        while len(head) < HEAD_LINES and (size < SAMPLE_BYTES or len(head) < TAIL_LINES) and (line := _line(file)):
+            head.append(line.rstrip("\n").strip("\ufeff\x1a"))
+            size += len(line)
+        if not file.read(1):
+            return head, None
+    with path.open("rb") as binary:
+        # The first bytes hold the byte order, if there is one.
+        opening = binary.read(4)
+        binary.seek(max(path.stat().st_size - SAMPLE_BYTES - 16 * size // len(head), 4) // 4 * 4)
+        ending = io.TextIOWrapper(io.BytesIO(opening + binary.read()), encoding, errors="replace")
+    return head, ending.read().rstrip("\x1a").split("\n")[1:]
+
+
+def _line(file: io.TextIOBase) -> str:
+    line = file.readline(LONGEST_LINE)
+    if len(line) == LONGEST_LINE:
+        raise LimitError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Put each time on its own.")
+    return line
+
+
+@dataclass(frozen=True)
+class _Text:
+    path: Path
+    encoding: str
+    delimiter: str
+    layout: Layout
+    names: list[str]
+    blank_is_row: bool
+
+    def blocks(self, numbers: Mapping[str, str]) -> Iterator[pl.DataFrame]:
+        line = self.layout.first_row
+        for text in self._pieces():
+            block = self._parse(text, numbers, line)
+            line += text.count("\n")
+            if block.height:
+                yield block
+
+    def _pieces(self) -> Iterator[str]:
+        """The lines of data, a few megabytes at a time."""
+        with self.path.open(encoding=self.encoding) as file:
+            for _ in range(self.layout.first_row - 1):
+                file.readline()
+            # Short cells take far more room parsed than written, and every line is padded to the table's width.
+            text = self._piece(file, FIRST_BLOCK).lstrip("\ufeff")
+            while len(following := self._piece(file, BLOCK // 2)) >= BLOCK // 2:
+                yield text
+                text = following
+        if len(following) > FIRST_BLOCK:
+            yield text
+            text = ""
+        yield self._without_footer(text + following)
+
+    @staticmethod
+    def _piece(file: io.TextIOBase, size: int) -> str:
+        parts = [file.read(size), _line(file)]
+        quotes = sum(part.count('"') for part in parts if '"' in part)
+        while quotes % 2 and len(parts) < 100 and parts[-1]:
+            parts.append(_line(file))
+            quotes += parts[-1].count('"')
+        return "".join(parts)
+
+    def _without_footer(self, text: str) -> str:
+        end, left = len(text.rstrip("\x1a")), self.layout.footer_rows
+        while end > 0:
+            start = text.rfind("\n", 0, end) + 1
+            if text[start:end].strip() and not re.match(COMMENT, text[start:end]):
+                if not left:
+                    break
+                left -= 1
+            end = start - 1
+        return text[: max(end, 0)] + "\n" if end > 0 else ""
+
+    def _tidy(self, text: str) -> str:
+        """Without comments, blank lines and padding. Clean text is only searched."""
+        piece = pl.Series(["\n" + text])
+        blank = "[ ]+" if self.blank_is_row else "[ ]*" if self.delimiter == "\t" else "[ \t]*"
+        if piece.str.contains(r"\n[\n \t#%/@!`]").item():
+            piece = piece.str.replace_all(f"(?m)^{blank}\n", "")
+            text = re.sub(f"(?m)^{COMMENT}.*\n", "", piece.item()) if re.search("[#%/@!`]", text) else piece.item()
+            piece = pl.Series(["\n" + text.lstrip("\n")])
+        if self.delimiter == " ":
+            piece = piece.str.replace_all(r"[ \t]{2,}|\t", " ").str.replace_all(r" ?\n ?", "\n")
+        elif '"' in text:
+            mark = re.escape(self.delimiter).replace("\\\t", "\t")
+            piece = piece.str.replace_all(f'({mark}) +"', '$1"')
+        return str(piece.item())
+
+    def _parse(self, text: str, numbers: Mapping[str, str], line: int) -> pl.DataFrame:
+        # A first line of our own fixes the width, and keeps polars from taking the text for compressed data.
+        keys = [f"c{j}" for j in range(len(self.names) + 1)]
+        tidy = self._tidy(text)
+        if tidy.count("\n") * len(keys) > 16 * BLOCK:
+            raise InputError(f"The lines from {line:,} on have far fewer cells than the header. Check `header_row`.")
+        data = (self.delimiter.join(keys) + tidy).encode()
+        comma = "," in numbers.values()
+        # Polars reads 1.234 as a fraction even with decimal commas.
+        quick = {} if comma and ("." in text or self.delimiter == ",") else numbers
+        for floats in (quick, {}) if quick else ({},):
+            types = [pl.Float64() if name in floats else pl.String() for name in self.names]
+            try:
+                block = pl.read_csv(
+                    data,
+                    separator=self.delimiter,
+                    schema=dict(zip(keys, [*types, pl.String()], strict=True)),
+                    null_values=list(MISSING_LABELS) if floats else None,
+                    decimal_comma=comma and bool(floats),
+                )
+            except pl.exceptions.PolarsError:
+                continue
+            spare = block.drop_in_place(keys[-1])
+            short = self.delimiter == " " and len(keys) > 2 and tidy.count(" ") < block.height * (len(keys) - 2)
+            if short or (spare.null_count() < len(spare) and (spare.str.strip_chars() != "").any()):
+                break
+            block.columns = self.names
+            return block
+        trimmed = re.sub(f"(?m)(?<=[^\n{re.escape(self.delimiter)}])(?:{re.escape(self.delimiter)} *)++$", "", text)
+        if trimmed != text:
+            return self._parse(trimmed, numbers, line)
+        raise self._malformed(text, line)
+
+    def _malformed(self, text: str, first_line: int) -> InputError:
+        width = len(self.names)
+        for line in records(text.split("\n"), self.delimiter, first_line):
+            if line.counts and (line.filled > width or (self.delimiter == " " and line.filled < width)):
+                return InputError(
+                    f"Line {line.number:,} has {line.filled} cells, but the table has {width} columns: "
+                    f"{shown(line.text)}. Write NA for a missing cell and quote one that holds the separator, "
+                    "or set `delimiter`, `first_row` or `footer_rows`."
+                )
+            if line.counts and line.text.count('"') % 2:
+                return InputError(f"Line {line.number:,} has an unmatched quotation mark: {shown(line.text)}. Mend it.")
+        return InputError(f"The quotation marks after line {first_line:,} do not enclose whole cells. Mend them.")
