@@ -1,0 +1,144 @@
+"""A Cox process as a model: an intensity that is log-linear in covariates, or a formula of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from driftfit.core.arrays import Mask, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.formulas import Formula, parse, quote, require_defined
+from driftfit.core.models.contract import Description, Refit, Task
+from driftfit.core.models.likelihood import (
+    LikelihoodModel,
+    Solution,
+    Space,
+    balanced_start,
+    best_solution,
+    minimize,
+    parameter_space,
+    ranked_starts,
+)
+from driftfit.core.models.point_process.cox_description import describe_cox
+from driftfit.core.models.point_process.intervals import Intervals, counted_intervals, timed_intervals
+from driftfit.core.models.point_process.poisson import LogLinear, Poisson, Written
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.point_process import CoxModel
+from driftfit.core.tables.roles import find_axes
+
+# Where the intensity depends on time itself, event times are resolved to at least this many intervals.
+_INTERVALS_FOR_TIME = 50_000
+_STARTS_TRIED = 2
+
+
+@dataclass(frozen=True)
+class _Setup:
+    likelihood: Poisson
+    space: Space
+    starts: list[Vector]
+
+
+def prepare_cox(task: Task) -> LikelihoodModel:
+    spec = task.request.model
+    assert isinstance(spec, CoxModel)
+    if (spec.counts is None) == (task.events is None):
+        raise InputError(
+            "A `cox` model needs its events in one of two ways: `counts`, the column with their number from each row "
+            "to the next, or `events`, a dataset of their times. Give one of these."
+        )
+    setup = _log_linear(task, spec) if spec.intensity is None else _written(task, spec, parse(spec.intensity))
+    return _Cox(task.request, spec, setup)
+
+
+def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int = 1) -> Intervals:
+    assert task.table is not None
+    if task.events is not None:
+        return timed_intervals(task.table, task.request.data, columns, task.events, fewest)
+    assert spec.counts is not None
+    return counted_intervals(task.table, task.request.data, columns, spec.counts)
+
+
+def _log_linear(task: Task, spec: CoxModel) -> _Setup:
+    intervals = _read(task, spec, None)
+    names = ["1", *map(quote, intervals.names)]
+    space = parameter_space(names, spec.parameters, task.request.estimator.exclude)
+    flat = np.append(np.log(intervals.rate), np.zeros(len(intervals.names)))
+    # The loss is convex, and a flat intensity is defined whatever the covariates' units.
+    return _Setup(LogLinear(intervals), space, [np.where(space.allowed, space.clip(flat), 0.0)])
+
+
+def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
+    assert task.table is not None
+    table, selection = task.table, task.request.data
+    formula = formula.among(table.by_name)
+    if spec.counts in formula.names:
+        raise InputError(f"The `intensity` uses {spec.counts!r}, the counts that it is to explain. Leave that out.")
+    clock = find_axes(table, selection, [name for name in formula.names if name != "t"]).time
+    times = [name for name in formula.names if (clock and name == clock.name) or name in {"t"} - set(table.by_name)]
+    columns = [name for name in formula.names if name in table.by_name and name not in (*times, *selection.inputs)]
+    names = [name for name in formula.names if name not in table.by_name and name not in times]
+    if not names:
+        raise InputError("The `intensity` has no parameter to fit. Every name that is not a column or `t` is one.")
+    intervals = _read(task, spec, columns, _INTERVALS_FOR_TIME if times else 1)
+    # The value at the middle of an interval gives its integral to second order.
+    moments = intervals.start + (0 if task.request.estimator.scheme == "euler" else intervals.length / 2)
+    data = dict(zip(intervals.names, intervals.covariates, strict=True)) | dict.fromkeys(times, moments)
+
+    likelihood = Written(intervals, formula, names, data)
+    space = parameter_space(names, spec.parameters, task.request.estimator.exclude, positive=[formula])
+    guess = balanced_start(space, [(formula, intervals.rate)], data)
+    if starts := ranked_starts(likelihood, space, guess, ~space.structure.linear):
+        return _Setup(likelihood, space, starts)
+    require_defined(formula, data | dict(zip(names, guess, strict=True)), intervals.source_row)
+    impossible = (likelihood.means(guess) <= 0) & (intervals.counts > 0)
+    raise InputError(
+        f"No values were found at which the intensity {formula.text!r} is positive at every event, such as the one in "
+        f"row {intervals.source_row[impossible.argmax()]:,}. Add a constant, use exp, or give `start` in `parameters`."
+    )
+
+
+class _Cox(LikelihoodModel):
+    def __init__(self, request: FitRequest, spec: CoxModel, setup: _Setup) -> None:
+        self._request, self._spec, self._likelihood = request, spec, setup.likelihood
+        self.space, size = setup.space, len(setup.space.names)
+        self._constant = (np.arange(size) == 0) & (spec.intensity is None)
+        super().__init__(
+            setup.space,
+            self.fit(setup.starts, setup.space.allowed, _STARTS_TRIED),
+            request.estimator,
+            np.full(size, max(setup.likelihood.intervals.counts.sum(), 2.0)),
+            robust=True,
+            starts=setup.starts,
+            constant=self._constant,
+        )
+
+    def fit(self, starts: Sequence[Vector], free: Mask, least: int = 1) -> Solution:
+        """A covariate that rules events out has its optimum at infinity, where Wald's test sees no evidence at all.
+
+        If the likelihood ratio is clear about such a parameter, it is held, and so stays in the model.
+        """
+        solution = best_solution(self._likelihood, starts, free, self.space, least)
+        if not solution.converged:
+            return solution
+        clear = solution.value + chdtri(1, self._request.estimator.alpha / len(free)) / 2
+        faint = solution.theta[solution.regular] ** 2 < 1e-3 * solution.covariance.diagonal()
+        for index in solution.regular[faint & ~self._constant[solution.regular]]:
+            alone = np.arange(len(free)) == index
+            start = np.where(alone, 0.0, solution.theta)
+            if self._likelihood.value(start) > clear:
+                without = minimize(self._likelihood, start, free & ~alone, self.space, 0.1)
+                solution = replace(solution, held=solution.held | (alone & (without.expansion.value > clear)))
+        return solution
+
+    def describe(self, refit: Refit, reported: Vector) -> Description:
+        solution, theta = self.solution(refit), np.zeros(len(self.space.names))
+        theta[refit.indices] = reported
+        values = dict(zip(self.space.names, theta.tolist(), strict=True))
+        description = describe_cox(self._spec, self._likelihood, solution, values)
+        return replace(
+            description,
+            diagnostics=description.diagnostics | {"convergence": self.convergence(solution)},
+            settings={"scheme": self._request.estimator.scheme, "standard_errors": "sandwich"},
+            dropped=self.dropped(),
+        )

@@ -1,0 +1,104 @@
+"""A fitted Cox process in its own terms: its intensity, and how well that explains the counts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import ndtr
+
+from driftfit.core.arrays import Vector
+from driftfit.core.models.contract import Description
+from driftfit.core.models.likelihood import Solution
+from driftfit.core.models.point_process.intervals import Intervals
+from driftfit.core.models.point_process.poisson import Poisson, Written
+from driftfit.core.models.point_process.rescaling import rescaled_gaps, rescaling_checks
+from driftfit.core.result.base import Check
+from driftfit.core.result.fit import FittedProcess, Series
+from driftfit.core.spec.point_process import CoxModel
+
+_MOST_RESCALED = 500_000
+_MOST_BINS = 300
+_CHANCE, _SLIGHT_DISPERSION = 0.01, 0.1
+_REMEDY = "A covariate may be missing, or events may cluster by themselves, as in a `hawkes` model."
+
+
+def describe_cox(spec: CoxModel, likelihood: Poisson, solution: Solution, values: Mapping[str, float]) -> Description:
+    """The equation and the process have these `values`; the diagnostics are the solution's."""
+    intervals, name = likelihood.intervals, spec.counts or "events"
+    means, paths = likelihood.means(solution.theta), intervals.paths
+    checks, plots = rescaling_checks({name: _gaps(intervals.counts, means)}, _REMEDY)
+    checks["dispersion"] = _dispersion(intervals.counts, means, len(solution.regular))
+    if intervals.unmatched:
+        checks["events"] = _unmatched(intervals)
+    if isinstance(likelihood, Written):
+        intensity = likelihood.formula.substitute(values).rounded()
+        intensity = intensity if means.all() else f"max({intensity}, 0)"
+    else:
+        terms = [(value, "" if term == "1" else f"*{term}") for term, value in values.items() if value] or [(0, "")]
+        rest = "".join(f" {'-' if value < 0 else '+'} {abs(value):.4g}{factor}" for value, factor in terms[1:])
+        intensity = f"exp({terms[0][0]:.4g}{terms[0][1]}{rest})"
+    last = paths.read(paths.rows - 1, paths.rows)
+    model = spec.model_copy(update={"counts": name, "events": None})
+    return Description(
+        equations=[f"λ = {intensity}"],
+        diagnostics=checks,
+        data=paths.summary,
+        series=[*_rates(intervals, means), *paths.preview()],
+        residuals=plots,
+        process=FittedProcess(
+            simulation={
+                "model": model.model_dump(mode="json", exclude_none=True),
+                "values": {**values},
+                "dt": paths.step,
+                "horizon": max(paths.duration / paths.tracks, paths.step),
+            },
+            value_names={term: term for term in values},
+            end_time=last.time[0],
+            covariates={column: last.values[paths.names.index(column), 0] for column in intervals.names},
+        ),
+    )
+
+
+def _gaps(counts: Vector, means: Vector) -> Vector:
+    """A random share of very many events is enough: thinned, a Poisson process stays one."""
+    random, share = np.random.default_rng(0), min(_MOST_RESCALED / counts.sum(), 1)
+    kept = random.binomial(counts.astype(np.int64), share)
+    return share * rescaled_gaps(np.repeat(np.cumsum(means) - means, kept), np.repeat(means, kept), random)
+
+
+def _dispersion(counts: Vector, means: Vector, fitted: int) -> Check:
+    """The ratio of squared residuals to expected counts, over runs of intervals with about one event or more."""
+    firsts = np.unique(np.floor(np.cumsum(means) - means), return_index=True)[1]
+    if len(firsts) < fitted + 10:
+        return Check(status="unknown", message="There are too few events to tell whether counts vary like Poisson's.")
+    observed, expected = np.add.reduceat(counts, firsts), np.add.reduceat(means, firsts)
+    squares = ((observed - expected) ** 2).sum() * len(firsts) / (len(firsts) - fitted)
+    ratio = float(squares / expected.sum())
+    # Less the count itself, a squared Poisson residual has mean zero and variance 2·expected².
+    p_value = float(2 * ndtr(-abs(squares - observed.sum()) / np.sqrt(2 * expected @ expected)))
+    message = f"The counts' variance is {ratio:.3g} times that of Poisson counts."
+    if p_value >= _CHANCE or abs(ratio - 1) < _SLIGHT_DISPERSION:
+        return Check(status="ok", message=message, values={"ratio": ratio, "p_value": p_value})
+    message += " Intervals and error control allow for that; forecasts and the tunings `bic`, `aic` and `rate` do not."
+    return Check(status="warning", message=message, values={"ratio": ratio, "p_value": p_value})
+
+
+def _unmatched(intervals: Intervals) -> Check:
+    total = intervals.unmatched + int(intervals.counts.sum())
+    message = f"{intervals.unmatched:,} of {total:,} events fall where no covariates are known, and were left out."
+    values = {"left_out": intervals.unmatched, "events": total}
+    if intervals.unmatched < 0.1 * total:
+        return Check(status="ok", message=message, values={**values})
+    message += " Check that both tables use the same unit and origin of time."
+    return Check(status="warning", message=message, values={**values})
+
+
+def _rates(intervals: Intervals, means: Vector) -> list[Series]:
+    """Observed and fitted events per unit of time, with the intervals laid end to end."""
+    bins = int(np.clip(min(intervals.counts.sum() // 10, len(means)), 1, _MOST_BINS))
+    firsts = np.arange(bins) * len(means) // bins
+    lengths = np.add.reduceat(intervals.length, firsts)
+    time = (intervals.start[0] + np.cumsum(lengths) - lengths / 2).tolist()
+    return [
+        Series(name=name, time=time, values=(np.add.reduceat(events, firsts) / lengths).tolist())
+        for name, events in (("observed rate", intervals.counts), ("fitted rate", means))
+    ]

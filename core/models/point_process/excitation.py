@@ -1,0 +1,106 @@
+"""Maximum likelihood for a Hawkes process: convex in each type's coefficients, with one search over the decay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import minimize_scalar, nnls
+
+from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.models.point_process.record import Kernel, Record
+
+# In log β. Halfway between two points a kernel still has correlation 0.95 with either.
+_GRID_STEP = 1.25
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`theta` has a row for each receiving type: its baseline, then its excitation by each type."""
+
+    theta: Matrix
+    decay: float
+    loss: float
+
+
+def at_decay(record: Record, allowed: Mask, decay: float, start: Matrix | None = None) -> Optimum:
+    """The least negative log-likelihood over coefficients ≥ 0, of which only the `allowed` may differ from zero."""
+    kernel, theta, loss = Kernel(record, decay), np.zeros(allowed.shape), 0.0
+    for kind, events in enumerate(record.explained):
+        if len(events) == 0:
+            continue
+        columns = np.flatnonzero(allowed[kind] & (kernel.exposure > 0))
+        exposure, design = kernel.exposure[columns], kernel.regressors(events)[:, columns]
+        design /= exposure
+        shares = np.zeros(len(columns)) if start is None else start[kind, columns] * exposure
+        shares[0] = max(shares[0], 0.05 * len(events))
+        shares, least = _attribute(design, shares * len(events) / shares.sum())
+        theta[kind, columns] = shares / exposure
+        loss += least
+    return Optimum(theta, decay, loss)
+
+
+def _attribute(design: Matrix, shares: Vector) -> tuple[Vector, float]:
+    """Minimises Σ shares - Σ log(design · shares) over shares ≥ 0: the numbers of events owed to each regressor."""
+    intensity = design @ shares
+    for _ in range(_MOST_STEPS):
+        slope = 1 - (1 / intensity) @ design
+        free = np.flatnonzero((shares > 0) | (slope < 0))
+        weighted = design[:, free]
+        weighted /= intensity[:, None]
+        hessian = weighted.T @ weighted
+        # Newton's step under the bounds is a non-negative least-squares problem. The ridge admits collinear sources.
+        root = np.linalg.cholesky(hessian + 1e-10 * np.diag(np.diag(hessian) + 1 / len(design)))
+        goal = root.T @ shares[free] - solve_triangular(root, slope[free], lower=True, check_finite=False)
+        step = nnls(root.T, goal, maxiter=30 * len(free))[0] - shares[free]
+        change, promised = weighted @ step, -slope[free] @ step
+        length = 1.0 if change.min() > -0.9 else -0.9 / change.min()
+        while promised > 0.1 and length * step.sum() - np.log1p(length * change).sum() > -0.1 * length * promised:
+            length /= 2
+        shares[free] += length * step
+        intensity *= 1 + length * change
+        if promised < 1e-7:
+            return shares, float(shares.sum() - np.log(intensity).sum())
+    raise InputError("The Hawkes likelihood did not converge. Give a `decay` near the inverse of a typical gap.")
+
+
+def decay_range(record: Record) -> tuple[float, float]:
+    """The decays that the data can show: from the longest track down to the closest few pairs, or half a tick."""
+    gaps = record.gaps[(record.gaps > 0) & np.isfinite(record.gaps)]
+    few = min(5, len(gaps) - 1)
+    slowest = 1 / record.remaining.max()
+    return slowest, max(2 / np.partition(gaps, few)[few], 2 * slowest)
+
+
+def over_decays(
+    record: Record, allowed: Mask, near: Optimum | None = None, progress: Callable[[float], None] | None = None
+) -> Optimum:
+    """The optimum over the decay too: the best of its whole range, or the one downhill from `near`."""
+    slowest, fastest = decay_range(record)
+    width = np.log(fastest / slowest)
+    grid = np.linspace(0, width, int(width / _GRID_STEP) + 2)
+    found: dict[float, Optimum] = {}
+
+    def profile(position: float) -> float:
+        if position not in found:
+            nearest = found[min(found, key=lambda tried: abs(tried - position))] if found else near
+            decay = fastest if position == width else slowest * np.exp(position)
+            found[position] = at_decay(record, allowed, decay, nearest and nearest.theta)
+            if progress:
+                progress(min(len(found) / (len(grid) + 10), 1))
+        return found[position].loss
+
+    if near is None:
+        best = int(np.argmin([profile(position) for position in grid[::-1]][::-1]))
+    else:
+        best = int(np.abs(grid - np.log(near.decay / slowest)).argmin())
+    while True:
+        neighbours = max(best - 1, 0), min(best + 1, len(grid) - 1)
+        lowest = min(best, *neighbours, key=lambda point: profile(grid[point]))
+        if lowest == best:
+            break
+        best = lowest
+    minimize_scalar(profile, bounds=grid[list(neighbours)], method="bounded", options={"xatol": 1e-4})
+    return min(found.values(), key=lambda optimum: optimum.loss)

@@ -1,0 +1,153 @@
+"""The data of a Cox model: for each row, its covariates, the time until the next row, and the events in between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables import Table, Trajectories, event_times, trajectories
+from driftfit.core.tables.long_form import as_labels
+from driftfit.core.tables.timeline import Timeline
+
+MOST_CELLS = 10**8
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Covariates are taken to hold from their row until the next."""
+
+    paths: Trajectories
+    names: list[str]
+    covariates: Matrix
+    """Covariates × intervals."""
+    start: Vector
+    length: Vector
+    counts: Vector
+    source_row: Indices
+    unmatched: int = 0
+    """The number of listed events that fall in no interval."""
+
+    @property
+    def rate(self) -> float:
+        return float(self.counts.sum() / self.length.sum())
+
+
+def counted_intervals(table: Table, selection: Selection, columns: Sequence[str] | None, counts: str) -> Intervals:
+    table.column(counts, "counts")
+    if columns is None and selection.columns is not None:
+        columns = [name for name in selection.columns if name != counts]
+    intervals, _ = _intervals(trajectories(table, selection, columns=columns, extra=[counts]), selection)
+    position = intervals.names.index(counts)
+    values = intervals.covariates[position].copy()
+    if (bad := (values < 0) | (values > 1e15) | (np.abs(values - np.rint(values)) > 1e-6)).any():
+        raise InputError(
+            f"Column {counts!r} holds {values[bad][0]:g} in row {intervals.source_row[bad][0]:,}, which is no number "
+            "of events. Give whole counts from each row to the next, not rates, and leave unknown ones empty."
+        )
+    if not values.any():
+        raise InputError(f"Column {counts!r} holds no event before its last row, so there is no intensity to fit.")
+    names = [name for name in intervals.names if name != counts]
+    return replace(
+        intervals, names=names, covariates=np.delete(intervals.covariates, position, 0), counts=values.round()
+    )
+
+
+def timed_intervals(
+    table: Table, selection: Selection, columns: Sequence[str] | None, events: Table, fewest: int
+) -> Intervals:
+    """Counts the `events` by row. Rows are cut into equal parts until there are `fewest` intervals."""
+    paths = trajectories(table, selection, columns=columns)
+    intervals, rows = _intervals(paths, selection)
+    timeline, summary = paths.timeline, paths.summary
+    if summary.trajectories > 1 and summary.group not in events.by_name:
+        raise InputError(
+            f"The covariates fall into {summary.trajectories:,} trajectories, so each event must say to which it "
+            "belongs. Give both tables a column of the same name, and name it in `group`."
+        )
+    group = summary.group if summary.group in events.by_name else None
+    named = summary.time if summary.time in events.by_name else None
+    time = event_times(events, Selection(time=named, group=group, restarts=False)).summary.time
+    assert time is not None
+    (moments,) = events.cells.views([time], 0, events.rows)
+
+    # Both tables are compared as they were saved, so an event at the time of a row belongs to that row exactly.
+    on_column = summary.time is not None and (selection.dt is None or named or events.by_name[time].type != "number")
+    if events.by_name[time].type != (table.by_name[summary.time or ""].type if on_column else "number"):
+        raise InputError(
+            f"The events' times, in column {time!r}, are not of the same kind as the covariates' times. "
+            "Give dates in both tables, or numbers in the same unit."
+        )
+    starts, ends = intervals.start, intervals.start + intervals.length
+    if on_column:
+        sign = -1.0 if selection.reverse_time else 1.0
+        saved = sign * timeline.ordered.table.cells.views([summary.time or ""], 0, timeline.ordered.table.rows)[0]
+        starts, ends, moments = saved[rows], saved[rows + 1], sign * moments
+    else:
+        moments = moments + 1e-9 * paths.step
+    row_groups, event_groups = np.zeros(len(rows)), np.zeros(events.rows)
+    if group is not None:
+        codes: dict[str, int] = {}
+        row_groups, event_groups = _codes(timeline.ordered.table, group, codes)[rows], _codes(events, group, codes)
+
+    # Complex numbers sort by their real part first: here by group, then by time.
+    order = np.lexsort((starts, row_groups))
+    found = order[np.searchsorted((row_groups + 1j * starts)[order], event_groups + 1j * moments, "right") - 1]
+    inside = (row_groups[found] == event_groups) & (starts[found] <= moments) & (moments < ends[found])
+    if not inside.any():
+        raise InputError(
+            f"No event in column {time!r} lies between two rows of the covariates. Check that both tables use the "
+            "same unit and origin of time, and the same group labels. With `dt`, time starts at 0."
+        )
+    found, parts = found[inside], -(-fewest // len(rows))
+    part = np.minimum((moments[inside] - starts[found]) / (ends - starts)[found] * parts, parts - 1).astype(np.int64)
+    return replace(
+        intervals,
+        covariates=np.repeat(intervals.covariates, parts, axis=1),
+        start=(intervals.start[:, None] + intervals.length[:, None] * np.arange(parts) / parts).ravel(),
+        length=np.repeat(intervals.length / parts, parts),
+        counts=np.bincount(found * parts + part, minlength=len(rows) * parts).astype(float),
+        source_row=np.repeat(intervals.source_row, parts),
+        unmatched=int(np.count_nonzero(~inside)),
+    )
+
+
+def _codes(table: Table, column: str, codes: dict[str, int]) -> Vector:
+    """A number for each row's label, the same in every table that shares `codes`."""
+    labels = table.cells.slice([column], 0, table.rows).to_series()
+    distinct = labels.drop_nulls().unique()
+    numbers = [codes.setdefault(label, len(codes)) for label in as_labels(distinct)]
+    return labels.replace_strict(distinct, numbers, default=-1).to_numpy().astype(float)
+
+
+def _intervals(paths: Trajectories, selection: Selection) -> tuple[Intervals, Indices]:
+    """The complete rows that have a next row, still without counts, and their places in the ordered table."""
+    if paths.rows * (len(paths.names) + 4) > MOST_CELLS:
+        raise LimitError(
+            f"A Cox model with {len(paths.names)} columns can have {MOST_CELLS // (len(paths.names) + 4):,} rows, not "
+            f"{paths.rows:,}. Add up the counts over longer steps, or name fewer `columns`."
+        )
+    timeline, read = paths.timeline, paths.read(0, paths.rows)
+    rows = timeline.rows(0, paths.rows)
+    kept = np.flatnonzero(~np.isin(rows + 1, [*timeline.ordered.starts, timeline.ordered.table.rows]))
+    if selection.dt is not None or paths.summary.time is None:
+        length = np.full(len(kept), selection.dt or 1.0)
+    elif paths.regular and not paths.summary.incomplete_rows:
+        # Evenly spaced times that were saved with few digits are better known from their grid.
+        length = np.full(len(kept), paths.step)
+    else:
+        length = _until_next_row(timeline, rows[kept], paths.summary.time)
+    kept, length = kept[length > 0], length[length > 0]
+    covariates, none = read.values[:, kept], np.zeros(len(kept))
+    return Intervals(paths, paths.names, covariates, read.time[kept], length, none, read.source_row[kept]), rows[kept]
+
+
+def _until_next_row(timeline: Timeline, rows: Indices, time: str) -> Vector:
+    """The next row ends an interval even if it is incomplete. The length is NaN where that row has no time."""
+    table = timeline.ordered.table
+    (saved,) = table.cells.views([time], 0, table.rows)
+    known, length = ~np.isnan(saved[rows + 1]), np.full(len(rows), np.nan)
+    length[known] = timeline.clock.ticks(saved[rows[known] + 1]) - timeline.clock.ticks(saved[rows[known]])
+    return length / timeline.clock.ticks_per_unit

@@ -1,0 +1,142 @@
+"""The likelihood of counts that are Poisson given their covariates: Σ λΔ - n log λ over the intervals."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import xlogy
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.formulas import Evaluator, Formula, evaluator
+from driftfit.core.models.likelihood import Expansion, Likelihood
+from driftfit.core.models.point_process.intervals import Intervals
+
+_CHUNK_CELLS = 2**19
+_MOST_STRETCHES = 2000
+_EVENTS_A_STRETCH = 2
+
+
+class Poisson(Likelihood):
+    """Half the deviance, which differs from the negative log-likelihood by a constant and keeps more digits."""
+
+    def __init__(self, intervals: Intervals, size: int) -> None:
+        self.intervals, self.size = intervals, size
+
+    @abstractmethod
+    def rates(self, theta: Vector, rows: slice) -> Vector:
+        """The intensity λ."""
+
+    @abstractmethod
+    def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
+        """The gradient of log λ: parameters × rows."""
+
+    def means(self, theta: Vector) -> Vector:
+        """The expected count of each interval."""
+        return np.concatenate([self.rates(theta, rows) for rows in self.chunks()]) * self.intervals.length
+
+    def chunks(self) -> Iterator[slice]:
+        step = max(_CHUNK_CELLS // self.size, 256)
+        return (slice(start, start + step) for start in range(0, len(self.intervals.counts), step))
+
+    @np.errstate(all="ignore")
+    def value(self, theta: Vector) -> float:
+        return self._half_deviance(self.means(theta))
+
+    @np.errstate(all="ignore")
+    def expand(self, theta: Vector, exact: bool) -> Expansion:
+        means, gradient, information = self.means(theta), np.zeros(self.size), np.zeros((self.size, self.size))
+        weights = np.sqrt(self.information_weights(means))
+        for rows in self.chunks():
+            slopes = self.log_slopes(theta, rows)
+            gradient += slopes @ (means[rows] - self.intervals.counts[rows])
+            weighted = slopes * weights[rows]
+            information += weighted @ weighted.T
+        hessian = self.hessian(theta, means) if exact else None
+        return Expansion(self._half_deviance(means), gradient, information, hessian)
+
+    def information_weights(self, means: Vector) -> Vector:
+        return means
+
+    def hessian(self, theta: Vector, means: Vector) -> Matrix | None:
+        """None where it is the information."""
+        return None
+
+    @np.errstate(all="ignore")
+    def scores(self, theta: Vector) -> Matrix:
+        counts = self.intervals.counts
+        stretches = min(int(np.clip(counts.sum() // _EVENTS_A_STRETCH, 10, _MOST_STRETCHES)), len(counts))
+        stretch, residuals = np.arange(len(counts)) * stretches // len(counts), self.means(theta) - counts
+        scores = np.zeros((stretches, self.size))
+        for rows in self.chunks():
+            present, firsts = np.unique(stretch[rows], return_index=True)
+            scores[present] += np.add.reduceat(self.log_slopes(theta, rows) * residuals[rows], firsts, axis=1).T
+        return scores
+
+    def _half_deviance(self, means: Vector) -> float:
+        events, counts = self._events
+        return float(means.sum() - counts.sum() - xlogy(counts, means[events] / counts).sum())
+
+    @cached_property
+    def _events(self) -> tuple[Indices, Vector]:
+        events = np.flatnonzero(self.intervals.counts)
+        return events, self.intervals.counts[events]
+
+
+class LogLinear(Poisson):
+    """λ = exp(θ₀ + θ·X)."""
+
+    def __init__(self, intervals: Intervals) -> None:
+        super().__init__(intervals, len(intervals.names) + 1)
+
+    def rates(self, theta: Vector, rows: slice) -> Vector:
+        rates: Vector = np.exp(theta[0] + theta[1:] @ self.intervals.covariates[:, rows])
+        return rates
+
+    def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
+        covariates = self.intervals.covariates[:, rows]
+        return np.vstack([np.ones(covariates.shape[1]), covariates])
+
+
+class Written(Poisson):
+    """λ is a formula of the parameters `names` and the arrays `data`, or zero where that formula is negative."""
+
+    def __init__(
+        self, intervals: Intervals, formula: Formula, names: Sequence[str], data: Mapping[str, Vector]
+    ) -> None:
+        super().__init__(intervals, len(names))
+        self.formula, self.names, self.data = formula, names, data
+        self._slopes = [formula.derivative(name) for name in names]
+        self._rate, self._first = evaluator([formula]), evaluator([formula, *self._slopes])
+
+    def rates(self, theta: Vector, rows: slice) -> Vector:
+        return np.maximum(self._evaluate(self._rate, theta, rows)[0], 0)
+
+    def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
+        first = self._evaluate(self._first, theta, rows)
+        return np.where(first[0] > 0, first[1:] / first[0], 0)
+
+    def information_weights(self, means: Vector) -> Vector:
+        # A sum can pass through zero, where Fisher's information is infinite. The observed one has the same mean.
+        return self.intervals.counts if self.formula.tree.operation == "add" else means
+
+    def hessian(self, theta: Vector, means: Vector) -> Matrix:
+        hessian, counts = np.zeros((self.size, self.size)), self.intervals.counts
+        for rows in self.chunks():
+            slopes = self.log_slopes(theta, rows)
+            hessian += (slopes * counts[rows]) @ slopes.T
+            live = means[rows] > 0
+            weights = (self.intervals.length[rows] * (1 - counts[rows] / means[rows]))[live]
+            for row, second in enumerate(self._second):
+                hessian[row, : row + 1] += self._evaluate(second, theta, rows)[:, live] @ weights
+        return np.tril(hessian) + np.tril(hessian, -1).T
+
+    @cached_property
+    def _second(self) -> list[Evaluator]:
+        """For each parameter, its row of the lower triangle of second derivatives."""
+        return [evaluator(map(slope.derivative, self.names[: row + 1])) for row, slope in enumerate(self._slopes)]
+
+    def _evaluate(self, function: Evaluator, theta: Vector, rows: slice) -> Matrix:
+        values = {name: column[rows] for name, column in self.data.items()} | dict(zip(self.names, theta, strict=True))
+        shape = self.intervals.length[rows].shape
+        return np.array([np.broadcast_to(each, shape) for each in function(values)])
