@@ -3,7 +3,6 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 from driftfit.core.formulas.derivatives import derivative
 from driftfit.core.formulas.parser import parse_tree
@@ -35,34 +34,6 @@ class Formula:
     def constant(self) -> float | None:
         """Its value, where it holds no name."""
         return self.tree.constant
-
-    @cached_property
-    def expression(self) -> Any:
-        """The same tree in sympy, unevaluated, with plain symbols."""
-        import sympy
-
-        done: dict[Node, Any] = {}
-        for part in walk([self.tree]):
-            operands = [done[operand] for operand in part.operands]
-            special = {"add": "Add", "multiply": "Mul", "power": "Pow", "abs": "Abs", "min": "Min", "max": "Max"}
-            if part.constant is not None:
-                whole = part.constant.is_integer() and abs(part.constant) <= 100
-                done[part] = sympy.Integer(int(part.constant)) if whole else sympy.Float(part.constant, 17)
-            elif part.name:
-                done[part] = sympy.Symbol(part.name)
-            elif part.operation == "negative":
-                done[part] = sympy.Mul(-1, *operands, evaluate=False)
-            elif part.operation == "reciprocal":
-                done[part] = sympy.Pow(*operands, -1, evaluate=False)
-            elif part.operation in ("log10", "log2"):
-                done[part] = sympy.log(*operands, evaluate=False) / sympy.log(float(part.operation[3:]))
-            elif part.operation == "log1p":
-                done[part] = sympy.log(operands[0] + 1, evaluate=False)
-            elif part.operation == "expm1":
-                done[part] = sympy.exp(*operands, evaluate=False) - 1
-            else:
-                done[part] = getattr(sympy, special.get(part.operation, part.operation))(*operands, evaluate=False)
-        return done[self.tree]
 
     def derivative(self, name: str) -> "Formula":
         return Formula(derivative(self.tree, name))

@@ -24,8 +24,8 @@ _FIRM = 1e3
 class LikelihoodModel(Model):
     """A model whose losses are the second paper's approximation at `full`, the optimum over all allowed parameters.
 
-    A family adds `describe`, and may override `fit`, `feedback` and `objections`. With `robust`, standard errors come
-    from the scores' actual variance, and otherwise from the Hessian. Refits also try the `starts`.
+    A family adds `describe`, and may override `fit`, `feedback`, `covariance` and `objections`. With `robust`,
+    standard errors come from the scores' actual variance, and otherwise from the Hessian. Refits also try `starts`.
     """
 
     def __init__(
@@ -58,6 +58,10 @@ class LikelihoodModel(Model):
         """`Block.feedback`, for all the parameters."""
         return np.zeros(len(self.space.names))
 
+    def covariance(self, solution: Solution) -> tuple[Matrix, float]:
+        """Of the regular parameters, with its degrees of freedom."""
+        return solution.sandwich if self.robust else (solution.covariance, np.inf)
+
     def objections(self, solution: Solution) -> dict[int, str]:
         """The family's own reasons to give no interval, by parameter."""
         return {}
@@ -68,7 +72,7 @@ class LikelihoodModel(Model):
 
     @cached_property
     def calibrated_loss(self) -> Loss:  # type: ignore[override]
-        covariance, dof = self.full.sandwich if self.robust else (self.full.covariance, np.inf)
+        covariance, dof = self.covariance(self.full)
         feedback = self.feedback().copy()
         # A term that brings parameters of its own has more ways to fit noise. The unit root's threshold covers that.
         feedback[list(self.space.structure.gates)] = 1
@@ -91,7 +95,7 @@ class LikelihoodModel(Model):
         """It may hold a parameter outside the support, where the model is undefined without it."""
         solution = self._solution_on(np.isin(np.arange(len(self.space.names)), support) & self.full.free)
         indices = np.flatnonzero(solution.free)
-        regular, dof = solution.sandwich if self.robust else (solution.covariance, np.inf)
+        regular, dof = self.covariance(solution)
         covariance, places = np.zeros((len(indices),) * 2), np.searchsorted(indices, solution.regular)
         covariance[np.ix_(places, places)] = regular
         reasons = self.objections(solution) | self._reasons(solution)

@@ -68,7 +68,9 @@ def _form(part: Node, forms: dict[Node, Vector], constant: Vector, equations: li
             sized = [form for form, operand in zip(operands, part.operands, strict=True) if operand.constant != 0]
             fixed = [form for form in sized if not form[:-1].any()]
             typical: Vector = np.mean(fixed or sized, axis=0)
-            equations += [form - typical for form in sized]
+            # Beside a number the rest stay smaller, or 1 - ρ² would start at zero.
+            share = 0.5 if any(operand.constant for operand in part.operands) else 1.0
+            equations += [form - typical - constant * np.log(share) for form in sized]
             return typical if fixed else typical + constant * np.log(len(sized)) / 2
     equations.append(operands[0])
     return 0 * constant

@@ -1,0 +1,30 @@
+"""Diffusions whose drift and noise are formulas, fitted by quasi-likelihood."""
+
+import numpy as np
+
+from driftfit.core.models.contract import Model, Task
+from driftfit.core.models.likelihood import parameter_space
+from driftfit.core.models.sde.model import FittedSde
+from driftfit.core.models.sde.pilot import fit_pilot
+from driftfit.core.models.sde.record import Record
+from driftfit.core.models.sde.system import read_system
+from driftfit.core.spec.sde import SdeModel
+from driftfit.core.tables import trajectories
+
+# One long gap would outweigh every other step in the first fit, from which the rule for gaps is then taken.
+_LONGEST_FIRST_STEP = 4.0
+
+
+def prepare(task: Task) -> Model:
+    request, table = task.request, task.table
+    assert isinstance(request.model, SdeModel) and table is not None
+    system = read_system(request.model, table.by_name)
+    paths = trajectories(table, request.data, columns=system.states, extra=system.covariates)
+    exclude = request.estimator.exclude
+    space = parameter_space(system.parameters, request.model.parameters, exclude, system.others, system.variances)
+    longest = np.inf if request.estimator.scheme == "euler" else _LONGEST_FIRST_STEP * paths.step
+    task.runtime.progress(0.1, "quasi-likelihood")
+    with np.errstate(all="ignore"):
+        pilot = fit_pilot(Record(paths, system, longest), space)
+        task.runtime.progress(0.4, "correction for the step")
+        return FittedSde(task, space, pilot)

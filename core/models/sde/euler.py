@@ -1,0 +1,99 @@
+"""The Euler quasi-likelihood: each step is taken as normal, with mean f·Δ and variance a·Δ at its left end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.formulas import Values
+from driftfit.core.models.likelihood import Expansion, Likelihood
+from driftfit.core.models.sde.record import Record, Window
+from driftfit.core.models.sde.system import Group, Terms
+from driftfit.core.models.sde.whitening import by_step, excess, flat, sandwiched, times, transposed, whitener
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """One group's steps in units of their own noise."""
+
+    terms: Terms
+    whitener: Matrix
+    """W, with W a Wᵀ = I."""
+    root_length: Vector
+    residual: Matrix
+    """e = W (ΔX - fΔ)/√Δ."""
+
+    @property
+    def loss(self) -> float:
+        return float(np.vdot(self.residual, self.residual) / 2 - np.log(self.whitener.diagonal()).sum())
+
+    def drift(self, change: Matrix) -> Matrix:
+        """How far a change of the drift moves the mean of e."""
+        return times(self.whitener * self.root_length, change)
+
+    def variance(self, change: Matrix) -> Matrix:
+        """How far a change of the variance moves the variance of e."""
+        return sandwiched(self.whitener, change)
+
+
+def whiten(terms: Terms, window: Window, group: Group) -> Whitened:
+    matrix, root = whitener(terms.variance), np.sqrt(window.length)
+    return Whitened(terms, matrix, root, times(matrix, window.increments[group.columns] / root - terms.drift * root))
+
+
+def add_information(information: Matrix, group: Group, drift_slopes: Matrix, variance_slopes: Matrix) -> None:
+    """Adds Fisher's information, from whitened slopes."""
+    drift, variance = flat(drift_slopes), flat(variance_slopes)
+    information[group.in_drift[:, None], group.in_drift] += drift @ drift.T
+    information[group.in_variance[:, None], group.in_variance] += variance @ variance.T / 2
+
+
+class EulerLikelihood(Likelihood):
+    """½ Σ (|e|² + log det a), less a constant."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    def value(self, theta: Vector) -> float:
+        return sum(steps.loss for window in self.record for _, _, steps in self.groups(window, theta, False))
+
+    def expand(self, theta: Vector, exact: bool) -> Expansion:
+        value, gradient = 0.0, np.zeros(len(theta))
+        information, rest = np.zeros((2, len(theta), len(theta)))
+        for window in self.record:
+            for group, values, steps in self.groups(window, theta, True):
+                drift, variance = steps.drift(steps.terms.drift_slopes), steps.variance(steps.terms.variance_slopes)
+                surplus = excess(steps.residual)
+                value += steps.loss
+                gradient[group.in_drift] -= flat(drift) @ steps.residual.ravel()
+                gradient[group.in_variance] -= flat(variance) @ surplus.ravel() / 2
+                add_information(information, group, drift, variance)
+                if exact:
+                    # The Hessian less the information: every term of it has mean zero at the truth.
+                    pushed, back = flat(times(variance, steps.residual)), transposed(steps.whitener)
+                    cross = flat(drift) @ pushed.T
+                    rest[group.in_drift[:, None], group.in_variance] += cross
+                    rest[group.in_variance[:, None], group.in_drift] += cross.T
+                    squares = pushed @ pushed.T - flat(variance) @ flat(variance).T
+                    rest[group.in_variance[:, None], group.in_variance] += squares
+                    drift_weights = -times(back, steps.residual) * steps.root_length
+                    group.add_curvature(rest, values, drift_weights, sandwiched(back, surplus) / -2)
+        return Expansion(value, gradient, information, information + rest if exact else None)
+
+    def scores(self, theta: Vector) -> Matrix:
+        return self.record.by_stretch(1, ((window, self._step_scores(window, theta)) for window in self.record))
+
+    def groups(self, window: Window, theta: Vector, slopes: bool) -> Iterator[tuple[Group, Values, Whitened]]:
+        values = self.record.system.bind(window.start, theta)
+        for group in self.record.system.groups:
+            yield group, values, whiten(group.at(values, window.count, slopes), window, group)
+
+    def _step_scores(self, window: Window, theta: Vector) -> Matrix:
+        scores = np.zeros((len(theta), window.count))
+        for group, _, steps in self.groups(window, theta, True):
+            scores[group.in_drift] -= by_step(steps.drift(steps.terms.drift_slopes), steps.residual)
+            scores[group.in_variance] -= (
+                by_step(steps.variance(steps.terms.variance_slopes), excess(steps.residual)) / 2
+            )
+        return scores

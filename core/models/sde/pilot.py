@@ -1,0 +1,98 @@
+"""The Euler fit over all parameters, from start values of its own finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftfit.core.arrays import Vector
+from driftfit.core.errors import InputError
+from driftfit.core.formulas import Formula, evaluator, quote, require_defined
+from driftfit.core.models.likelihood import Solution, Space, balanced_start, best_solution, ranked_starts
+from driftfit.core.models.sde.euler import EulerLikelihood
+from driftfit.core.models.sde.record import Record
+from driftfit.core.models.sde.sampling import Survey, survey
+
+
+@dataclass(frozen=True)
+class Pilot:
+    record: Record
+    surveyed: Survey
+    starts: Sequence[Vector]
+    solution: Solution
+
+
+def fit_pilot(record: Record, space: Space) -> Pilot:
+    system, surveyed = record.system, survey(record)
+    start = balanced_start(space, _sizes(record, surveyed), surveyed.start)
+    variances = evaluator(system.variances)(system.bind(surveyed.start, start))
+    if record.sample is not record or any(np.any(variance == 0) for variance in variances):
+        record = replace(record, probe=start)
+    _require_enough_steps(record, space)
+
+    in_drift = np.isin(np.arange(len(start)), np.concatenate([group.in_drift for group in system.groups]))
+    varied = ~space.structure.linear & (in_drift | space.structure.dependants)
+    # Starts are sought on a sample first. It may miss the rows that rule them out.
+    for searched in (record.sample, record)[record.sample is record :]:
+        if starts := ranked_starts(EulerLikelihood(searched), space, start, varied):
+            least = 3 if record.sample is record and varied.any() else 1
+            solution = best_solution(EulerLikelihood(record), starts, space.allowed, space, least)
+            if solution.optimum.outcome != "undefined":
+                return Pilot(record, surveyed, starts, solution)
+    raise undefined(record, start)
+
+
+def undefined(record: Record, theta: Vector) -> InputError:
+    """Why the likelihood or its slope is not finite, and at which row. An undefined formula is raised at once."""
+    system = record.system
+    # A whole exponent, such as a start value of 1, would hide a negative base.
+    for values in (theta, theta * 1.001):
+        for window in record:
+            for formula in system.formulas:
+                require_defined(formula, system.bind(window.points, values), window.rows.source_row)
+    for window in record:
+        for group, _, steps in EulerLikelihood(record).groups(window, theta, True):
+            names = ", ".join(quote(system.states[column]) for column in group.columns)
+            problems = {
+                f"The noise of {names} has no inverse": steps.residual,
+                f"The drift of {names} has no finite slope in its parameters": steps.terms.drift_slopes,
+                f"The diffusion of {names} has no finite slope in its parameters": steps.terms.variance_slopes,
+            }
+            for problem, array in problems.items():
+                if (bad := ~np.isfinite(array.reshape(-1, window.count)).all(axis=0)).any():
+                    return InputError(
+                        f"{problem} at row {window.rows.source_row[window.left[bad.argmax()]]}. Each column needs a "
+                        "noise that is no mixture of the others', so leave out one that the rest determine; or give "
+                        "`start` values in `parameters` at which the formulas are smooth."
+                    )
+    return InputError(
+        "The likelihood overflows at the start values. Rescale the data, or give `start` in `parameters`."
+    )
+
+
+def _sizes(record: Record, surveyed: Survey) -> list[tuple[Formula, float]]:
+    """How large each drift and diffusion formula must be, to judge by the increments."""
+    system, sizes = record.system, []
+    for state, drift, row in zip(system.states, system.drift, system.diffusion, strict=True):
+        noise, spread = np.mean(surveyed.changes[state] ** 2 / surveyed.length), surveyed.start[state].std()
+        if noise == 0 and record.sample is record:
+            raise InputError(f"Column {state!r} never changes, so it has no dynamics to fit. Leave out its equation.")
+        sizes.append((drift, noise / (2 * spread or 1) + spread / surveyed.length.sum()))
+        sizes += [(formula, np.sqrt(noise / len(row))) for formula in row]
+    return sizes
+
+
+def _require_enough_steps(record: Record, space: Space) -> None:
+    system, steps, parameters = record.system, record.totals[0], int(space.allowed.sum())
+    for state, variance in zip(system.states, system.variances, strict=True):
+        if variance.constant == 0:
+            raise InputError(
+                f"The diffusion of {state!r} is zero, and a quasi-likelihood needs noise in every equation. "
+                "Give it a parameter, or leave out its equation so that it is a covariate."
+            )
+    if steps == 0 and record.probe is not None:
+        raise InputError("The diffusion is zero at every row, at the start values. Give other `start` values.")
+    if steps * len(system.states) <= parameters + 1:
+        raise InputError(
+            f"{steps:,} steps are too few for {parameters} parameters. Send a longer record, or use fewer parameters."
+        )

@@ -1,0 +1,122 @@
+"""The steps of the data, a window of rows at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.formulas import Values, evaluator
+from driftfit.core.models.sde.system import TIME, System
+from driftfit.core.tables import Rows, Trajectories
+
+LOOKAHEAD = 256
+"""How many rows past a step its quadrature rule may reach."""
+_WINDOW_CELLS, _KEPT_CELLS = 2**19, 2**24
+# What a row costs beside its columns and derivatives: mostly the nodes and weights of its rule.
+_CELLS_PER_ROW = 32
+_SAMPLE_RUNS, _SAMPLE_RUN_ROWS = 32, 1024
+_MOST_STRETCHES = 4000
+
+Made = TypeVar("Made")
+
+
+@dataclass(frozen=True)
+class Window:
+    """The steps that start in a span of rows. `rows` and `points` reach further, for rules that look ahead."""
+
+    first_row: int
+    rows: Rows
+    points: Values
+    """Each name's values at all the rows."""
+    left: Indices
+    """The row at which each step starts."""
+    start: Values
+    length: Vector
+    increments: Matrix
+    vanishing: int
+    """The steps left out because the diffusion is zero at their start."""
+
+    @property
+    def count(self) -> int:
+        return len(self.left)
+
+
+@dataclass(frozen=True)
+class Record:
+    """Steps within trajectories that are no longer than `longest`, and from points where there is noise.
+
+    Whether there is noise is judged at the parameters `probe`, so that every fit sees the same steps.
+    """
+
+    paths: Trajectories
+    system: System
+    longest: float = np.inf
+    probe: Vector | None = None
+    runs: tuple[tuple[int, int], ...] = field(default=())
+    """The spans of rows to use; by default all."""
+
+    @cached_property
+    def sample(self) -> "Record":
+        """Runs of rows spread over the record, or all of it if it is short."""
+        if self.paths.rows <= _SAMPLE_RUNS * _SAMPLE_RUN_ROWS:
+            return self
+        starts = np.linspace(0, self.paths.rows - _SAMPLE_RUN_ROWS, _SAMPLE_RUNS).astype(int).tolist()
+        return replace(self, runs=tuple((start, start + _SAMPLE_RUN_ROWS) for start in starts))
+
+    def __iter__(self) -> Iterator[Window]:
+        return iter(self._windows())
+
+    def derived(self, make: Callable[[Window], Made]) -> Callable[[], Iterable[Made]]:
+        """Something made from each window: once if the record is small enough to keep, else afresh at every pass."""
+        return self._kept(lambda: map(make, self))
+
+    @cached_property
+    def totals(self) -> tuple[int, float, int]:
+        """The number of steps, their total length, and the number left out for want of noise."""
+        each = [(window.count, float(window.length.sum()), window.vanishing) for window in self]
+        return sum(row[0] for row in each), sum(row[1] for row in each), sum(row[2] for row in each)
+
+    def by_stretch(self, shortest: int, shares: Iterable[tuple[Window, Matrix]]) -> Matrix:
+        """Sums each window's parameters × steps over stretches of at least `shortest` rows."""
+        size = max(shortest, -(-self.paths.rows // _MOST_STRETCHES))
+        sums = np.zeros((self.paths.rows // size + 1, len(self.system.parameters)))
+        used = np.zeros(len(sums), bool)
+        for window, share in shares:
+            stretch = (window.first_row + window.left) // size
+            starts = np.flatnonzero(np.diff(stretch, prepend=-1))
+            sums[stretch[starts]] += np.add.reduceat(share, starts, axis=1).T
+            used[stretch] = True
+        return sums[used]
+
+    @cached_property
+    def _width(self) -> int:
+        return _CELLS_PER_ROW + 3 * len(self.paths.names) + sum(group.width for group in self.system.groups)
+
+    @cached_property
+    def _windows(self) -> Callable[[], Iterable[Window]]:
+        size = max(_WINDOW_CELLS // (16 + max(group.width for group in self.system.groups)), 2 * LOOKAHEAD)
+        spans = self.runs or [(start, start + size) for start in range(0, self.paths.rows, size)]
+        return self._kept(lambda: (window for span in spans if (window := self._read(*span)).count))
+
+    def _kept(self, make: Callable[[], Iterable[Made]]) -> Callable[[], Iterable[Made]]:
+        if self.runs or self.paths.rows * self._width <= _KEPT_CELLS:
+            made = list(make())
+            return lambda: made
+        return make
+
+    def _read(self, start: int, stop: int) -> Window:
+        rows = self.paths.read(start, stop + LOOKAHEAD)
+        points = {TIME: rows.time, **dict(zip(self.paths.names, rows.values, strict=True))}
+        lengths = np.full(len(rows.time) - 1, self.paths.step) if self.paths.regular else np.diff(rows.time)
+        usable = ((rows.track[1:] == rows.track[:-1]) & (lengths <= self.longest))[: stop - start]
+        steps = int(usable.sum())
+        if self.probe is not None:
+            for variance in evaluator(self.system.variances)(self.system.bind(points, self.probe)):
+                usable &= np.broadcast_to(variance != 0, rows.time.shape)[: len(usable)]
+        left, states = np.flatnonzero(usable), rows.values[: len(self.system.states)]
+        at_left = {name: values[left] for name, values in points.items()}
+        increments = states.take(left + 1, axis=1) - states.take(left, axis=1)
+        return Window(start, rows, points, left, at_left, lengths[left], increments, steps - len(left))

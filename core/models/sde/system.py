@@ -1,0 +1,185 @@
+"""A model's formulas, sorted into independent noises, with their derivatives ready to evaluate."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.formulas import Evaluator, Formula, Values, evaluator, parse
+from driftfit.core.formulas.tree import add, multiply, node, number
+from driftfit.core.spec.sde import SdeModel
+
+MAX_PARAMETERS = 500
+MAX_COLUMNS = 100
+MAX_COUPLED = 12
+MAX_SECOND_DERIVATIVES = 10_000
+TIME = "t"
+
+Row = tuple[Formula, ...]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A group's drift f and variance a = σσᵀ at some points. Points are the last axis, and parameters the first."""
+
+    drift: Matrix
+    variance: Matrix
+    drift_slopes: Matrix
+    variance_slopes: Matrix
+
+
+class Group:
+    """Columns whose noise is independent of all the others'."""
+
+    def __init__(self, columns: Indices, drift: Row, variance: Row, parameters: Sequence[str]) -> None:
+        self.columns, self.size, self._formulas, self._names = columns, len(columns), drift + variance, parameters
+        self.in_drift, self.in_variance = _places(parameters, drift), _places(parameters, variance)
+        self._slopes = [f.derivative(parameters[index]) for index in self.in_drift for f in drift]
+        self._slopes += [f.derivative(parameters[index]) for index in self.in_variance for f in variance]
+        self._values, self._values_and_slopes = evaluator(self._formulas), evaluator([*self._formulas, *self._slopes])
+        self.width = len(self._formulas) + len(self._slopes)
+
+    def at(self, values: Values, count: int, slopes: bool = False) -> Terms:
+        size, outputs = self.size, (self._values_and_slopes if slopes else self._values)(values)
+        table = np.empty((len(outputs), count))
+        for row, output in enumerate(outputs):
+            table[row] = output
+        first, second = size + size**2, size + size**2 + size * len(self.in_drift)
+        return Terms(
+            table[:size],
+            table[size:first].reshape(size, size, count),
+            table[first:second].reshape(-1, size, count),
+            table[second:].reshape(-1, size, size, count),
+        )
+
+    def add_curvature(self, hessian: Matrix, values: Values, drift_weights: Matrix, variance_weights: Matrix) -> None:
+        """Adds the second derivatives of drift and variance, summed over the points with these weights."""
+        weights = [*drift_weights, *variance_weights.reshape(self.size**2, -1)]
+        for places, evaluate in self._curvatures:
+            for (formula, first, second), curvature in zip(places, evaluate(values), strict=True):
+                total = weights[formula] @ curvature if np.ndim(curvature) else weights[formula].sum() * curvature
+                hessian[first, second] += total
+                hessian[second, first] += total * (first != second)
+
+    @cached_property
+    def _curvatures(self) -> list[tuple[list[tuple[int, int, int]], Evaluator]]:
+        """The second derivatives that are not zero, in batches that keep memory in bounds."""
+        places, curvatures = [], []
+        for place, formula in enumerate(self._formulas):
+            for first in _places(self._names, [formula]).tolist():
+                slope = formula.derivative(self._names[first])
+                for second in _places(self._names[: first + 1], [slope]).tolist():
+                    places.append((place, first, second))
+                    curvatures.append((slope, self._names[second]))
+        if len(places) > MAX_SECOND_DERIVATIVES:
+            raise LimitError(
+                f"The formulas have {len(places):,} second derivatives that are not zero; the limit is "
+                f"{MAX_SECOND_DERIVATIVES:,}. Put fewer parameters inside one nonlinear function."
+            )
+        formulas, batch = [slope.derivative(name) for slope, name in curvatures], max(4 * self.width, 64)
+        return [(places[at : at + batch], evaluator(formulas[at : at + batch])) for at in range(0, len(places), batch)]
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """dX = drift dt + σ dW. A row of σ that is marked `diagonal` holds only its entry on the diagonal."""
+
+    states: tuple[str, ...]
+    covariates: tuple[str, ...]
+    parameters: tuple[str, ...]
+    drift: Row
+    diffusion: tuple[Row, ...]
+    diagonal: tuple[bool, ...]
+
+    @cached_property
+    def formulas(self) -> Row:
+        return self.drift + tuple(formula for row in self.diffusion for formula in row)
+
+    @cached_property
+    def variances(self) -> Row:
+        return tuple(self._covariance(column, column) for column in range(len(self.states)))
+
+    @cached_property
+    def others(self) -> Row:
+        """All that the likelihood depends on beside the `variances`."""
+        pairs = [(i, j) for group in self.groups for i in group.columns for j in group.columns if j < i]
+        return self.drift + tuple(self._covariance(i, j) for i, j in pairs)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        columns = range(len(self.states))
+        linked = np.array([[self._covariance(i, j).constant != 0 for j in columns] for i in columns])
+        count, labels = connected_components(linked, directed=False)
+        groups = []
+        for members in (np.flatnonzero(labels == label) for label in range(count)):
+            if len(members) > MAX_COUPLED:
+                raise LimitError(f"{len(members)} columns share noises in `diffusion`; the limit is {MAX_COUPLED}.")
+            variance = tuple(self._covariance(i, j) for i in members for j in members)
+            groups.append(Group(members, tuple(self.drift[i] for i in members), variance, self.parameters))
+        return groups
+
+    def bind(self, data: Values, theta: Vector) -> Values:
+        return {**data, **dict(zip(self.parameters, theta, strict=True))}
+
+    def rate(self, data: Values, theta: Vector) -> float:
+        """How fast the state relaxes, grows or turns: the spectral radius of the drift's mean Jacobian."""
+        places, evaluate = self._jacobian
+        jacobian = np.zeros((len(self.states),) * 2)
+        for place, slope in zip(places, evaluate(self.bind(data, theta)), strict=True):
+            jacobian[place] = np.sum(slope, where=np.isfinite(slope)) / np.size(slope)
+        return float(np.abs(np.linalg.eigvals(jacobian)).max())
+
+    @cached_property
+    def _jacobian(self) -> tuple[list[tuple[int, int]], Evaluator]:
+        places = [(i, j) for i, formula in enumerate(self.drift) for j in _places(self.states, [formula]).tolist()]
+        return places, evaluator(self.drift[i].derivative(self.states[j]) for i, j in places)
+
+    @cached_property
+    def noises(self) -> list[dict[int, Formula]]:
+        """For each column, its row of σ by the number of the noise."""
+        rows = enumerate(zip(self.diffusion, self.diagonal, strict=True))
+        return [dict(enumerate(row, column if diagonal else 0)) for column, (row, diagonal) in rows]
+
+    def _covariance(self, i: int, j: int) -> Formula:
+        if i == j and self.diagonal[i] and (root := self.diffusion[i][0].tree).operation == "sqrt":
+            # A negative variance is still refused, so this square is defined where the root is.
+            return Formula(root.operands[0])
+        one, other = self.noises[min(i, j)], self.noises[max(i, j)]
+        pairs = [(one[noise].tree, other[noise].tree) for noise in one if noise in other]
+        return Formula(add([node("power", a, number(2)) if i == j else multiply([a, b]) for a, b in pairs]))
+
+
+def read_system(model: SdeModel, columns: Collection[str]) -> System:
+    """A name in the formulas is a column if the table has it, else time if it is `t`, else a parameter."""
+    if len(model.drift) > MAX_COLUMNS:
+        raise LimitError(f"The model has {len(model.drift):,} equations; the limit for `sde` is {MAX_COLUMNS}.")
+    rows = [model.diffusion[state] for state in model.drift]
+    drift = tuple(parse(text).among(columns) for text in model.drift.values())
+    diffusion = tuple(
+        tuple(parse(text).among(columns) for text in ([row] if isinstance(row, str) else row)) for row in rows
+    )
+    names = dict.fromkeys(name for row in (drift, *diffusion) for formula in row for name in formula.names)
+    covariates = tuple(name for name in names if name in columns and name not in model.drift)
+    parameters = tuple(name for name in names if name not in columns and name not in (*model.drift, TIME))
+    if not parameters:
+        raise InputError("The formulas hold no parameter to fit: every name in them is a column or `t`.")
+    if len(parameters) > MAX_PARAMETERS:
+        raise LimitError(
+            f"The formulas hold {len(parameters):,} parameters; the limit for `sde` is {MAX_PARAMETERS}. "
+            "A `dictionary` model takes far more, if the drift is linear in them."
+        )
+    diagonal = tuple(isinstance(row, str) for row in rows)
+    return _shared_system(tuple(model.drift), covariates, parameters, drift, diffusion, diagonal)
+
+
+# Derivatives are worked out once for formulas that come again.
+_shared_system = lru_cache(maxsize=64)(System)
+
+
+def _places(names: Sequence[str], formulas: Sequence[Formula]) -> Indices:
+    found = frozenset[str]().union(*(formula.tree.names for formula in formulas))
+    return np.array([place for place, name in enumerate(names) if name in found], np.int64)
