@@ -99,7 +99,7 @@ class FittedSde(LikelihoodModel):
             },
             dropped=self.dropped(),
             data=record.paths.summary,
-            series=record.paths.preview() if self._task.details else [],
+            series=record.paths.preview() if self._task.wants_details else [],
             residuals=plots,
             process=description.process(record, theta, self._task.request.estimator.scheme),
         )
