@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.errors import InputError
+
+MOST_REFITTED_PAIRS = 30_000_000
+"""The limit on the squared sizes of the blocks' supports, added up: a refit holds a covariance for each pair."""
 
 
 @dataclass(frozen=True)
@@ -54,4 +60,17 @@ class Parameters:
     unpenalized: Mask
     """In the support and never penalised, because the user said so."""
     sample_sizes: Vector
-    """For each parameter, the count that its precision grows with, free of units. BIC and rate tuning use it."""
+    """For each parameter, the count that its precision grows with, free of units, for rate tuning."""
+    observations: float | None = None
+    """The count in BIC's logarithm, where that is not the largest of `sample_sizes`."""
+
+    def index_of(self, name: str, field: str) -> int:
+        """Where a coefficient stands that the user named in a field of the request."""
+        try:
+            return self.names.index(name)
+        except ValueError:
+            some = list(islice(self.names, 2000))
+            examples = ", ".join(get_close_matches(name[:200], some) or some[:3])
+            raise InputError(
+                f"`{field}` names {name!r}, which is not a coefficient of this model. Use names such as {examples}."
+            ) from None

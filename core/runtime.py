@@ -1,7 +1,7 @@
 """What the caller lends to a computation: threads, other machines, and an ear for progress."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import joblib
 
@@ -27,3 +27,7 @@ class Runtime:
     threads: int = field(default_factory=joblib.cpu_count)
     scatter: Scatter | None = None
     workers: int = 1
+
+    def stage(self, start: float, end: float) -> "Runtime":
+        """The same, for a part of the work that takes the progress from `start` to `end`."""
+        return replace(self, progress=lambda done, stage: self.progress(start + done * (end - start), stage))

@@ -31,6 +31,8 @@ class Task:
     runtime: Runtime
     screen: Screen
     events: Table | None = None
+    wants_details: bool = True
+    """Whether anyone will read a description's `series` and `process`."""
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,12 @@ class ScoreVariance:
     inverse_root: Matrix
     dof: float
     lags: int = 0
+    level: float = 1.0
+    """Its mean size over that of the working variance."""
 
     def scaled(self, factor: float) -> "ScoreVariance":
-        return ScoreVariance(self.matrix * factor, self.inverse_root / np.sqrt(factor), self.dof, self.lags)
+        root = self.inverse_root / np.sqrt(factor)
+        return ScoreVariance(self.matrix * factor, root, self.dof, self.lags, self.level * factor)
 
 
 def inverse_root(variance: Matrix) -> Matrix:
@@ -72,7 +75,7 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     # A variance whose relative variance is v has 2/v degrees of freedom.
     relative_variance = (level_share**2 * mean_chance + shape_share**2 * 2 * chance / (size * (size + 1))) / mean**2
     dof = max(2 / relative_variance - shape_share * (size - 1), 3.0) if relative_variance > 0 else np.inf
-    return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel))
+    return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel), level)
 
 
 def _beyond_chance(observed: float, chance: float) -> float:

@@ -1,5 +1,6 @@
 """What all answers share."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -17,6 +18,11 @@ class Check(Answer):
     status: Literal["ok", "warning", "unknown"]
     message: str
     values: dict[str, JsonValue] = {}
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    """Names for a message, cut short where they are many."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 class Quantity(Answer):

@@ -1,0 +1,80 @@
+"""The first paper's assumptions that data can check, and whether the solver got there."""
+
+import numpy as np
+from pydantic import JsonValue
+
+from driftfit.core.models.contract import Model
+from driftfit.core.result.base import Check
+from driftfit.core.selection.choice import Choice
+from driftfit.core.selection.problem import standardize
+
+_NEARLY_SINGULAR = 1e-3
+
+
+def assumption_checks(model: Model, choice: Choice, gamma: float) -> dict[str, Check]:
+    """A3, B2 and D1, with constants solved for and each term scaled to unit variance, so that units do not matter."""
+    selected = np.zeros(len(choice.penalized), bool)
+    selected[choice.support] = True
+    least, breach, cross, orthogonality = [], [0.0], [0.0], [0.0]
+    for problem in standardize(model.loss, (~model.parameters.constant).astype(float)):
+        inside = selected[problem.indices]
+        if not inside.any():
+            continue
+        rows = problem.correlation[inside]
+        values, vectors = np.linalg.eigh(rows[:, inside])
+        least.append(max(values[0], 0.0))
+        if inside.all() or values[0] <= 0:
+            continue
+        between, marginal = rows[:, ~inside], np.abs(problem.target)
+        cross.append(np.abs(between).max())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = marginal[~inside].max() * np.sqrt(np.mean(marginal[inside] ** -2.0))
+        orthogonality.append(np.nan_to_num(ratio * len(values) * cross[-1] / values[0], posinf=1e300))
+        first = choice.pre_estimate[problem.indices] * problem.units
+        # A term that was forced in, or that the search added, has no weight.
+        pull = np.sign(first[inside]) * np.where(first[inside] == 0, 1, np.abs(first[inside])) ** -gamma
+        reach = np.abs(vectors @ (pull @ vectors / values) @ between)
+        breach.append(
+            (reach * np.where(first[~inside] == 0, gamma == 0, np.abs(first[~inside]) ** max(gamma, 0))).max()
+        )
+    if not least:
+        unknown = Check(status="unknown", message="No term was selected, so there is nothing to check.")
+        return dict.fromkeys(["A3", "B2", "D1"], unknown)
+
+    uses_marginal = choice.settings.get("pre_estimator") == "marginal"
+    return {
+        "A3": _check(
+            min(least) > _NEARLY_SINGULAR,
+            "Identifiability: the selected terms are distinct.",
+            "Identifiability: the selected terms are nearly collinear, so single coefficients are poorly determined.",
+            {"least_eigenvalue": float(min(least))},
+        ),
+        "B2": _check(
+            max(breach) < 1,
+            "The irrepresentable condition holds: the penalty path can reach this support.",
+            "The irrepresentable condition fails: an unselected term mimics the selected ones, so the penalty path"
+            " alone need not reach this support.",
+            {"margin": float(1 - max(breach))},
+        ),
+        "D1": _check(
+            max(orthogonality) <= 1 or not uses_marginal,
+            f"Partial orthogonality {'holds' if max(orthogonality) <= 1 else 'fails, but only the marginal pre-estimator needs it'}.",
+            "Partial orthogonality fails, so the marginal pre-estimator's weights come with no guarantee.",
+            {"largest_cross_correlation": float(max(cross)), "kappa": float(max(orthogonality))},
+        ),
+    }
+
+
+def solver_check(choice: Choice) -> Check:
+    values: dict[str, JsonValue] = {"converged": choice.converged, "global": choice.is_global}
+    if not choice.converged:
+        message = "The penalised solver stopped short of its optimality conditions: terms are collinear to rounding."
+        return Check(status="warning", message=message, values=values)
+    local = " The penalty is not convex and the terms are many, so the minimum is the best local one found."
+    return Check(
+        status="ok", message="The solver met its optimality conditions." + local * (not choice.is_global), values=values
+    )
+
+
+def _check(holds: bool, fine: str, trouble: str, values: dict[str, JsonValue]) -> Check:
+    return Check(status="ok" if holds else "warning", message=fine if holds else trouble, values=values)

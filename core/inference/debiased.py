@@ -1,0 +1,54 @@
+"""An interval for every candidate, selected or not, which tells "absent" from "unknown"."""
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Vector
+from driftfit.core.inference.coefficients import estimates
+from driftfit.core.loss import MOST_REFITTED_PAIRS, Block
+from driftfit.core.models.contract import Model, Refit
+from driftfit.core.result.fit import Estimate
+from driftfit.core.selection.lasso import COLLINEAR
+from driftfit.core.selection.screening import explaining_terms
+
+
+def debiased(model: Model, refit: Refit, level: float) -> list[Estimate]:
+    """The fit of all candidates at once where the record allows it, since that owes nothing to selection.
+
+    Otherwise each candidate is fitted beside the support and the terms that explain it: double selection.
+    """
+    names, loss = model.parameters.names, model.loss
+    sizes = [len(block.indices) for block in loss]
+    roomy = all(block.dof > 2 * size for block, size in zip(loss, sizes, strict=True))
+    if roomy and sum(size**2 for size in sizes) <= MOST_REFITTED_PAIRS:
+        full = model.refit(np.sort(np.concatenate([block.indices for block in loss])))
+        indices = full.indices.tolist()
+        reasons = [full.no_interval.get(index) for index in indices]
+        return estimates([names[i] for i in indices], full.estimate, full.std_error, full.dof, level, reasons)
+
+    found: list[Estimate] = []
+    explainers: dict[int, list[Indices]] = {}
+    for block in loss:
+        if id(block.hessian) not in explainers:
+            explainers[id(block.hessian)] = explaining_terms(block)
+        selected = np.flatnonzero(np.isin(block.indices, refit.indices))
+        values, errors = _double_selection(block, selected, explainers[id(block.hessian)])
+        shown = np.flatnonzero(~model.parameters.constant[block.indices])
+        reason = next((refit.no_interval[i] for i in block.indices[selected].tolist() if i in refit.no_interval), None)
+        labels = [names[index] for index in block.indices[shown].tolist()]
+        found += estimates(labels, values[shown], errors[shown], block.dof, level, [reason] * len(shown))
+    return found
+
+
+def _double_selection(block: Block, selected: Indices, explainers: list[Indices]) -> tuple[Vector, Vector]:
+    spread = np.sqrt(np.maximum(block.hessian.diagonal(), 1e-300))
+    values, errors = np.zeros((2, len(spread)))
+    for term, own in enumerate(explainers):
+        others = np.array(sorted({*selected.tolist(), *own.tolist()} - {term}), np.int64)
+        correlation = block.hessian[others[:, None], others] / spread[others] / spread[others, None]
+        between = block.hessian[term, others] / spread[others]
+        loadings = np.linalg.solve(correlation + COLLINEAR * np.eye(len(others)), between)
+        rest = block.hessian[term, term] - between @ loadings
+        if rest > 100 * COLLINEAR * block.hessian[term, term]:
+            values[term] = (block.target[term] - loadings @ (block.target[others] / spread[others])) / rest
+            errors[term] = (rest * block.scale) ** -0.5
+    return values, errors

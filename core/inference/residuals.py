@@ -1,0 +1,92 @@
+"""Whether residuals look like white, normal noise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import JsonValue
+from scipy import special
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.result.base import Check, listing
+from driftfit.core.result.fit import ResidualPlot
+
+_CHANCE = 0.01
+_MOST_LAGS = 10
+_FEWEST = 12
+# Long records make any departure significant. Smaller ones than these do no harm.
+_SLIGHT_CORRELATION, _SLIGHT_SKEW, _SLIGHT_KURTOSIS = 0.05, 0.2, 0.4
+_PLOTTED = 6
+_QUANTILES = 41
+
+
+def residual_checks(
+    names: Sequence[str], residuals: Matrix, skip_first_lag: bool = False
+) -> tuple[dict[str, Check], list[ResidualPlot]]:
+    """Ljung and Box's test of whiteness, and Jarque and Bera's of normality, for each equation.
+
+    `residuals` is equations × steps, with NaN where there is no step. Measurement noise explains the first lag.
+    """
+    present = np.isfinite(residuals)
+    counts = present.sum(axis=1)
+    standard = np.where(present, residuals, 0)
+    standard -= present * (standard.sum(axis=1) / np.maximum(counts, 1))[:, None]
+    spreads = np.sqrt(np.einsum("ij,ij->i", standard, standard) / np.maximum(counts, 1))
+    usable = np.flatnonzero((counts >= _FEWEST) & (spreads > 0))
+    if not len(usable):
+        unknown = Check(status="unknown", message="There are too few residuals to tell.")
+        return {"whiteness": unknown, "normality": unknown}, []
+    names, present, counts = [names[i] for i in usable], present[usable], counts[usable]
+    standard = standard[usable] / spreads[usable, None]
+
+    squares, lags = standard**2, range(1, min(_MOST_LAGS, counts.min() // 4) + 1)
+    products = np.array([np.einsum("ij,ij->i", standard[:, k:], standard[:, :-k]) for k in lags])
+    # Each lag is measured against its own variance, which clustered volatility would otherwise inflate.
+    variances = np.array([np.einsum("ij,ij->i", squares[:, k:], squares[:, :-k]) for k in lags])
+    correlations, tested = products / counts, slice(int(skip_first_lag), None)
+    statistic = (products**2 / np.maximum(variances, 1e-300))[tested].sum(axis=0)
+    largest = np.abs(correlations[tested]).max(axis=0)
+    whiteness = _verdict(
+        names,
+        special.chdtrc(len(lags[tested]), statistic),
+        largest > _SLIGHT_CORRELATION,
+        "The residuals look white.",
+        "The residuals of {} are correlated in time: a term may be missing, or the data may be smoothed.",
+        {"lags": len(lags), "largest_autocorrelation": float(largest.max())},
+    )
+
+    skew = np.einsum("ij,ij->i", squares, standard) / counts
+    kurtosis = np.einsum("ij,ij->i", squares, squares) / counts - 3
+    normality = _verdict(
+        names,
+        special.chdtrc(2, counts * (skew**2 / 6 + kurtosis**2 / 24)),
+        (np.abs(skew) > _SLIGHT_SKEW) | (np.abs(kurtosis) > _SLIGHT_KURTOSIS),
+        "The residuals look normal.",
+        "The residuals of {} are not normal. Intervals for the drift do not rely on that, but forecast bands do.",
+        {"largest_skew": float(np.abs(skew).max()), "largest_excess_kurtosis": float(kurtosis.max())},
+    )
+    plots = [_plot(names[i], standard[i, present[i]], correlations[:, i]) for i in range(min(_PLOTTED, len(names)))]
+    return {"whiteness": whiteness, "normality": normality}, plots
+
+
+def _verdict(
+    names: Sequence[str], p_values: Vector, sizeable: Vector, fine: str, trouble: str, values: dict[str, JsonValue]
+) -> Check:
+    adjusted = np.minimum(p_values * len(names), 1)
+    failing = [names[i] for i in np.flatnonzero((adjusted < _CHANCE) & sizeable)]
+    values = {"p_value": float(adjusted.min()), **values, "columns": list(failing)}
+    if failing:
+        return Check(status="warning", message=trouble.format(listing(failing)), values=values)
+    return Check(status="ok", message=fine, values=values)
+
+
+def _plot(name: str, standard: Vector, correlations: Vector) -> ResidualPlot:
+    count = len(standard)
+    reach = -special.ndtri(0.5 / count)
+    ranks = np.unique((special.ndtr(np.linspace(-reach, reach, _QUANTILES)) * count).astype(int).clip(0, count - 1))
+    return ResidualPlot(
+        name=name,
+        count=count,
+        autocorrelations=correlations.tolist(),
+        expected_quantiles=special.ndtri((ranks + 0.5) / count).tolist(),
+        observed_quantiles=np.sort(standard)[ranks].tolist(),
+    )

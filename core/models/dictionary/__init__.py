@@ -1,0 +1,28 @@
+"""Drifts that are linear in their parameters, as in the first paper, made right for data as it is really sampled."""
+
+from driftfit.core.arrays import Arrays
+from driftfit.core.models.contract import Model, Task
+from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.layout import Layout
+from driftfit.core.models.dictionary.model import Dictionary
+from driftfit.core.models.dictionary.passes import run_part
+from driftfit.core.models.dictionary.terms import Terms
+from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.tables import Trajectories, trajectories
+
+
+def prepare(task: Task) -> Model:
+    return Dictionary(task, *_open(task))
+
+
+def compute_part(task: Task, part: Arrays) -> Arrays:
+    """One worker's share of a pass over the rows."""
+    _, data, layout = _open(task)
+    return run_part(Record(data, layout, part["centre"]), part, task.runtime)
+
+
+def _open(task: Task) -> tuple[DictionaryModel, Trajectories, Layout]:
+    model = task.request.model
+    assert isinstance(model, DictionaryModel) and task.table is not None
+    data = trajectories(task.table, task.request.data)
+    return model, data, Layout(Terms(model, data.states, data.inputs))

@@ -1,0 +1,68 @@
+"""A record cut into overlapping chunks, each with the dictionary's values and its usable steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.models.dictionary.layout import Layout
+from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.tables import Trajectories
+
+_VALUES_A_CHUNK = 2**18
+_FEWEST_ROWS, _MOST_ROWS = 1024, 16384
+
+
+@dataclass(frozen=True)
+class Record:
+    """The data with their dictionary. `centre` is taken off each term, so that sums of products keep their digits."""
+
+    trajectories: Trajectories
+    layout: Layout
+    centre: Vector
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(np.clip(_VALUES_A_CHUNK // len(self.layout.terms), _FEWEST_ROWS, _MOST_ROWS))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The `count` steps from row `start` on. Arrays over rows hold one row before them, and the rule's reach after."""
+
+    start: int
+    count: int
+    columns: Matrix
+    time: Vector
+    bank: Matrix
+    spans: Vector
+    """For each row the step that starts there, or zero at the end of a trajectory or before a gap."""
+    used: Vector
+    """For each of the `count` steps its length, or zero if the scheme cannot use it."""
+    steps: Vector
+    """The same with gaps included."""
+
+
+def chunks(record: Record, scheme: Scheme, start: int, stop: int) -> Iterator[Chunk]:
+    data = record.trajectories
+    pieces = max(-((start - stop) // record.chunk_rows), 1)
+    edges = np.linspace(start, stop, pieces + 1).astype(int).tolist()
+    for first, last in pairwise(edges):
+        low, high = first - 1, last + scheme.check_order
+        rows = data.read(max(low, 0), min(high, data.rows))
+        columns, time, track, source_row = rows.values, rows.time, rows.track, rows.source_row
+        if low < 0 or high > data.rows:
+            # Repeating the end rows makes steps of length zero, which are breaks.
+            repeated = np.clip(np.arange(low, high), 0, data.rows - 1) - max(low, 0)
+            columns, time, track, source_row = (a.take(repeated, axis=-1) for a in (columns, time, track, source_row))
+        spans = np.append(np.diff(time) * (np.diff(track) == 0), 0.0)
+        if data.regular:
+            spans = np.where(spans > 0, data.step, 0.0)
+        count = last - first
+        steps = spans[1 : count + 1].copy()
+        spans[spans > scheme.longest] = 0
+        used = spans[1 : count + 1] * (spans[1 - scheme.lag : count + 1 - scheme.lag] > 0)
+        bank = record.layout.terms.values(columns, time, source_row, scheme.blur, record.centre)
+        yield Chunk(first, count, columns, time, bank, spans, used, steps)

@@ -1,0 +1,105 @@
+"""Checks that are particular to a fitted dictionary."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from pydantic import JsonValue
+
+from driftfit.core.arrays import Matrix
+from driftfit.core.models.dictionary.dynamics import echo
+from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.models.dictionary.resolution import truncation_shares
+from driftfit.core.models.dictionary.revision import echo_verdicts
+from driftfit.core.result.base import Check, listing
+
+_RULES = {1: "Euler's rule", 2: "the trapezoid rule"}
+
+
+def stability(jacobian: Matrix, is_linear: bool) -> Check:
+    """A column whose drift does not depend on the state, or on which nothing depends, adds only its own rate."""
+    core, linked = np.arange(len(jacobian)), (jacobian != 0) & ~np.eye(len(jacobian), dtype=bool)
+    while len(core) and not (inner := linked[np.ix_(core, core)].any(0) & linked[np.ix_(core, core)].any(1)).all():
+        core = core[inner]
+    lone = np.delete(jacobian.diagonal(), core)
+    growth = float(np.concatenate([lone, np.linalg.eigvals(jacobian[np.ix_(core, core)]).real]).max())
+    values: dict[str, JsonValue] = {"largest_growth_rate": growth, "linear": is_linear}
+    rounding = 1e-10 * np.abs(jacobian.diagonal()).max()
+    if growth < -rounding:
+        message = f"The fitted drift pulls back{'' if is_linear else ' on average'}; its slowest mode relaxes in {-1 / growth:.3g} units of time."
+        return Check(status="ok", message=message, values=values)
+    if not is_linear:
+        message = (
+            "The mean Jacobian has a mode that does not decay. A nonlinear drift can still be bounded, as in chaos."
+        )
+        return Check(status="unknown", message=message, values=values)
+    if growth <= rounding:
+        message = "No restoring force was found in some direction: there the fitted process wanders like a random walk."
+    else:
+        message = f"The fitted drift is unstable: a mode doubles every {np.log(2) / growth:.3g} units of time."
+    return Check(status="warning", message=message, values=values)
+
+
+def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
+    order, states = latest.evidence.scheme.order, latest.evidence.layout.terms.states
+    bias = float(np.sqrt(max(each.truncation for each in latest.scored)))
+    values: dict[str, JsonValue] = {
+        "rate_times_step": float(latest.rates.max() * step),
+        "bias_in_standard_errors": bias,
+        "truncation_share": float(truncation_shares(latest).max()),
+        "unresolved": _names(states, unresolved),
+    }
+    rule = _RULES.get(order, f"the rule of order {order}")
+    if unresolved:
+        message = f"The step does not resolve {listing([states[state] for state in unresolved])}. Sample more often."
+    elif bias < 1:
+        return Check(status="ok", message=f"With {rule}, the step's bias is below the standard errors.", values=values)
+    elif order == 1:
+        message = (
+            f"If these data come from a continuous process, {rule} is biased by about {bias:.2g} standard errors."
+            ' `scheme: "auto"` corrects that.'
+        )
+    else:
+        message = f"The step limits the precision, even with {rule}. The intervals are widened to cover its bias."
+    return Check(status="warning", message=message, values=values)
+
+
+def roughness(latest: Round) -> dict[str, Check]:
+    """A diffusion's increments are rougher than a filtered signal's, and smoother than a noisy measurement's."""
+    scheme, states = latest.evidence.scheme, latest.evidence.layout.terms.states
+    found = echo(latest.evidence.residuals)
+    noisy, smooth = (np.flatnonzero(mask) for mask in echo_verdicts(found))
+    if scheme.lag:
+        blurred = Check(
+            status="ok",
+            message="Measurement noise was found, and its bias removed. Its size is in `noise.measurement`.",
+            values={"detected": True, "columns": _names(states, noisy)},
+        )
+    elif len(noisy):
+        remedy = (
+            '`scheme: "auto"` removes its bias.' if scheme.order == 1 else "Fit them apart from the smooth columns."
+        )
+        message = f"There seems to be measurement noise in {listing([states[i] for i in noisy])}. {remedy}"
+        blurred = Check(status="warning", message=message, values={"detected": True, "columns": _names(states, noisy)})
+    else:
+        blurred = Check(
+            status="ok", message="No measurement noise was found.", values={"detected": False, "columns": []}
+        )
+    values: dict[str, JsonValue] = {
+        "columns": _names(states, smooth),
+        "largest_correlation": float(found.correlation.max()),
+    }
+    if not len(smooth):
+        smoothness = Check(status="ok", message="The data are as rough as a diffusion.", values=values)
+    else:
+        allowance = "The intervals do not allow" if scheme.order == 1 else "The intervals allow"
+        message = (
+            f"The data look inertial or filtered, or a term is missing: the residuals of {listing([states[i] for i in smooth])}"
+            f" follow one another. {allowance} for this. The coefficients describe how the columns move together over"
+            " a step, and need not be a mechanism."
+        )
+        smoothness = Check(status="warning", message=message, values=values)
+    return {"measurement_noise": blurred, "smoothness": smoothness}
+
+
+def _names(states: Sequence[str], places: Iterable[int]) -> list[JsonValue]:
+    return [states[place] for place in places]

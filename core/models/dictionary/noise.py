@@ -1,0 +1,129 @@
+"""The noise of a fitted dictionary, with intervals."""
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.models.dictionary.dynamics import echo
+from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.result.base import Quantity
+from driftfit.core.result.fit import Noise, NoiseEntry
+
+_FEW_COLUMNS = 32
+_MOST_ENTRIES = 1000
+
+
+class NoiseEstimate:
+    """σσᵀ from the trapezoid residuals, less measurement noise and what the drift adds within a step."""
+
+    def __init__(self, latest: Round, jacobian: Matrix, known: Vector) -> None:
+        evidence = self._evidence = latest.evidence
+        residuals, self._known, self._echo = evidence.residuals, known, echo(evidence.residuals)
+        time, steps, pairs = residuals.along_counts
+        fitted = np.diff(evidence.probe.drift_starts) - (evidence.layout.offset_rows >= 0)
+        unbiased = np.sqrt(residuals.steps / np.maximum(residuals.steps - fitted, 1))
+        covariance = residuals.products / residuals.duration * unbiased * unbiased[:, None]
+        by_batch = residuals.along_squares
+        self.blur = np.zeros(len(known))
+        if evidence.scheme.lag:
+            self.blur = np.maximum(-self._echo.mean, 0)
+            by_batch = by_batch + 2 * residuals.along_echoes * steps.sum() / pairs.sum()
+            covariance -= np.diag(2 * self.blur * residuals.steps / residuals.duration)
+        scatter = by_batch - by_batch.sum(axis=1, keepdims=True) * time / time.sum()
+        self._errors = np.maximum(
+            np.linalg.norm(scatter, axis=1) / residuals.duration,
+            np.abs(covariance.diagonal()) * np.sqrt(2 / residuals.steps),
+        )
+        if evidence.scheme.order > 1:
+            # Over one step the trapezoid residual has covariance Δ (Σ + Δ²/12 (JΣJᵀ - J²Σ - ΣJ²ᵀ)), to fourth order.
+            pulled = jacobian @ covariance
+            twice = jacobian @ pulled
+            excess = residuals.step_cubes[0] / residuals.duration / 12 * (pulled @ jacobian.T - twice - twice.T)
+            covariance = covariance - excess
+            self._errors = np.hypot(self._errors, excess.diagonal() / 2)
+        given = ~np.isnan(known)
+        covariance[given] = covariance[:, given] = 0
+        np.fill_diagonal(covariance, np.where(given, known, np.maximum(covariance.diagonal(), 0)))
+        self._errors[given] = 0
+        self.sigmas: Vector = np.sqrt(covariance.diagonal())
+        self._entry_errors = self._all_errors(covariance)
+        self.covariance: Matrix = covariance
+        if len(known) > _FEW_COLUMNS:
+            clear = np.abs(covariance) > -special.ndtri(0.05 / covariance.size) * self._entry_errors
+            self._shown = clear | np.eye(len(known), dtype=bool)
+            if np.count_nonzero(self._shown) == len(known):
+                self.covariance = np.diag(covariance.diagonal())
+        else:
+            self._shown = np.ones(covariance.shape, bool)
+
+    def report(self, level: float, unresolved: dict[int, str]) -> Noise:
+        states, z = self._evidence.layout.terms.states, float(-special.ndtri((1 - level) / 2))
+        rows, columns = np.nonzero(np.triu(self._shown, 1))
+        strength = np.abs(self.covariance[rows, columns]) / np.maximum(self._entry_errors[rows, columns], 1e-300)
+        clearest = np.argsort(-strength, kind="stable")[:_MOST_ENTRIES]
+        pairs = sorted(
+            [
+                *zip(rows[clearest].tolist(), columns[clearest].tolist(), strict=True),
+                *((i, i) for i in range(len(states))),
+            ]
+        )
+        entries, sigma = [], {}
+        for i, j in pairs:
+            value, error = float(self.covariance[i, j]), float(self._entry_errors[i, j])
+            reason = unresolved.get(i) or unresolved.get(j)
+            limits = _variance_limits(value, error, z) if i == j else [value - z * error, value + z * error]
+            entry = NoiseEntry(
+                columns=[states[i], states[j]],
+                estimate=value,
+                std_error=error,
+                ci=None if reason else limits,
+                reason=reason,
+            )
+            entries.append(entry)
+            if i == j:
+                sigma[states[i]] = _square_root(entry)
+        measurement = {}
+        for state, name in enumerate(states if self._evidence.scheme.lag else []):
+            value, error = float(self.blur[state]), float(self._echo.std_error[state])
+            limits = [max(value - z * error, 0), value + z * error]
+            reason = unresolved.get(state)
+            measurement[name] = _square_root(
+                Quantity(estimate=value, std_error=error, ci=None if reason else limits, reason=reason)
+            )
+        shapes = {states[state]: self.shape(state)[:, 1:-1].T.tolist() for state in self._evidence.scheme.noise_shapes}
+        return Noise(
+            known=not np.isnan(self._known).any(),
+            sigma=sigma,
+            covariance=entries,
+            measurement=measurement or None,
+            state_dependent=shapes,
+        )
+
+    def shape(self, state: int) -> Matrix:
+        """Values of the state, and σ there."""
+        return self._evidence.scheme.noise_shapes[state] * np.array([[1], [self.sigmas[state]]])
+
+    def _all_errors(self, covariance: Matrix) -> Matrix:
+        """Off the diagonal the noise is taken as elliptical, with the tails that the diagonal shows."""
+        variances = covariance.diagonal()
+        correlation = covariance / np.sqrt(np.maximum(np.outer(variances, variances), 1e-300))
+        errors: Matrix = np.sqrt(np.outer(self._errors, self._errors) * (1 + np.minimum(correlation**2, 1)) / 2)
+        np.fill_diagonal(errors, self._errors)
+        return errors
+
+
+def _variance_limits(value: float, error: float, z: float) -> list[float]:
+    """Symmetric in the logarithm where the variance is clearly positive."""
+    if value <= z * error:
+        return [0.0, value + z * error]
+    return [value * float(np.exp(sign * z * error / value)) for sign in (-1, 1)]
+
+
+def _square_root(variance: Quantity) -> Quantity:
+    root = variance.estimate**0.5
+    return Quantity(
+        estimate=root,
+        std_error=variance.std_error / (2 * root) if root and variance.std_error is not None else None,
+        ci=variance.ci and [limit**0.5 for limit in variance.ci],
+        reason=variance.reason,
+    )

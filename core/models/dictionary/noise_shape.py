@@ -1,0 +1,60 @@
+"""How each equation's noise varies with its own state."""
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Matrix, Vector
+
+_FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
+_CHANCE = 0.002
+_WORTHWHILE_SPREAD = 0.1
+_REACH = 1000
+
+
+def noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
+    """Knots and σ, for the equations whose residuals clearly vary in size. σ is linear between knots.
+
+    Sizes are mean absolute values, which a few jumps do not upset.
+    """
+    present = ~np.isnan(residuals[0])
+    bins = min(int(present.sum()) // _FEWEST_IN_A_BIN, _MOST_BINS)
+    if bins < 2:
+        return {}
+    sizes, states = np.abs(residuals[:, present]), states[:, present]
+    centred = states - states.mean(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        relative = sizes / sizes.mean(axis=1, keepdims=True) - 1
+        # A slope and a V between them catch the ways in which noise grows.
+        tests = [_trend(relative, shape) for shape in (centred, np.abs(centred))]
+    clear = sum(z**2 for z, _ in tests) > special.chdtri(2, _CHANCE / len(sizes))
+    worthwhile = sum(spread**2 for _, spread in tests) > _WORTHWHILE_SPREAD**2
+    shapes = {int(state): _shape(sizes[state], states[state], bins) for state in np.flatnonzero(clear & worthwhile)}
+    return {state: shape for state, shape in shapes.items() if shape.shape[1] > 3}
+
+
+def _trend(relative: Matrix, shape: Matrix) -> tuple[Vector, Vector]:
+    """The z-value of the regression on this shape, and the relative spread that it explains."""
+    shape = shape - shape.mean(axis=1, keepdims=True)
+    shape /= np.linalg.norm(shape, axis=1, keepdims=True)
+    slope = np.einsum("ij,ij->i", relative, shape)
+    return slope / relative.std(axis=1), slope / np.sqrt(relative.shape[1])
+
+
+def _shape(sizes: Vector, values: Vector, bins: int) -> Matrix:
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, bins + 1)[1:-1]))
+    members = np.searchsorted(edges, values)
+    counts = np.bincount(members)
+    full = counts >= _FEWEST_IN_A_BIN / 4
+    knots, sigmas = (np.bincount(members, each)[full] / counts[full] for each in (values, sizes))
+    # A stretch with no noise at all, such as a pegged price, must not take all the weight.
+    sigmas = np.maximum(sigmas, sigmas.max() / _REACH)
+    if len(knots) < 2:
+        return np.stack([knots, sigmas])
+    # Beyond the end bins noise that is growing goes on growing; noise that is falling is held, to be safe.
+    ends = []
+    for last, inner in ((0, 1), (-1, -2)):
+        growth = max(sigmas[last] - sigmas[inner], 0)
+        ends.append((knots[last] + _REACH * (knots[last] - knots[inner]), sigmas[last] + _REACH * growth))
+    shape = np.column_stack([ends[0], np.stack([knots, sigmas]), ends[1]])
+    shape[1] /= np.sqrt(np.mean(np.interp(values, *shape) ** 2))
+    return shape

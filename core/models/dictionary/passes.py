@@ -1,0 +1,80 @@
+"""Runs a pass over spans of rows, on threads or on other workers, and adds up the parts."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
+from itertools import pairwise
+
+import numpy as np
+
+from driftfit.core.arrays import Arrays
+from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.residuals import Probe, Residuals, probe_span
+from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.models.dictionary.sums import Sums, add_into, sum_span
+from driftfit.core.runtime import Runtime
+
+_MOST_SPANS = 8
+_FEWEST_VALUES_A_SPAN = 100_000
+_PARTS_A_WORKER = 2
+# About a third of a second on one core. Sending a smaller part elsewhere costs more than it saves.
+_LEAST_WORK_A_PART = 1e10
+_WORK_A_VALUE = 500
+
+
+def first_pass(record: Record, scheme: Scheme, runtime: Runtime, start: int = 0, stop: int | None = None) -> Sums:
+    stop = record.trajectories.rows if stop is None else stop
+    return Sums.from_arrays(_run(record, scheme.as_arrays(), start, stop, 1, runtime), len(record.layout.panels))
+
+
+def second_pass(record: Record, scheme: Scheme, probe: Probe, runtime: Runtime) -> Residuals:
+    rows = record.trajectories.rows
+    order = scheme.as_arrays() | vars(probe)
+    return Residuals.from_arrays(_run(record, order, 0, rows, probe.batch_length(rows), runtime))
+
+
+def run_part(record: Record, part: Arrays, runtime: Runtime) -> Arrays:
+    """The sums over the part's rows. Its spans do not depend on the number of threads, so neither do the last bits."""
+    scheme = Scheme.from_arrays(part)
+    probe = Probe(*(part[field.name] for field in fields(Probe))) if "drift_rows" in part else None
+    start, stop, alignment = part["rows"].tolist()
+
+    def run(span: tuple[int, int]) -> Arrays:
+        return sum_span(record, scheme, *span) if probe is None else probe_span(record, scheme, probe, *span)
+
+    values = (stop - start) * len(record.layout.terms)
+    count = min(2 * (values // (2 * _FEWEST_VALUES_A_SPAN)), _MOST_SPANS, 2 * ((stop - start) // record.chunk_rows))
+    spans = _spans(start, stop, count, alignment)
+    if len(spans) == 1 or runtime.threads == 1:
+        return _combined(map(run, spans), len(spans), runtime)
+    with ThreadPoolExecutor(runtime.threads) as pool:
+        return _combined(pool.map(run, spans), len(spans), runtime)
+
+
+def _run(record: Record, order: Arrays, start: int, stop: int, alignment: int, runtime: Runtime) -> Arrays:
+    def part(span: tuple[int, int]) -> Arrays:
+        return order | {"centre": record.centre, "rows": np.array([*span, alignment])}
+
+    layout = record.layout
+    work = (stop - start) * (_WORK_A_VALUE * len(layout.terms) + 4 * sum(len(p.rows) ** 2 for p in layout.panels))
+    count = min(int(work / _LEAST_WORK_A_PART), _PARTS_A_WORKER * runtime.workers)
+    if runtime.scatter is None or runtime.workers < 2 or count < 2:
+        return run_part(record, part((start, stop)), runtime)
+    spans = _spans(start, stop, count, alignment)
+    return _combined(runtime.scatter([part(span) for span in spans]), len(spans), runtime)
+
+
+def _spans(start: int, stop: int, count: int, alignment: int) -> list[tuple[int, int]]:
+    inner = np.linspace(0, stop - start, max(count, 1) + 1)[:-1] // alignment * alignment
+    return list(pairwise([*(start + np.unique(inner).astype(int)).tolist(), stop]))
+
+
+def _combined(parts: Iterable[Arrays], count: int, runtime: Runtime) -> Arrays:
+    """Arrays along time are joined, and the rest added."""
+    total: Arrays = {}
+    along: list[Arrays] = []
+    for done, part in enumerate(parts, 1):
+        along.append({key: value for key, value in part.items() if key.startswith("along_")})
+        add_into(total, {key: value for key, value in part.items() if key not in along[-1]})
+        runtime.progress(done / count, "reading the data")
+    return total | {key: np.concatenate([each[key] for each in along], axis=-1) for key in along[0]}

@@ -1,0 +1,269 @@
+"""The second pass: residuals of a first fit, and their products with each equation's shortlisted terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
+from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
+from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
+from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.models.dictionary.sums import add_into, integrals
+
+_MOST_BATCHES, _FEWEST_BATCHES, _BATCH_SUMS = 2048, 64, 2**21
+_SAMPLE_WINDOWS, _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES = 32, 8192, 1024, 2**18
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A drift for each equation, and the terms to score. Each list is flat, with a start for each equation."""
+
+    drift_starts: Indices
+    drift_rows: Indices
+    drift_values: Vector
+    listed_starts: Indices
+    listed_rows: Indices
+
+    @classmethod
+    def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices]) -> "Probe":
+        rows, values = zip(*drifts, strict=True)
+        return cls(_starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed))
+
+    def listed(self, state: int) -> slice:
+        return slice(self.listed_starts[state], self.listed_starts[state + 1])
+
+    def batch_length(self, rows: int) -> int:
+        """Scores are kept as sums over batches of this many rows, so that memory does not grow with the record."""
+        batches = np.clip(_BATCH_SUMS // max(len(self.listed_rows), 1), _FEWEST_BATCHES, _MOST_BATCHES)
+        return int(-(-rows // batches))
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Sums over time. r is the rule's residual, u the trapezoid rule's (Euler's, under Euler), and e the truncation.
+
+    Fields named `along_…` have time as their last axis.
+    """
+
+    along_scores: Matrix
+    """Σ ω φ r, for each listed term and batch."""
+    along_squares: Matrix
+    """Σ u², for each equation and batch."""
+    along_echoes: Matrix
+    """Σ (r - e)·(the u before). Its mean is minus the variance of the measurement noise."""
+    along_counts: Matrix
+    """For each batch: the time used, the steps used, and the steps that follow another."""
+    along_sample: Matrix
+    """At some windows of rows: u/√Δ, NaN where there is no step; the drift; all columns; the time."""
+    truncations: Vector
+    """Σ ω φ e, for each listed term."""
+    comovements: Vector
+    """Σ Δφ u, for each listed term."""
+    totals: Matrix
+    """For each equation: Σ r², Σ ω r² and Σ e²."""
+    term_totals: Matrix
+    """For each term: Σ φ, Σ φ² and Σ (Δφ)²."""
+    products: Matrix
+    """Σ u uᵀ."""
+    step_cubes: Vector
+    """Σ Δ³, over all steps and over those that only the trapezoid rule reaches."""
+    weighted: Arrays
+    """For each equation with weights, its listed terms' G and A."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Residuals":
+        weighted = {key: value for key, value in arrays.items() if key.startswith("weighted_")}
+        return cls(**{key: value for key, value in arrays.items() if key not in weighted}, weighted=weighted)
+
+    @property
+    def duration(self) -> float:
+        return float(self.along_counts[0].sum())
+
+    @property
+    def steps(self) -> int:
+        return int(self.along_counts[1].sum())
+
+    @property
+    def sampled_residuals(self) -> Matrix:
+        return self.along_sample[: len(self.totals)]
+
+    @property
+    def sampled_drift(self) -> Matrix:
+        return self.along_sample[len(self.totals) : 2 * len(self.totals)]
+
+    @property
+    def sampled_columns(self) -> Matrix:
+        return self.along_sample[2 * len(self.totals) : -1]
+
+    @property
+    def sampled_time(self) -> Vector:
+        return self.along_sample[-1, :]
+
+
+def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: int) -> Arrays:
+    """`start` is a multiple of the batch length."""
+    length, states = probe.batch_length(record.trajectories.rows), len(record.layout.equations)
+    batches, listed = -((start - stop) // length), len(probe.listed_rows)
+    scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
+    squares, echoes, totals = np.zeros((states, batches)), np.zeros((states, batches)), np.zeros((states, 3))
+    truncations, comovements = np.zeros(listed), np.zeros(listed)
+    total: Arrays = {}
+    samples = []
+    for chunk in chunks(record, scheme, start, stop):
+        used = chunk.used > 0
+        follows = used & (chunk.spans[: chunk.count] > 0)
+        weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * used
+        check = forward_weights(chunk.spans[1:], chunk.count, scheme.check_order) * used
+        unchecked = chunk.used[check[-1 if scheme.order == 1 else 2] == 0]
+        check[: scheme.order] -= weights
+        plain = forward_weights(chunk.spans, chunk.count + 1, min(scheme.order, 2))
+        weight_rows, noise_weights = _noise_weights(scheme, chunk, states)
+
+        first_batch, skipped = divmod(chunk.start - start, length)
+        edges = np.clip(np.arange(-skipped, chunk.count + length, length), 0, chunk.count)
+        sampled, window_ends = _sampled_steps(chunk, record.trajectories.rows, states)
+        plains, drifts = _probe_chunk(
+            (chunk.columns, chunk.bank, weights, check, plain, noise_weights),
+            (used.astype(float), follows.astype(float), probe.drift_values, truncations, comovements),
+            (probe.drift_starts, probe.drift_rows, probe.listed_starts, probe.listed_rows, weight_rows, edges, sampled),
+            (scores, squares, echoes, totals),
+            (scheme.lag, first_batch),
+        )
+        by_batch = np.add.reduceat(np.stack([chunk.used, used, follows]), edges[:-1], axis=1)
+        counts[:, first_batch : first_batch + len(edges) - 1] += by_batch
+        roots = np.sqrt(np.where(used[sampled] & ~window_ends, chunk.used[sampled], np.nan))
+        samples.append(
+            np.vstack([plains[:, sampled] / roots, drifts, chunk.columns[:, sampled + 1], chunk.time[sampled + 1]])
+        )
+        sums: Arrays = {
+            "products": plains @ plains.T,
+            "term_totals": _term_totals(chunk.bank, used.astype(float)),
+            "step_cubes": np.array([chunk.used @ chunk.used**2, unchecked @ unchecked**2]),
+        }
+        for state in scheme.noise_shapes:
+            rows = probe.listed_rows[probe.listed(state)]
+            terms = chunk.bank[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]
+            multipliers = terms * noise_weights[weight_rows[state]]
+            design = multipliers @ integrals(chunk.bank, rows, weights).T
+            sums[f"weighted_{state}"] = np.stack([(multipliers * chunk.used) @ terms.T, design])
+        add_into(total, sums)
+    return total | {
+        "along_scores": scores,
+        "along_squares": squares,
+        "along_echoes": echoes,
+        "along_counts": counts,
+        "along_sample": np.hstack(samples),
+        "truncations": truncations,
+        "comovements": comovements,
+        "totals": totals,
+    }
+
+
+def _starts(lists: Sequence[Indices]) -> Indices:
+    return np.cumsum([0, *map(len, lists)], dtype=np.int64)
+
+
+def _noise_weights(scheme: Scheme, chunk: Chunk, states: int) -> tuple[Indices, Matrix]:
+    """Rows of weights, and the row that each equation uses. The first is all ones."""
+    rows, weights = np.zeros(states, np.int64), np.ones((len(scheme.noise_shapes) + 1, chunk.count))
+    for row, (state, (knots, sigmas)) in enumerate(scheme.noise_shapes.items(), 1):
+        rows[state] = row
+        weights[row] = np.interp(chunk.columns[state, 1 - scheme.lag :][: chunk.count], knots, sigmas) ** -2
+    return rows, weights
+
+
+def _sampled_steps(chunk: Chunk, rows: int, states: int) -> tuple[Indices, Indices]:
+    """The chunk's steps that lie in one of the evenly spaced windows, and which of them end one."""
+    budget = int(np.clip(_SAMPLED_VALUES // states, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
+    period, width = (rows, rows) if rows <= budget else (-(-rows // _SAMPLE_WINDOWS), budget // _SAMPLE_WINDOWS)
+    phase = np.arange(chunk.start, chunk.start + chunk.count) % period
+    sampled = np.flatnonzero(phase < width)
+    return sampled, phase[sampled] == width - 1
+
+
+@compiled
+def _term_totals(bank: Matrix, used: Vector) -> Matrix:
+    totals = np.empty((len(bank), 3))
+    for row in range(len(bank)):
+        now, then = bank[row][1:], bank[row][2:]
+        plain, square, change = 0.0, 0.0, 0.0
+        for t in range(len(used)):
+            plain += used[t] * now[t]
+            square += used[t] * now[t] ** 2
+            change += used[t] * (then[t] - now[t]) ** 2
+        totals[row, 0], totals[row, 1], totals[row, 2] = plain, square, change
+    return totals
+
+
+@compiled
+def _probe_chunk(
+    matrices: tuple[Matrix, ...],
+    vectors: tuple[Vector, ...],
+    lists: tuple[Indices, ...],
+    sums: tuple[Matrix, ...],
+    shifts: tuple[int, int],
+) -> tuple[Matrix, Matrix]:
+    """Adds to the sums, one equation at a time while its rows are in cache. Gives u, and the sampled drift."""
+    columns, bank, weights, check, plain, noise_weights = matrices
+    used, follows, drift_values, truncations, comovements = vectors
+    drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges, sampled = lists
+    scores, squares, echoes, totals = sums
+    lag, first_batch = shifts
+    count, states = len(used), len(totals)
+    plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
+    drift, earlier = np.empty(bank.shape[1]), np.empty(count + 1)
+    residual, error, echo = np.empty(count), np.empty(count), np.empty(count)
+    for state in range(states):
+        drift[:] = 0.0
+        for place in range(drift_starts[state], drift_starts[state + 1]):
+            term, value = bank[drift_rows[place]], drift_values[place]
+            for t in range(len(drift)):
+                drift[t] += value * term[t]
+        for place in range(len(sampled)):
+            drifts[state, place] = drift[sampled[place] + 1]
+        integrate(drift[1:], weights, residual)
+        integrate(drift[1:], check, error)
+        integrate(drift, plain, earlier)
+
+        before, now, then = columns[state], columns[state][1:], columns[state][2:]
+        current, own, weight = earlier[1:], plains[state], noise_weights[weight_rows[state]]
+        square, weighted_square, error_square = 0.0, 0.0, 0.0
+        for t in range(count):
+            increment = then[t] - now[t]
+            rest = used[t] * (increment - residual[t])
+            own[t] = used[t] * (increment - current[t])
+            echo[t] = (rest - error[t]) * (now[t] - before[t] - earlier[t])
+            square += rest * rest
+            weighted_square += weight[t] * rest * rest
+            error_square += error[t] * error[t]
+            residual[t] = weight[t] * rest
+        totals[state, 0] += square
+        totals[state, 1] += weighted_square
+        totals[state, 2] += error_square
+        for t in range(count):
+            error[t] *= weight[t]
+        _add_batches(own, own, edges, squares[state][first_batch:])
+        _add_batches(echo, follows, edges, echoes[state][first_batch:])
+
+        for place in range(listed_starts[state], listed_starts[state + 1]):
+            term = bank[listed_rows[place]]
+            multiplier, now, then = term[1 - lag :], term[1:], term[2:]
+            _add_batches(multiplier, residual, edges, scores[place][first_batch:])
+            truncation, comovement = 0.0, 0.0
+            for t in range(count):
+                truncation += multiplier[t] * error[t]
+                comovement += (then[t] - now[t]) * own[t]
+            truncations[place] += truncation
+            comovements[place] += comovement
+    return plains, drifts
+
+
+@compiled
+def _add_batches(left: Vector, right: Vector, edges: Indices, out: Vector) -> None:
+    for batch in range(len(edges) - 1):
+        total = 0.0
+        # Unsigned indices need no check for wrapping round, which would keep the loop from being vectorised.
+        for t in range(np.uint64(edges[batch]), np.uint64(edges[batch + 1])):
+            total += left[t] * right[t]
+        out[batch] += total

@@ -1,0 +1,92 @@
+"""Chooses the scheme: a first guess, then whatever the residuals of the last fit ask for."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Mask, Vector
+from driftfit.core.models.dictionary.dynamics import Echo, echo
+from driftfit.core.models.dictionary.noise_shape import noise_shapes
+from driftfit.core.models.dictionary.scheme import HIGHEST_ORDER, Scheme
+from driftfit.core.models.dictionary.scores import Evidence
+from driftfit.core.models.dictionary.sums import STEP_EDGES
+from driftfit.core.tables import Trajectories
+
+# Past this many rows the fourth-order rule costs no variance to speak of, and is usually the last word.
+_LONG_RECORD = 2000
+_TOLERATED_BIAS = 0.4
+_ECHO_CHANCE = 0.002
+_FIRST_LONGEST, _SHORTEST_LONGEST = 4, 2
+
+
+def first_scheme(data: Trajectories, euler: bool) -> Scheme:
+    blur = np.zeros(len(data.names))
+    if euler:
+        return Scheme(1, blur)
+    return Scheme(4 if data.rows > _LONG_RECORD else 2, blur, longest=STEP_EDGES[_FIRST_LONGEST] * data.step)
+
+
+def echo_verdicts(found: Echo) -> tuple[Mask, Mask]:
+    """The equations with clear measurement noise, and those that are clearly smoother than a diffusion."""
+    needed = -special.ndtri(_ECHO_CHANCE / len(found.mean))
+    # Slight noise in every column can be clear from all of them together.
+    pooled = found.z.mean() * np.sqrt(len(found.mean)) / needed
+    noisy = found.z < (-2 if pooled < -1.5 else -needed)
+    return noisy, (found.z > (2 if pooled > 1.5 else needed)) & (found.correlation > 0.02)
+
+
+class Reviser:
+    """It remembers what has been tried, so that revisions come to an end."""
+
+    def __init__(self, data: Trajectories, shapeless: Mask) -> None:
+        self._typical_step = data.step
+        self._shapeless = shapeless
+        self._biases: dict[tuple[int, int], float] = {}
+        self._order_is_final = False
+
+    def revise(self, evidence: Evidence, biases: Vector, rate: float) -> Scheme | None:
+        """A better scheme, if there is one. `biases` are the blocks' squared truncation errors in standard errors."""
+        scheme, residuals = evidence.scheme, evidence.residuals
+        order, longest = self._order(scheme, biases), self._longest(evidence, rate)
+        lag, blur = _against_measurement_noise(evidence)
+        shapes = noise_shapes(residuals.sampled_residuals, residuals.sampled_columns[: len(residuals.totals)])
+        shapes = {state: shape for state, shape in shapes.items() if not self._shapeless[state]}
+        revised = Scheme(order, blur, lag, longest, shapes)
+        if not revised.has_same_sums(scheme):
+            return revised
+        return (
+            replace(scheme, noise_shapes=shapes | scheme.noise_shapes) if shapes.keys() - scheme.noise_shapes else None
+        )
+
+    def _order(self, scheme: Scheme, biases: Vector) -> int:
+        """Rules converge only where a step is short beside an oscillation, so a higher one must prove better."""
+        if self._order_is_final:
+            return scheme.order
+        self._biases[scheme.order, scheme.lag] = cost = float(np.log1p(biases).sum())
+        if cost > self._biases.get((scheme.order - 2, scheme.lag), np.inf):
+            self._order_is_final = True
+            return scheme.order - 2
+        return min(scheme.order + 2, HIGHEST_ORDER) if biases.max() > _TOLERATED_BIAS**2 else scheme.order
+
+    def _longest(self, evidence: Evidence, rate: float) -> float:
+        """Steps up to the fastest time scale are worth having. The limit moves only if that changes much."""
+        edges, times = STEP_EDGES * self._typical_step, np.cumsum(evidence.sums.time_by_step)
+        now = int(np.searchsorted(edges, evidence.scheme.longest))
+        wanted = max(int(np.searchsorted(edges * rate, 1.0)) - 1, _SHORTEST_LONGEST)
+        change = times[wanted] - times[now]
+        matters = change > 0.1 * times[now] or change < -0.02 * times[now]
+        return float(edges[wanted]) if matters else evidence.scheme.longest
+
+
+def _against_measurement_noise(evidence: Evidence) -> tuple[int, Vector]:
+    scheme, found = evidence.scheme, echo(evidence.residuals)
+    noisy, smooth = echo_verdicts(found)
+    if not scheme.lag and (not noisy.any() or smooth.sum() > noisy.sum()):
+        return 0, scheme.blur
+    if evidence.layout.terms.is_linear:
+        return 1, scheme.blur
+    states = len(noisy)
+    blur = scheme.blur.copy()
+    blur[:states] = np.where(found.z < -2, -found.mean, 0)
+    return 1, blur if (np.abs(blur - scheme.blur)[:states] > 2.5 * found.std_error).any() else scheme.blur

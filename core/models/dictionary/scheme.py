@@ -1,0 +1,47 @@
+"""The choices that turn a record into estimating equations:  Σ ω(Xₜ₋ₗ) φ(Xₜ₋ₗ) [ΔXₜ - Σₖ wₖ f(Xₜ₊ₖ)] = 0."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftfit.core.arrays import Arrays, Matrix, Vector
+
+HIGHEST_ORDER = 8
+
+
+@dataclass(frozen=True)
+class Scheme:
+    order: int
+    """How many rows the quadrature rule w spans. One is Euler's rule, and two the trapezoid rule."""
+    blur: Vector
+    """The variance of each column's measurement noise."""
+    lag: int = 0
+    """How far back the multiplier φ is taken: one row makes it independent of the step's measurement noise."""
+    longest: float = np.inf
+    """A longer step is a gap, and is not used."""
+    noise_shapes: dict[int, Matrix] = field(default_factory=dict)
+    """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
+
+    @property
+    def check_order(self) -> int:
+        """The order of the rule against which this one's truncation error is measured."""
+        return self.order + 2 - self.order % 2
+
+    @property
+    def memory(self) -> int:
+        """Over how many steps residuals are correlated by construction."""
+        return max(self.order - 2, 0) + self.lag
+
+    def has_same_sums(self, other: "Scheme") -> bool:
+        same_rule = (self.order, self.lag, self.longest) == (other.order, other.lag, other.longest)
+        return same_rule and np.array_equal(self.blur, other.blur)
+
+    def as_arrays(self) -> Arrays:
+        shapes = {f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()}
+        return {"rule": np.array([self.order, self.lag, self.longest], float), "blur": self.blur, **shapes}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Scheme":
+        order, lag, longest = arrays["rule"]
+        shapes = {int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")}
+        return cls(int(order), arrays["blur"], int(lag), float(longest), shapes)

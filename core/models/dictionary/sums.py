@@ -1,0 +1,126 @@
+"""The first pass: sums over time of products of all candidates, which are sufficient for the loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
+from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
+from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
+from driftfit.core.models.dictionary.scheme import Scheme
+
+# Steps are counted in half-octaves above the typical step.
+STEP_EDGES = 2 ** (np.arange(1, 61) / 2) * 1.01
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The estimating equations are c - Aθ = 0, and their variance is about σ²G. Lists run over panels."""
+
+    grams: list[Matrix]
+    """G = Σ Δ φφᵀ."""
+    designs: list[Matrix]
+    """A = Σ φ (∫ φ dt)ᵀ."""
+    targets: list[Matrix]
+    """c = Σ φ (ΔX - ∫ offset dt), one row for each equation."""
+    squares: Vector
+    """For each equation, Σ (ΔX - ∫ offset dt)²."""
+    steps: int
+    duration: float
+    time_by_step: Vector
+    """The time in steps below each of `STEP_EDGES` and above the one before, gaps included."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, panels: int) -> "Sums":
+        grams = [arrays[f"gram_{panel}"] for panel in range(panels)]
+        return cls(
+            grams,
+            [arrays.get(f"design_{panel}", grams[panel]) for panel in range(panels)],
+            [arrays[f"target_{panel}"] for panel in range(panels)],
+            arrays["squares"],
+            int(arrays["steps"]),
+            float(arrays["duration"]),
+            arrays["time_by_step"],
+        )
+
+
+def add_into(total: Arrays, part: Arrays) -> None:
+    for key, value in part.items():
+        if key in total:
+            total[key] += value
+        else:
+            total[key] = np.asarray(value)
+
+
+def sum_span(record: Record, scheme: Scheme, start: int, stop: int) -> Arrays:
+    total: Arrays = {}
+    for chunk in chunks(record, scheme, start, stop):
+        add_into(total, _sum_chunk(record, scheme, chunk))
+    return total
+
+
+def _sum_chunk(record: Record, scheme: Scheme, chunk: Chunk) -> Arrays:
+    layout = record.layout
+    # With √Δ on one side and 1/√Δ on the other, the Gram matrix is a symmetric product, at half the cost.
+    root = np.sqrt(chunk.used)
+    inverse_root = np.divide(1, root, out=np.zeros(chunk.count), where=root > 0)
+    weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * inverse_root
+    increments, squares = _increments(chunk.columns, chunk.bank, layout.offset_rows, weights, root, inverse_root)
+    sums: Arrays = {
+        "squares": squares,
+        "steps": np.array(np.count_nonzero(root)),
+        "duration": chunk.used.sum(),
+        "time_by_step": _time_by_step(record, chunk),
+    }
+    for place, panel in enumerate(layout.panels):
+        multipliers = _multipliers(chunk.bank, panel.rows, 1 - scheme.lag, root)
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums[f"gram_{place}"] = multipliers @ multipliers.T
+            sums[f"target_{place}"] = increments[panel.equations.start : panel.equations.stop] @ multipliers.T
+            if scheme.order > 1:
+                sums[f"design_{place}"] = multipliers @ integrals(chunk.bank, panel.rows, weights).T
+    return sums
+
+
+def _time_by_step(record: Record, chunk: Chunk) -> Vector:
+    if record.trajectories.regular:
+        return np.zeros(len(STEP_EDGES) + 1)
+    bins = np.searchsorted(STEP_EDGES * record.trajectories.step, chunk.steps)
+    return np.bincount(bins, chunk.steps, len(STEP_EDGES) + 1).astype(float)
+
+
+@compiled
+def integrals(bank: Matrix, rows: Indices, weights: Matrix) -> Matrix:
+    """These terms, integrated over each step of a chunk."""
+    out = np.empty((len(rows), weights.shape[1]))
+    for place in range(len(rows)):
+        integrate(bank[rows[place]][1:], weights, out[place])
+    return out
+
+
+@compiled
+def _multipliers(bank: Matrix, rows: Indices, first: int, root: Vector) -> Matrix:
+    out = np.empty((len(rows), len(root)))
+    for place in range(len(rows)):
+        values, scaled = bank[rows[place]][first:], out[place]
+        for t in range(len(root)):
+            scaled[t] = values[t] * root[t]
+    return out
+
+
+@compiled
+def _increments(
+    columns: Matrix, bank: Matrix, offset_rows: Indices, weights: Matrix, root: Vector, inverse_root: Vector
+) -> tuple[Matrix, Vector]:
+    out, squares, known = np.empty((len(offset_rows), len(root))), np.zeros(len(offset_rows)), np.zeros(len(root))
+    for state in range(len(offset_rows)):
+        if offset_rows[state] >= 0:
+            integrate(bank[offset_rows[state]][1:], weights, known)
+        else:
+            known[:] = 0.0
+        now, then, scaled, total = columns[state][1:], columns[state][2:], out[state], 0.0
+        for t in range(len(root)):
+            scaled[t] = (then[t] - now[t]) * inverse_root[t] - known[t]
+            total += (scaled[t] * root[t]) ** 2
+        squares[state] = total
+    return out, squares

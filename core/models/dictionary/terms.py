@@ -1,0 +1,167 @@
+"""The candidate functions of a dictionary, and their values on rows of data."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector, compiled
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.formulas import Formula, Values, evaluator, parse, quote, require_defined
+from driftfit.core.spec.dictionary import DictionaryModel, VectorField
+
+MOST_TERMS = 10_000
+_LARGEST_VALUE = 1e140
+
+
+class Terms:
+    """A bank of functions of the columns. Its rows are the monomials, the formulas, the shared fields, the offset.
+
+    The first `common` rows are candidates in every equation. `fields` and `offset` map equations to rows.
+    """
+
+    def __init__(self, model: DictionaryModel, states: Sequence[str], inputs: Sequence[str]) -> None:
+        self.states, self.columns = list(states), [*states, *inputs]
+        self.monomials = _monomials(len(self.columns), model.polynomial)
+        self.texts = [self._monomial_text(monomial) for monomial in self.monomials]
+        self.formulas: list[Formula] = []
+        for text in model.terms:
+            formula = self._checked(parse(text), "terms")
+            if (name := formula.canonical(self.columns)) not in self.texts:
+                self._append(formula, name)
+        self.common = len(self.texts)
+        self.fields = {_field_name(field): self._add_field(field, "shared") for field in model.shared}
+        self.offset = {} if model.offset is None else self._add_field(model.offset, "offset")
+        if not self.common and not self.fields:
+            raise InputError("The model has no candidates. Give `polynomial` a degree, or list `terms` or `shared`.")
+
+        self._evaluate = evaluator(self.formulas)
+        places = {monomial: row for row, monomial in enumerate(self.monomials)}
+        self._recipes = np.array(
+            [(m[-1], places[m[:-1]], places[m[:-2]], m.count(m[-1]) - 1) for m in self.monomials[1:]], np.int64
+        ).reshape(-1, 4)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.formulas and len(self.monomials[-1]) <= 1
+
+    def values(self, columns: Matrix, time: Vector, source_row: Indices, blur: Vector, centre: Vector) -> Matrix:
+        """The bank on these rows (terms × rows), less `centre`.
+
+        Noise of variance `blur` in a column shifts the mean of a curved term, by half the variance times its second
+        derivative. That is taken off: exactly for monomials, which become Hermite polynomials.
+        """
+        bank = np.empty((len(self), len(time)))
+        if self.monomials:
+            _fill_monomials(columns, self._recipes, blur, centre, bank)
+        if self.formulas:
+            named = self._named(columns, time)
+            rows = bank[len(self.monomials) :]
+            for row, value in zip(rows, self._evaluate(named), strict=True):
+                row[:] = value
+            for position in np.flatnonzero(~np.isfinite(rows.sum(axis=1))):
+                require_defined(self.formulas[position], named, source_row)
+            for column in np.flatnonzero(blur):
+                for position, bend in self._derivatives(self.columns[column], named, times=2):
+                    rows[position] -= blur[column] / 2 * bend
+            rows -= centre[len(self.monomials) :, None]
+        return bank
+
+    def require_moderate(self, sizes: Vector) -> None:
+        """Refuses terms whose squares, added up, would overflow."""
+        if (huge := np.flatnonzero(~(np.abs(sizes) < _LARGEST_VALUE**2))).size:
+            raise InputError(f"The term {self.texts[huge[0]]} is too large to compute with. Rescale the columns.")
+
+    def mean_slopes(self, columns: Matrix, time: Vector) -> Matrix:
+        """The mean derivative of each term (rows) by each state (columns), over these rows of data."""
+        slopes = np.zeros((len(self), len(self.columns)))
+        for row, monomial in enumerate(self.monomials):
+            for column, power in Counter(monomial).items():
+                rest = list(monomial)
+                rest.remove(column)
+                slopes[row, column] = power * (columns[rest].prod(axis=0).mean() if rest else 1)
+        named = self._named(columns, time)
+        for column, name in enumerate(self.states if self.formulas else []):
+            for position, slope in self._derivatives(name, named, times=1):
+                slopes[len(self.monomials) + position, column] = np.mean(slope)
+        return slopes[:, : len(self.states)]
+
+    def _derivatives(self, name: str, named: Values, times: int) -> list[tuple[int, Vector]]:
+        """For the formulas that hold this name. At a kink or a pole the derivative counts as zero."""
+        holding = {position: formula for position, formula in enumerate(self.formulas) if name in formula.names}
+        for _ in range(times):
+            holding = {position: formula.derivative(name) for position, formula in holding.items()}
+        values = evaluator(holding.values())(named)
+        return [(position, np.where(np.isfinite(v), v, 0.0)) for position, v in zip(holding, values, strict=True)]
+
+    def _named(self, columns: Matrix, time: Vector) -> Values:
+        return {"t": time, **dict(zip(self.columns, columns, strict=True))}
+
+    def _monomial_text(self, monomial: tuple[int, ...]) -> str:
+        powers = Counter(monomial).items()
+        return "*".join(quote(self.columns[c]) + (f"^{k}" if k > 1 else "") for c, k in powers) or "1"
+
+    def _append(self, formula: Formula, text: str) -> int:
+        self.formulas.append(formula)
+        self.texts.append(text)
+        return len(self.texts) - 1
+
+    def _add_field(self, field: VectorField, where: str) -> dict[int, int]:
+        rows = {}
+        for state, text in (dict.fromkeys(self.states, field) if isinstance(field, str) else field).items():
+            if state not in self.states:
+                raise InputError(f"`{where}` gives a formula for {state!r}, which is not a fitted column. {self._hint}")
+            formula = self._checked(parse(text).substitute({"self": state}), where)
+            rows[self.states.index(state)] = self._append(formula, formula.canonical(self.columns))
+        return rows
+
+    def _checked(self, formula: Formula, where: str) -> Formula:
+        formula = formula.among(self.columns)
+        for name in formula.names:
+            if name == "self" and name not in self.columns:
+                raise InputError(f"`self` is for `shared` and `offset`, not `terms` ({formula.text}). {self._hint}")
+            if name != "t" and name not in self.columns:
+                raise InputError(
+                    f"The formula {formula.text!r} in `{where}` uses {name!r}, which is not a fitted column or an input."
+                    f" {self._hint} For parameters inside a formula, use the model kind `sde`."
+                )
+        return formula
+
+    @property
+    def _hint(self) -> str:
+        return f"The columns are {', '.join(map(quote, self.columns[:12]))}{', …' * (len(self.columns) > 12)}."
+
+
+def _field_name(field: VectorField) -> str:
+    if isinstance(field, str):
+        return field
+    return "{" + ", ".join(f"{quote(state)}: {text}" for state, text in field.items()) + "}"
+
+
+def _monomials(columns: int, degree: int | None) -> list[tuple[int, ...]]:
+    if degree is None:
+        return []
+    if (count := math.comb(columns + degree, degree)) > MOST_TERMS:
+        raise LimitError(
+            f"Degree {degree} in {columns} columns gives {count:,} terms in each equation; the limit is {MOST_TERMS:,}."
+            " Lower `polynomial`, or fit fewer `columns`."
+        )
+    return [m for k in range(degree + 1) for m in combinations_with_replacement(range(columns), k)]
+
+
+@compiled
+def _fill_monomials(columns: Matrix, recipes: Indices, blur: Vector, centre: Vector, bank: Matrix) -> None:
+    """Each monomial is an earlier one times a column: He(k+1) = x·He(k) - k·s²·He(k-1)."""
+    for t in range(bank.shape[1]):
+        bank[0, t] = 1.0
+    for row in range(1, len(recipes) + 1):
+        column, parent, grandparent, power = recipes[row - 1]
+        values, out, last, before = columns[column], bank[row], bank[parent], bank[grandparent]
+        pull, own, last_centre, before_centre = power * blur[column], centre[row], centre[parent], centre[grandparent]
+        for t in range(len(out)):
+            out[t] = values[t] * (last[t] + last_centre) - pull * (before[t] + before_centre) - own

@@ -1,0 +1,92 @@
+"""Selection that bounds the chance of any false term, or the share of false terms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Vector
+from driftfit.core.selection.choice import Choice, Rivalry
+from driftfit.core.selection.penalties import Penalized
+from driftfit.core.selection.search import Candidate, search_supports
+from driftfit.core.selection.thresholds import normal_threshold, thresholds
+from driftfit.core.spec.estimator import Estimator
+
+# The search starts from the path at these multiples of the λ whose threshold is the one wanted.
+_STARTS = np.array([10, 1, 0.1, 0.01])
+
+
+def control_errors(penalized: list[Penalized], estimator: Estimator, candidates: int, size: int) -> Choice:
+    """Gives each of the `candidates` an equal share of `alpha`, out of `size` parameters in all.
+
+    For a false discovery rate the share grows with the number found, until that settles, as in Benjamini and
+    Hochberg's rule.
+    """
+    allowance = 1
+    while True:
+        chance = estimator.alpha * allowance / max(candidates, 1)
+        needed = [_thresholds(each, chance) for each in penalized]
+        found = [_supports(each, bar, estimator.gamma) for each, bar in zip(penalized, needed, strict=True)]
+        discoveries = min(sum(len(supports[0].positions) for supports in found) + 1, candidates)
+        if estimator.tuning != "fdr" or discoveries <= allowance:
+            break
+        allowance = discoveries
+
+    estimate, first, bars = np.zeros((3, size))
+    support, rivalries = [], []
+    for each, bar, supports in zip(penalized, needed, found, strict=True):
+        problem, chosen = each.problem, supports[0].positions
+        support += [problem.forced_indices, problem.indices[chosen]]
+        first[problem.indices], bars[problem.indices] = each.first / problem.units, bar
+        if not estimator.refit:
+            estimate[problem.block.indices] = problem.restore(_shrunk(each, chosen, bar, estimator.gamma))
+        if len(supports) > 1:
+            rivalries.append(_rivalry(each, supports))
+    settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
+    return Choice(np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries)
+
+
+def _thresholds(penalized: Penalized, chance: float) -> Vector:
+    problem = penalized.problem
+    return thresholds(problem.block, chance)[problem.geometry.free] * np.sqrt(problem.factors)
+
+
+def _matching_penalty(penalized: Penalized, needed: Vector, gamma: float) -> float:
+    """About the λ at which a lone term needs so many standard errors."""
+    return float(needed.mean() ** (2 - penalized.q + gamma)) if len(needed) else 1.0
+
+
+def _supports(penalized: Penalized, needed: Vector, gamma: float) -> list[Candidate]:
+    correlation, target = penalized.problem.correlation, penalized.problem.target
+    if penalized.separable_unit is not None:
+        # P-O looks at each term alone, so there is nothing to search.
+        chosen = np.flatnonzero(np.abs(penalized.first) > needed * penalized.separable_unit)
+        return [Candidate(chosen, np.zeros(0), np.zeros((0, 0)), 0.0)]
+    path = penalized.path(_STARTS * _matching_penalty(penalized, needed, gamma), len(target))
+    starts = [tuple(np.flatnonzero(row).tolist()) for row in path] or [()]
+    return search_supports(correlation, target, needed**2, starts) or search_supports(
+        correlation, target, needed**2, [()]
+    )
+
+
+def _shrunk(penalized: Penalized, chosen: Indices, needed: Vector, gamma: float) -> Vector:
+    """The penalised estimate on the chosen terms, with λ lowered until none of them vanishes."""
+    weights = np.full(len(needed), np.inf)
+    # The search can add a term that the pre-estimate left out.
+    weights[chosen] = np.where(penalized.weights[chosen] < np.inf, penalized.weights[chosen], 1.0)
+    restricted, penalty = replace(penalized, weights=weights), _matching_penalty(penalized, needed, gamma)
+    for _ in range(60):
+        standard = restricted.solve(penalty, exhaustive=False).standard
+        if standard[chosen].all():
+            break
+        penalty /= 2
+    return standard
+
+
+def _rivalry(penalized: Penalized, supports: list[Candidate]) -> Rivalry:
+    problem = penalized.problem
+    estimates, errors = np.zeros((2, len(supports), len(problem.target)))
+    for row, candidate in enumerate(supports):
+        estimates[row, candidate.positions] = candidate.estimate
+        errors[row, candidate.positions] = np.sqrt(candidate.covariance.diagonal())
+    weights = np.exp([(supports[0].score - candidate.score) / 2 for candidate in supports])
+    return Rivalry(problem.indices, estimates / problem.units, errors / problem.units, weights / weights.sum())

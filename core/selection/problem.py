@@ -1,0 +1,97 @@
+"""A block of the loss in standard form: unpenalised terms solved for, and the rest measured in standard errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.loss import Block, Loss
+from driftfit.core.selection.lasso import COLLINEAR
+
+
+class Geometry:
+    """The part of the standard form that depends on the Hessian alone, which equations can share."""
+
+    def __init__(self, hessian: Matrix, factors: Vector) -> None:
+        self.forced: Indices = np.flatnonzero(factors == 0)
+        free = np.flatnonzero((factors > 0) & (factors < np.inf))
+        self.forced_inverse = _inverse(hessian[self.forced[:, None], self.forced])
+        between = hessian[self.forced[:, None], free]
+        loadings = self.forced_inverse @ between
+        rest = hessian[free[:, None], free] - between.T @ loadings
+        informative = np.flatnonzero(rest.diagonal() > COLLINEAR * hessian.diagonal()[free])
+        self.free: Indices = free[informative]
+        self.loadings: Matrix = loadings[:, informative]
+        self.spread: Vector = np.sqrt(rest.diagonal()[informative])
+        self.correlation: Matrix = rest[informative[:, None], informative] / self.spread / self.spread[:, None]
+
+    @cached_property
+    def spectrum(self) -> tuple[Vector, Matrix]:
+        """The eigenvalues of the correlation that are not zero to rounding, ascending, and their vectors."""
+        values, vectors = np.linalg.eigh(self.correlation)
+        spanned = values > COLLINEAR * values.max(initial=0) / 10
+        return values[spanned], vectors[:, spanned]
+
+    @property
+    def has_full_rank(self) -> bool:
+        return len(self.spectrum[0]) == len(self.free)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """½xᵀRx - zᵀx, with R a correlation matrix and x = θ·`units` over the penalised terms."""
+
+    block: Block
+    geometry: Geometry
+    target: Vector
+    units: Vector
+    factors: Vector
+
+    @property
+    def correlation(self) -> Matrix:
+        return self.geometry.correlation
+
+    @property
+    def indices(self) -> Indices:
+        return self.block.indices[self.geometry.free]
+
+    @property
+    def forced_indices(self) -> Indices:
+        return self.block.indices[self.geometry.forced]
+
+    def restore(self, standard: Matrix) -> Matrix:
+        """The block's θ for each x (along the last axis), with the unpenalised terms at their best."""
+        geometry = self.geometry
+        free = standard / self.units
+        theta = np.zeros((*standard.shape[:-1], len(self.block.indices)))
+        theta[..., geometry.free] = free
+        alone = geometry.forced_inverse @ self.block.target[geometry.forced]
+        theta[..., geometry.forced] = alone - free @ geometry.loadings.T
+        return theta
+
+
+def standardize(loss: Loss, factors: Vector) -> list[Problem]:
+    geometries: dict[tuple[int, bytes], Geometry] = {}
+    problems = []
+    for block in loss:
+        own = factors[block.indices]
+        key = (id(block.hessian), (own == 0).tobytes() + (own == np.inf).tobytes())
+        if key not in geometries:
+            geometries[key] = Geometry(block.hessian, own)
+        geometry = geometries[key]
+        rest = block.target[geometry.free] - block.target[geometry.forced] @ geometry.loadings
+        root = np.sqrt(block.scale)
+        problems.append(
+            Problem(block, geometry, rest * root / geometry.spread, geometry.spread * root, own[geometry.free])
+        )
+    return problems
+
+
+def _inverse(matrix: Matrix) -> Matrix:
+    """The pseudo-inverse, taken in units that make the diagonal one."""
+    spread = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    if len(matrix) <= 1:
+        return np.diag(spread**-2)
+    inverse: Matrix = np.linalg.pinv(matrix / spread / spread[:, None], COLLINEAR / 10, hermitian=True)
+    return inverse / spread / spread[:, None]

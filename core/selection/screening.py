@@ -1,0 +1,133 @@
+"""A quick, lenient look at all candidates, to find the few whose variance is worth estimating."""
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector, compiled
+from driftfit.core.loss import Block, Loss, Parameters
+from driftfit.core.selection.lasso import COLLINEAR
+from driftfit.core.selection.prior import penalty_factors
+from driftfit.core.selection.thresholds import normal_threshold
+from driftfit.core.spec.estimator import Estimator
+
+_FEW_TERMS = 32
+_STEPS_A_TERM = 50
+_MOST_PICKS = 300
+_MOST_STAND_INS = 24
+_CLEAR_CHANCE = 0.02
+
+
+def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tuple[Indices, Indices]]:
+    """For each block, the positions of its clear terms, and of those together with all worth a closer look.
+
+    Terms are added greedily, well past the point where any could be selected. Terms that could stand in for a clear
+    one are listed too.
+    """
+    factors = penalty_factors(parameters, estimator)
+    factors[parameters.constant & (factors < np.inf)] = 0
+    # A false discovery rate lets through terms far weaker than a bound on any false term does.
+    chance = estimator.alpha / (5 if estimator.tuning == "fdr" else len(factors))
+    lenient = 0.6 * normal_threshold(chance) ** 2
+    lists = []
+    for block in loss:
+        size = len(block.indices)
+        clear_gain = normal_threshold(_CLEAR_CHANCE / max(size, 1)) ** 2
+        most = int(min(size, _MOST_PICKS + (factors[block.indices] == 0).sum(), max(block.dof / 2, 1)))
+        picks, clear, swap_costs = _greedy(
+            np.ascontiguousarray(block.hessian),
+            block.target * np.sqrt(block.scale),
+            factors[block.indices],
+            clear_gain,
+            min(lenient, clear_gain),
+            most,
+        )
+        if size <= _FEW_TERMS and block.dof >= _STEPS_A_TERM * size:
+            listed = np.arange(size)
+        else:
+            stand_ins = np.flatnonzero(swap_costs < clear_gain / 2)
+            stand_ins = stand_ins[np.argsort(swap_costs[stand_ins])[: min(_MOST_STAND_INS, most // 4)]]
+            listed = np.union1d(picks, stand_ins)
+        lists.append((np.sort(picks[:clear]), listed))
+    return lists
+
+
+def explaining_terms(block: Block) -> list[Indices]:
+    """For each term, the positions of the others that clearly predict it."""
+    hessian, size = np.ascontiguousarray(block.hessian), len(block.indices)
+    most, gain = int(min(size, _MOST_STAND_INS, max(block.dof / 4, 1))), normal_threshold(_CLEAR_CHANCE / size) ** 2
+    # However long the record, a term that explains a thousandth of another matters little to its interval.
+    count = min(block.dof, 1000 * gain)
+    explainers = []
+    for term in range(size):
+        factors = np.ones(size)
+        factors[term] = np.inf
+        target = hessian[term] * np.sqrt(count / max(hessian[term, term], 1e-300))
+        picks, clear, _ = _greedy(hessian, target, factors, gain, gain, most)
+        explainers.append(picks[:clear])
+    return explainers
+
+
+@compiled
+def _greedy(
+    hessian: Matrix, target: Vector, factors: Vector, clear_gain: float, lenient_gain: float, most: int
+) -> tuple[Indices, int, Vector]:
+    """Forward selection. Gives the picks in order, how many are clear, and what swapping each other term in costs."""
+    size = len(target)
+    basis = np.empty((most, size))
+    picks, steps = np.zeros(most, np.int64), np.zeros(most)
+    slope, rest = target.copy(), np.empty(size)
+    for j in range(size):
+        rest[j] = hessian[j, j]
+    count, clear, faint = 0, 0, 0
+    while count < most and faint < 2:
+        best, best_gain = -1, -1.0
+        for j in range(size):
+            if rest[j] > COLLINEAR * hessian[j, j]:
+                gain = np.inf if factors[j] == 0 else slope[j] ** 2 / rest[j] / factors[j]
+                if gain > best_gain:
+                    best, best_gain = j, gain
+        if best < 0:
+            break
+        row, length = basis[count], np.sqrt(rest[best])
+        for j in range(size):
+            row[j] = hessian[best, j]
+        for i in range(count):
+            overlap = basis[i, best]
+            for j in range(size):
+                row[j] -= overlap * basis[i, j]
+        picks[count], steps[count] = best, slope[best] / length
+        for j in range(size):
+            row[j] /= length
+            slope[j] -= steps[count] * row[j]
+            rest[j] -= row[j] ** 2
+        rest[best] = 0.0
+        count += 1
+        clear = count if best_gain > clear_gain else clear
+        faint = faint + 1 if best_gain < lenient_gain else 0
+
+    for i in range(clear, count):
+        for j in range(size):
+            slope[j] += steps[i] * basis[i, j]
+            rest[j] += basis[i, j] ** 2
+    swap_costs, direction, along = np.full(size, np.inf), np.zeros(most), np.zeros(size)
+    for leaving in range(clear):
+        if factors[picks[leaving]] == 0:
+            continue
+        # The direction, in the orthonormal basis, that the clear terms lose with this one.
+        norm, loss = 0.0, 0.0
+        along[:] = 0.0
+        for i in range(leaving, clear):
+            value = 1.0 if i == leaving else 0.0
+            for k in range(leaving, i):
+                value -= basis[k, picks[i]] * direction[k]
+            direction[i] = value / basis[i, picks[i]]
+            norm += direction[i] ** 2
+            loss += direction[i] * steps[i]
+            for j in range(size):
+                along[j] += direction[i] * basis[i, j]
+        for j in range(size):
+            # Only a look-alike stands in: a weak term can be swapped for anything at little cost.
+            shared = along[j] ** 2 / norm
+            if rest[j] > COLLINEAR * hessian[j, j] and shared > 0.25 * rest[j]:
+                regained = (slope[j] + along[j] * loss / norm) ** 2 / (rest[j] + shared)
+                swap_costs[j] = min(swap_costs[j], loss**2 / norm - regained)
+    return picks[:count], clear, swap_costs

@@ -1,0 +1,188 @@
+"""From a model's loss to a support: the pre-estimate, the penalty and its tuning."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from pydantic import JsonValue
+
+from driftfit.core.arrays import Vector
+from driftfit.core.loss import Loss
+from driftfit.core.models.contract import Model
+from driftfit.core.result.fit import PenaltyPath
+from driftfit.core.selection import pre_estimates
+from driftfit.core.selection.choice import Choice
+from driftfit.core.selection.criteria import MOST_TERMS, cross_validation, information_criterion
+from driftfit.core.selection.error_control import control_errors
+from driftfit.core.selection.penalties import Penalized, Penalty, penalty_grid
+from driftfit.core.selection.prior import penalty_factors
+from driftfit.core.selection.problem import Problem, standardize
+from driftfit.core.spec.estimator import Estimator
+
+_AIC_CHARGE = 2.0
+_MOST_PATH_TERMS = 1000
+
+
+class Selector:
+    """An estimator applied to a model."""
+
+    def __init__(self, model: Model, estimator: Estimator) -> None:
+        self.model = model
+        self.estimator = estimator
+        self.factors = penalty_factors(model.parameters, estimator)
+        self.controls_errors = estimator.tuning in ("error_control", "fdr") and estimator.method != "mle"
+        self.gamma = 0.0 if estimator.method == "lasso" else estimator.gamma
+        self.has_fixed_penalty = estimator.fixed_penalty is not None
+
+    def choose(self) -> Choice:
+        if self.estimator.method == "mle":
+            return self._everything()
+        if self.controls_errors:
+            estimator = self.estimator.model_copy(update={"gamma": self.gamma})
+            choice = control_errors(self._penalized, estimator, self._count_candidates(), len(self.factors))
+        else:
+            choice = self._point_of_path()
+        settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
+        return replace(choice, settings=settings | {"q": self.estimator.exponent} | choice.settings)
+
+    def path(self, choice: Choice, most_terms: int = _MOST_PATH_TERMS, most_blocks: int | None = None) -> PenaltyPath:
+        """The method's estimates over the grid of λ, for the terms that enter first."""
+        penalties, curves = self._grid, {}
+        for each in self._penalized[:most_blocks]:
+            rows = each.path(penalties, MOST_TERMS)
+            penalties = penalties[: len(rows)]
+            for position in np.flatnonzero(rows.any(axis=0)):
+                curves[int(each.problem.indices[position])] = rows[:, position] / each.problem.units[position]
+        earliest = sorted(curves, key=lambda index: int((curves[index] != 0).argmax()))[:most_terms]
+        names = self.model.parameters.names
+        return PenaltyPath(
+            penalties=(penalties / self._penalty_unit).tolist(),
+            estimates={names[index]: curves[index][: len(penalties)].tolist() for index in sorted(earliest)},
+            criterion=None if choice.criterion is None else _finite(choice.criterion[: len(penalties)]).tolist(),
+            chosen=choice.penalty,
+        )
+
+    def _count_candidates(self) -> int:
+        return int(np.count_nonzero((self.factors > 0) & (self.factors < np.inf)))
+
+    def _everything(self) -> Choice:
+        estimate = np.zeros(len(self.factors))
+        for problem in self._problems:
+            estimate[problem.block.indices] = problem.restore(pre_estimates.maximum_likelihood(problem))
+        support = np.sort(np.concatenate([block.indices for block in self.model.loss]))
+        return Choice(support[self.factors[support] < np.inf], estimate, estimate, np.zeros(len(estimate)), {})
+
+    def _point_of_path(self) -> Choice:
+        penalty, scores, starts = self._tuned_penalty()
+        estimate, first, bars = np.zeros((3, len(self.factors)))
+        support, solutions = [], []
+        for each, start in zip(self._penalized, starts, strict=True):
+            problem, solution = each.problem, each.solve(penalty, start, exhaustive=start is None)
+            chosen = np.flatnonzero(solution.standard)
+            support += [problem.forced_indices, problem.indices[chosen]]
+            estimate[problem.block.indices] = problem.restore(solution.standard)
+            first[problem.indices] = each.first / problem.units
+            bars[problem.indices[chosen]] = each.implied_thresholds(solution.standard, penalty, self.gamma)
+            solutions.append(solution)
+        shown = None if self.estimator.tuning == "rate" else penalty / self._penalty_unit
+        return Choice(
+            np.sort(np.concatenate(support)),
+            estimate,
+            first,
+            bars,
+            {"penalty": shown},
+            converged=all(solution.converged for solution in solutions),
+            is_global=all(solution.is_global for solution in solutions),
+            penalty=shown,
+            criterion=scores,
+        )
+
+    def _tuned_penalty(self) -> tuple[float, Vector | None, Sequence[Vector | None]]:
+        """λ, the scores that chose it, and each block's point on the path where its minimum may be only local."""
+        no_starts = [None] * len(self._problems)
+        if self.estimator.fixed_penalty is not None:
+            return self.estimator.fixed_penalty * self._penalty_unit, None, no_starts
+        if self.estimator.tuning == "rate":
+            return 1.0, None, no_starts
+        if self.estimator.tuning == "cv":
+            scores = cross_validation(self._penalty, self._folds, self.factors, self._grid)
+        else:
+            parameters = self.model.parameters
+            count = parameters.observations or parameters.sample_sizes.max()
+            charge = _AIC_CHARGE if self.estimator.tuning == "aic" else float(np.log(count))
+            scores = information_criterion(self._penalized, self._grid, charge)
+        best = int(scores.argmin())
+        if self.estimator.exponent == 1:
+            return self._grid[best], scores, no_starts
+        upper = self._grid[: best + 1]
+        return upper[-1], scores, [each.path(upper, len(each.weights))[-1] for each in self._penalized]
+
+    @property
+    def _penalty_unit(self) -> float:
+        """The strength on the loss of the user's λ = 1."""
+        if not self.has_fixed_penalty:
+            return 1.0
+        return 0.5 if self.estimator.method == "po" else self.model.penalty_scale
+
+    @cached_property
+    def _problems(self) -> list[Problem]:
+        factors = self.factors
+        if self.estimator.tuning == "rate":
+            # The second paper's α = n^(-r/2) with r = (3 - q + γ)/2, carried into standard errors.
+            factors = (
+                factors * self.model.parameters.sample_sizes ** ((1 - self.estimator.exponent + self.gamma) / 4) / 2
+            )
+        return standardize(self.model.calibrated_loss if self.controls_errors else self.model.loss, factors)
+
+    @cached_property
+    def _folds(self) -> Sequence[Loss]:
+        return self.model.folds()
+
+    @cached_property
+    def _penalty(self) -> Penalty:
+        separable = self.estimator.method == "po"
+        return Penalty(self.estimator.exponent, self.gamma, self._pre_estimate(), self.has_fixed_penalty, separable)
+
+    @cached_property
+    def _penalized(self) -> list[Penalized]:
+        return [self._penalty.on(problem) for problem in self._problems]
+
+    @cached_property
+    def _grid(self) -> Vector:
+        return penalty_grid(self._penalized)
+
+    @cached_property
+    def _pre_estimator_name(self) -> str | None:
+        if self.estimator.method == "lasso":
+            return None
+        if self.estimator.pre_estimator != "auto":
+            return self.estimator.pre_estimator
+        return "mle" if all(problem.geometry.has_full_rank for problem in self._problems) else "ridge"
+
+    def _pre_estimate(self) -> Callable[[Problem], Vector]:
+        match self._pre_estimator_name:
+            case "mle":
+                return pre_estimates.maximum_likelihood
+            case "ridge":
+                return pre_estimates.ridge
+            case "lasso":
+                return self._lasso_pre_estimate()
+            case "marginal" if self.has_fixed_penalty:
+                # As the paper has it, the marginal estimate is b itself, not b over the diagonal of H.
+                return lambda problem: problem.target * problem.units**2 / self.model.penalty_scale
+        return pre_estimates.marginal
+
+    def _lasso_pre_estimate(self) -> Callable[[Problem], Vector]:
+        lasso = Penalty(1.0, 0.0, pre_estimates.marginal, self.has_fixed_penalty)
+        penalized = [lasso.on(problem) for problem in self._problems]
+        grid = penalty_grid(penalized)
+        if self.has_fixed_penalty or self.estimator.tuning == "cv":
+            scores = cross_validation(lasso, self._folds, self.factors, grid)
+        else:
+            scores = information_criterion(penalized, grid, _AIC_CHARGE)
+        return lambda problem: lasso.on(problem).solve(grid[scores.argmin()]).standard
+
+
+def _finite(scores: Vector) -> Vector:
+    return np.minimum(scores, scores[np.isfinite(scores)].max(initial=0))
