@@ -36,7 +36,7 @@ class PaperPreset(Design):
 
 
 class NetworkPreset(Design):
-    """A stable sparse network dX = AX dt + dW. Variables relax at rates of 1 to 2; links have sizes of 0.5 to 1."""
+    """A sparse network dX = AX dt + dW. Links have sizes of 0.5 to 1, and each variable's own decay outweighs them."""
 
     dt, horizon, sweeps = 0.05, 1000.0, "variables"
 

@@ -93,10 +93,11 @@ class SimulationSpec(Spec):
         if isinstance(self.model, HawkesModel):
             baseline = sum(abs(value) for name, value in self.values.items() if name.endswith(":1"))
             return math.ceil(min(2 * baseline * self.duration, 1e200) + 1) * self.paths
-        return (self.steps + 1) * self.paths * (self._width + 1)
+        return (self.steps + 1) * self.paths * (self.width + 1)
 
     @property
-    def _width(self) -> int:
+    def width(self) -> int:
+        """About how many columns, or types of event, it simulates."""
         if self.preset:
             return self.preset.width
         driving = len(self.covariates.drift) if self.covariates else 0

@@ -1,0 +1,13 @@
+"""A compiled, seeded simulator for every kind of model."""
+
+from driftfit.core.simulation.simulated import Simulated
+from driftfit.core.simulation.simulator import draw_seed, simulate
+from driftfit.core.simulation.truth import truth_for
+from driftfit.core.spec.simulation import SimulationSpec
+
+__all__ = ["Simulated", "draw_seed", "simulate", "truth_for", "warm_up"]
+
+
+def warm_up() -> None:
+    """Runs the compiled integrator once."""
+    simulate(SimulationSpec.model_validate({"preset": "lorenz", "horizon": 0.01, "seed": 0}))

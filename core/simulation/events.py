@@ -1,0 +1,102 @@
+"""Events in time: from an integrated intensity, and from a Hawkes process."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.simulation.process import split_name, unquote
+
+MAX_EVENTS = 50_000_000
+_MAX_COUNT = 1e15
+
+
+def draw_counts(integrated: Matrix, dt: float, rng: np.random.Generator) -> Indices:
+    """The events between each row and the next, given the intensity's integral (paths × rows)."""
+    expected = np.diff(integrated)
+    if (wrong := (expected < 0) | (expected > _MAX_COUNT)).any():
+        path, row = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise InputError(
+            f"The intensity is {expected[path, row] / dt:.3g} after {row * dt:.6g} units of time. It must be at least "
+            f"0, and give at most {_MAX_COUNT:.0e} events a step. Check the values, or write it with exp or max."
+        )
+    return rng.poisson(expected)
+
+
+def place_events(counts: Indices, dt: float, rng: np.random.Generator) -> tuple[Indices, Vector]:
+    """Paths and times, for steps so short that the intensity is constant within each."""
+    _require_few_events(float(counts.sum(dtype=float)))
+    path, row = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
+    time = (row + rng.random(len(row))) * dt
+    order = np.lexsort((time, path))
+    return path[order], time[order]
+
+
+@dataclass(frozen=True)
+class Hawkes:
+    """Type i has intensity baselineᵢ + Σⱼ branchingᵢⱼ · excitationⱼ. An event of type j adds `decay` to the last."""
+
+    kinds: list[str]
+    baseline: Vector
+    branching: Matrix
+    decay: float
+
+    @property
+    def branching_ratio(self) -> float:
+        return float(np.abs(np.linalg.eigvals(self.branching)).max())
+
+
+def hawkes_process(values: Mapping[str, float], decay: float, more_kinds: Collection[str] = ()) -> Hawkes:
+    pairs = {name: split_name(name) for name in values}
+    named = [target for target, _ in pairs.values()] + [unquote(term) for _, term in pairs.values() if term != "1"]
+    place = {kind: position for position, kind in enumerate(dict.fromkeys([*named, *more_kinds]))}
+    table = np.zeros((len(place), len(place) + 1))
+    for name, (target, term) in pairs.items():
+        if values[name] < 0:
+            raise InputError(f"{name!r} is {values[name]:g}, but a Hawkes baseline or excitation cannot be negative.")
+        table[place[target], -1 if term == "1" else place[unquote(term)]] = values[name]
+    return Hawkes(list(place), table[:, -1], table[:, :-1], decay)
+
+
+def draw_hawkes(
+    process: Hawkes, excitation: Vector, horizon: float, paths: int, rng: np.random.Generator
+) -> tuple[Indices, Vector, Indices]:
+    """Paths, times and types, in order. Exact: each event begets a Poisson number of children, a generation at a time."""
+    size, offspring = len(process.kinds), process.branching.sum(axis=0)
+    spontaneous, inherited = process.baseline * horizon, process.branching @ excitation / process.decay
+    _require_few_events(paths * float(spontaneous.sum() + inherited.sum()))
+    path, origin = np.divmod(_repeated(rng.poisson(np.tile(np.r_[spontaneous, inherited], paths))), 2 * size)
+    waits = rng.exponential(1 / process.decay, len(path))
+    time, kind = np.where(origin < size, horizon * rng.random(len(path)), waits), origin % size
+    # The children's types by one search: parent type j owns the stretch from j to j + 1 of this ladder.
+    shares = np.cumsum(process.branching.T + (offspring == 0)[:, None], axis=1)
+    ladder = (np.arange(size)[:, None] + shares / shares[:, -1:]).ravel()
+
+    generations, total = [], 0
+    while True:
+        path, time, kind = (column[time < horizon] for column in (path, time, kind))
+        generations.append((path, time, kind))
+        if not len(time):
+            break
+        total += len(time)
+        _require_few_events(total + float(offspring[kind].sum()))
+        parent = _repeated(rng.poisson(offspring[kind]))
+        path, time = path[parent], time[parent] + rng.exponential(1 / process.decay, len(parent))
+        kind = np.searchsorted(ladder, kind[parent] + rng.random(len(parent)), side="right") % size
+    path, time, kind = map(np.concatenate, zip(*generations, strict=True))
+    order = np.lexsort((time, path))
+    return path[order], time[order], kind[order]
+
+
+def _repeated(counts: Indices) -> Indices:
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def _require_few_events(count: float) -> None:
+    if count > MAX_EVENTS:
+        raise LimitError(
+            f"There would be more than the limit of {MAX_EVENTS:,} events. "
+            "Shorten the `horizon`, ask for fewer `paths`, or lower the intensity."
+        )

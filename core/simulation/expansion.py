@@ -1,0 +1,45 @@
+"""Formulas multiplied out, so that two ways of writing one drift can be compared."""
+
+from collections import defaultdict
+from functools import reduce
+
+from driftfit.core.formulas import Formula, Node, walk
+from driftfit.core.formulas.printing import in_order
+
+Monomial = tuple[Node, ...]
+"""Factors that are names, or parts that cannot be multiplied out. The empty one is the constant."""
+Expansion = dict[Monomial, float]
+
+_MOST_PRODUCTS = 10_000
+
+
+def expand(root: Node) -> Expansion:
+    done: dict[Node, Expansion] = {}
+    for part in walk([root]):
+        operands = [done[operand] for operand in part.operands]
+        exponent = part.operands[1].constant if part.operation == "power" else None
+        found: Expansion | None = None
+        if part.constant is not None:
+            found = {(): part.constant}
+        elif part.operation == "add":
+            found = defaultdict(float)
+            for monomial, value in (term for operand in operands for term in operand.items()):
+                found[monomial] += value
+        elif part.operation == "negative":
+            found = {monomial: -value for monomial, value in operands[0].items()}
+        elif part.operation == "multiply":
+            found = reduce(_product, operands[1:], found or operands[0])
+        elif exponent in range(1, 21):
+            found = reduce(_product, operands[:1] * (int(exponent or 0) - 1), found or operands[0])
+        done[part] = {(part if part.name else in_order(part, sorted(part.names)),): 1.0} if found is None else found
+    return {monomial: value for monomial, value in done[root].items() if value}
+
+
+def _product(left: Expansion | None, right: Expansion) -> Expansion | None:
+    if left is None or len(left) * len(right) > _MOST_PRODUCTS:
+        return None
+    result: Expansion = defaultdict(float)
+    for first, u in left.items():
+        for second, v in right.items():
+            result[tuple(sorted(first + second, key=lambda factor: factor.name or Formula(factor).text))] += u * v
+    return result

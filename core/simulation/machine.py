@@ -1,0 +1,162 @@
+"""Formulas as rows of numbers for one small interpreter, so that no job waits for a compiler and no text is run."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from driftfit.core.arrays import Function, Matrix, Vector
+from driftfit.core.formulas import Node, walk
+from driftfit.core.formulas.tree import variable
+from driftfit.core.simulation.process import Process
+
+# Unsigned, which spares the compiled loops their test for negative indices.
+Addresses = NDArray[np.uint32]
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False}
+_OPERATIONS = (
+    "add multiply negative reciprocal power abs sign min max sqrt exp log sin cos tan asin acos atan "
+    "sinh cosh tanh asinh acosh atanh erf log10 log2 log1p expm1"
+)
+_CODES = {name: code for code, name in enumerate(_OPERATIONS.split())}
+ADD, MULTIPLY, NEGATIVE, RECIPROCAL, POWER, ABS, SIGN, MIN, MAX, SQRT, EXP, LOG, SIN, COS, TAN = range(15)
+ASIN, ACOS, ATAN, SINH, COSH, TANH, ASINH, ACOSH, ATANH, ERF, LOG10, LOG2, LOG1P, EXPM1 = range(15, 29)
+
+
+def inlined(function: Function) -> Function:
+    """Compiled into the `kernel` that calls it."""
+    jit = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(Function, jit(function))
+
+
+def kernel(function: Function) -> Function:
+    """Cached machine code that cannot allocate. Counting references to its arrays would cost ten times its steps."""
+    return cast(Function, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+class Program(NamedTuple):
+    """Memory holds the columns, the time, the caller's names, and then constants and intermediate values.
+
+    Neighbouring entries of σ that are multiples of one formula form a run, which costs one dot product.
+    """
+
+    code: Addresses
+    """Rows of operation, target and two operands."""
+    memory: Vector
+    drift: Addresses
+    runs: Addresses
+    """Rows of equation, address of the formula, first noise source, first weight and length."""
+    weights: Vector
+    squares: Vector
+    """Of each run, its weights' sum of squares."""
+    sources: int
+
+    @property
+    def cost(self) -> float:
+        """About how many arithmetic operations one step takes."""
+        calls = int((self.code[:, 0] >= EXP).sum() + (self.code[:, 0] == POWER).sum())
+        return 2 * len(self.code) + 12 * calls + len(self.weights) / 4 + 20 * len(self.drift) + 50
+
+
+def assemble(process: Process, names: Sequence[str] = ()) -> Program:
+    """`names` are the free names of the formulas, in the order in which their values will be given."""
+    memory = [0.0] * (len(process.columns) + 1 + len(names))
+    # A column or a name called t hides the time.
+    address = {variable("t"): len(process.columns)}
+    address |= {variable(name): place for place, name in enumerate(process.columns)}
+    address |= {variable(name): place for place, name in enumerate(names, len(process.columns) + 1)}
+    code: list[tuple[int, int, int, int]] = []
+
+    def emit(operation: str, first: int, second: int) -> int:
+        code.append((_CODES[operation], len(memory), first, second))
+        memory.append(0.0)
+        return len(memory) - 1
+
+    def translate(part: Node) -> int:
+        if part.constant is not None:
+            memory.append(part.constant)
+            return len(memory) - 1
+        operation, operands = part.operation, [address[operand] for operand in part.operands]
+        exponent = part.operands[1].constant if operation == "power" else None
+        if exponent in range(1, 9):
+            operation, operands = "multiply", operands[:1] * int(exponent or 0)
+        elif len(operands) == 1:
+            operands *= 2
+        return reduce(lambda first, second: emit(operation, first, second), operands)
+
+    for part in walk(process.formulas):
+        if not part.name:
+            address[part] = translate(part)
+
+    runs: list[list[int]] = []
+    weights: list[float] = []
+    for equation, row in enumerate(process.noise):
+        for source, weight, factor in row:
+            if not (runs and runs[-1][:2] == [equation, address[factor]] and runs[-1][2] + runs[-1][4] == source):
+                runs.append([equation, address[factor], source, len(weights), 0])
+            runs[-1][4] += 1
+            weights.append(weight)
+    squares = [math.fsum(w * w for w in weights[start : start + length]) for *_, start, length in runs]
+    return Program(
+        code=np.array(code, np.uint32).reshape(-1, 4),
+        memory=np.array(memory),
+        drift=np.array([address[tree] for tree in process.drift], np.uint32),
+        runs=np.array(runs, np.uint32).reshape(-1, 5),
+        weights=np.array(weights, float),
+        squares=np.array(squares, float),
+        sources=process.sources,
+    )
+
+
+@inlined
+def execute(code: Addresses, memory: Matrix, bank: int) -> None:
+    """Runs the code on one row of memory."""
+    for line in range(len(code)):
+        operation, u, v = code[line, 0], memory[bank, code[line, 2]], memory[bank, code[line, 3]]
+        if operation == MULTIPLY:
+            value = u * v
+        elif operation == ADD:
+            value = u + v
+        elif operation == NEGATIVE:
+            value = -u
+        else:
+            value = _function(operation, u, v)
+        memory[bank, code[line, 1]] = value
+
+
+@inlined
+def _function(operation: int, u: float, v: float) -> float:
+    # fmt: off
+    return float(
+        1.0 / u if operation == RECIPROCAL else
+        math.pow(u, v) if operation == POWER else
+        abs(u) if operation == ABS else
+        np.sign(u) if operation == SIGN else
+        np.minimum(u, v) if operation == MIN else
+        np.maximum(u, v) if operation == MAX else
+        math.sqrt(u) if operation == SQRT else
+        math.exp(u) if operation == EXP else
+        math.log(u) if operation == LOG else
+        math.sin(u) if operation == SIN else
+        math.cos(u) if operation == COS else
+        math.tan(u) if operation == TAN else
+        math.asin(u) if operation == ASIN else
+        math.acos(u) if operation == ACOS else
+        math.atan(u) if operation == ATAN else
+        math.sinh(u) if operation == SINH else
+        math.cosh(u) if operation == COSH else
+        math.tanh(u) if operation == TANH else
+        math.asinh(u) if operation == ASINH else
+        math.acosh(u) if operation == ACOSH else
+        math.atanh(u) if operation == ATANH else
+        math.erf(u) if operation == ERF else
+        math.log10(u) if operation == LOG10 else
+        np.log2(u) if operation == LOG2 else
+        math.log1p(u) if operation == LOG1P else
+        math.expm1(u)
+    )
+    # fmt: on

@@ -1,0 +1,140 @@
+"""Runs the compiled integrator over many paths, with threads, progress and a limit on its work."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import LimitError
+from driftfit.core.runtime import Runtime
+from driftfit.core.simulation.domain import explain_failure
+from driftfit.core.simulation.machine import assemble
+from driftfit.core.simulation.process import Process
+from driftfit.core.simulation.stepping import FAILED, TOO_SLOW, Block, Plan, advance
+
+MAX_OPERATIONS = 3e11
+_SPARE_OPERATIONS = 1e9
+_PIECES = 32
+_SHORTEST_PIECE = 500
+
+# How much may change in half a step. At these, rates and stationary moments are off by about 0.1%.
+_DRIFT_TOLERANCE = 0.03
+_INTENSITY_TOLERANCE = 0.08
+_NOISE_TOLERANCE = 0.06
+_CORRELATED_NOISE_TOLERANCE = 0.035
+
+
+@dataclass(frozen=True)
+class Run:
+    """Paths to compute: `steps` rows after the first, `dt` apart."""
+
+    process: Process
+    start: Matrix
+    """Paths × columns."""
+    dt: float
+    steps: int
+    bounds: Matrix
+    origin: float = 0.0
+    euler_steps: int = 0
+    """Plain Euler steps for each row; 0 for the continuous process."""
+    parameters: Mapping[str, Vector] = field(default_factory=dict)
+    """A value for each path."""
+    inputs: Mapping[str, Vector] = field(default_factory=dict)
+    """A value for each step."""
+    slack: float = 1.0
+    """A factor on the tolerances."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    time: float
+    blew_up: bool
+    cause: str
+
+
+@dataclass(frozen=True)
+class Paths:
+    values: Matrix
+    """Columns × paths × rows. A path is NaN from its failure on."""
+    steps_per_row: float = 1.0
+    failure: Failure | None = None
+    """The earliest that was met."""
+
+
+def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_failure: bool = True) -> Paths:
+    """The split into blocks, each with its own random stream, depends only on the run: threads change nothing."""
+    paths, size = run.start.shape
+    program = assemble(run.process, [*run.parameters, *run.inputs])
+    plan = make_plan(run, MAX_OPERATIONS / program.cost / (paths * run.steps), _SPARE_OPERATIONS / program.cost)
+    if plan.steps_per_row < max(run.euler_steps, 1):
+        raise _too_much_work("")
+    state, time, fate = run.start.astype(float), np.zeros(paths), np.zeros(paths, np.int64)
+    parameters = np.column_stack([np.empty((paths, 0)), *run.parameters.values()])
+    blocks = [Block(a, state[a:b], parameters[a:b], time[a:b], fate[a:b]) for a, b in _pieces(paths, _PIECES)]
+    streams = rng.spawn(len(blocks))
+    stretches = _pieces(run.steps, min(_PIECES // len(blocks), run.steps // _SHORTEST_PIECE))
+    values = np.full((size, paths, run.steps + 1), np.nan)
+    values[:, :, 0] = run.start.T
+
+    def work(rows: Indices, block: Block, generator: np.random.Generator) -> int:
+        return advance(program, plan, block, generator, values, rows)
+
+    def result(tried: int, paths_done: int) -> Paths:
+        failed = np.flatnonzero(fate[:paths_done] == FAILED)
+        if not len(failed):
+            return Paths(values, tried / (paths * run.steps))
+        path = failed[time[failed].argmin()]
+        row = min(int((time[path] - run.origin) / run.dt + 1e-9), run.steps - 1)
+        known = {"t": time[path], **{name: value[path] for name, value in run.parameters.items()}}
+        known |= {name: value[row] for name, value in run.inputs.items()}
+        failure = Failure(float(time[path]), *explain_failure(run.process, state[path], known))
+        return Paths(values, tried / (paths * run.steps), failure)
+
+    tried = done = 0
+    pool = ThreadPoolExecutor(min(runtime.threads, len(blocks)))
+    try:
+        for rows in stretches:
+            for block, count in zip(blocks, pool.map(partial(work, np.array(rows)), blocks, streams), strict=True):
+                tried, done = tried + count, done + 1
+                if stop_at_failure and FAILED in block.fate:
+                    return result(tried, block.first_path + len(block.fate))
+                if TOO_SLOW in block.fate:
+                    when = block.time[block.fate == TOO_SLOW][0]
+                    raise _too_much_work(f" By t = {when:.6g} the process moves far faster than `dt`, or is exploding.")
+                runtime.progress(done / (len(blocks) * len(stretches)), "simulating")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return result(tried, paths)
+
+
+def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
+    process = run.process
+    correlated = sum(map(len, process.noise)) > process.sources
+    tolerances = [_INTENSITY_TOLERANCE if name == process.counter else _DRIFT_TOLERANCE for name in process.columns]
+    return Plan(
+        origin=float(run.origin),
+        dt=float(run.dt),
+        euler_steps=run.euler_steps,
+        drift_tolerance=run.slack * np.array(tolerances),
+        noise_tolerance=run.slack * (_CORRELATED_NOISE_TOLERANCE if correlated else _NOISE_TOLERANCE),
+        bounds=run.bounds,
+        inputs=np.column_stack([np.empty((run.steps, 0)), *run.inputs.values()]),
+        steps_per_row=float(steps_per_row),
+        spare_steps=float(spare_steps),
+    )
+
+
+def _pieces(total: int, count: int) -> list[tuple[int, int]]:
+    count = max(1, min(count, total))
+    return list(pairwise(total * piece // count for piece in range(count + 1)))
+
+
+def _too_much_work(reason: str) -> LimitError:
+    return LimitError(
+        f"Following these paths would pass the limit of {MAX_OPERATIONS:.0e} operations.{reason} "
+        "Shorten the `horizon`, ask for fewer `paths`, or check the model's fastest rates."
+    )
