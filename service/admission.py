@@ -1,0 +1,155 @@
+"""What is checked and settled before a job is accepted: all that needs no look at the data."""
+
+import difflib
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from driftfit.core.cost import FLOPS_PER_CORE, Cost, fit_cost, simulation_cost, study_cost
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Description
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.point_process import CoxModel, HawkesModel
+from driftfit.core.spec.quadratic import QuadraticModel
+from driftfit.core.spec.sde import SdeModel
+from driftfit.core.spec.simulation import SimulationSpec
+from driftfit.core.spec.study import StudyRequest
+from driftfit.service.documents import JobRequest
+from driftfit.worker.problems import Refusal
+from driftfit.worker.records.catalog import Catalog
+from driftfit.worker.records.database import Record
+from driftfit.worker.records.new import NewDataset
+from driftfit.worker.settings import Settings
+
+_FORMULA_FIELDS = ("terms", "shared", "offset", "drift", "diffusion", "intensity")
+_SMALLER = "Use fewer columns, terms or steps, or a lower `polynomial`."
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The datasets and the fit that a job reads."""
+
+    dataset: str | None = None
+    events: str | None = None
+    origin: str | None = None
+
+
+def check_request(request: JobRequest, settings: Settings, uploaded: bool) -> None:
+    """All that the request shows by itself."""
+    # The formula language loads the numerical libraries, which the API can start without.
+    from driftfit.core.formulas import parse
+
+    if isinstance(request, FitRequest):
+        _check_source(request, uploaded)
+    for formula in _formulas(request):
+        settings.require("max_formula_length", len(formula), "A formula has {} characters", "Shorten it.")
+        parse(formula)
+
+
+def admit(request: JobRequest, catalog: Catalog, settings: Settings, upload: NewDataset | None, machines: int) -> Needs:
+    """Checks that what the request names exists, and that its cost is within the limits."""
+    needs, cost = Needs(), Cost()
+    if isinstance(request, FitRequest):
+        dataset = upload or (catalog.dataset(request.data.dataset) if request.data.dataset is not None else None)
+        events = request.model.events if isinstance(request.model, CoxModel) else None
+        needs = Needs(dataset.id if dataset else None, None if events is None else catalog.dataset(events).id)
+        cost = _fit_cost(request, dataset, settings)
+    elif isinstance(request, SimulationSpec):
+        cost = simulation_cost(request)
+    elif isinstance(request, StudyRequest):
+        cost = study_cost(request)
+    if isinstance(request, StudyRequest | ForecastRequest) and request.fit is not None:
+        needs = Needs(origin=require_result(catalog.job(request.fit), "fit").id)
+
+    settings.require("max_simulation_steps", cost.steps, "The simulation has {} steps", "Raise `dt` or cut `horizon`.")
+    settings.require("max_candidates", cost.candidates, "The model has {} candidates", _SMALLER)
+    settings.require("max_job_memory_bytes", cost.memory_bytes, "The job would need about {} bytes", _SMALLER)
+    seconds = cost.flops // (FLOPS_PER_CORE * settings.cores * machines)
+    settings.require("max_job_seconds", seconds, "The job would take at least {} seconds", _SMALLER)
+    return needs
+
+
+def require_result(job: Record, *kinds: str) -> Record:
+    if job.kind not in kinds:
+        raise Refusal(409, "wrong-kind", f"Job {job.id} is a {job.kind}; this needs a {' or a '.join(kinds)}.")
+    if job.status != "succeeded":
+        raise Refusal(409, "no-result", f"Job {job.id} has no result: its status is {job.status}, not succeeded.")
+    return job
+
+
+def with_seed(document: dict[str, Any], request: JobRequest) -> dict[str, Any]:
+    """A seed that is drawn now makes every attempt at the job give the same answer."""
+    if isinstance(request, FitRequest):
+        if (simulation := request.data.simulation) is None:
+            return document
+        data = document["data"]
+        return document | {"data": data | {"simulation": with_seed(data["simulation"], simulation)}}
+    inherited = isinstance(request, StudyRequest) and request.simulation and request.simulation.seed is not None
+    return document if inherited or request.seed is not None else document | {"seed": secrets.randbits(48)}
+
+
+def _check_source(request: FitRequest, uploaded: bool) -> None:
+    data = request.data
+    given = [f"`data.{name}`" for name in ("dataset", "table", "simulation") if getattr(data, name) is not None]
+    given += ["an uploaded file"] * uploaded
+    if isinstance(request.model, QuadraticModel):
+        if given:
+            raise InputError(f"A `quadratic` model takes no data; leave out {given[0]}.")
+    elif not given:
+        raise InputError(
+            "The request has no data. Upload a file with `curl -F file=@data.csv`, "
+            "or give `data.dataset`, `data.table` or `data.simulation`."
+        )
+    if len(given) > 1:
+        raise InputError(f"The request has both {given[0]} and {given[1]}; give one source of data.")
+    if data.read is not None and not uploaded:
+        raise InputError("`data.read` is for a file that is uploaded with the request; leave it out.")
+
+
+def _fit_cost(request: FitRequest, dataset: NewDataset | Record | None, settings: Settings) -> Cost:
+    if dataset:
+        description = Description.model_validate_json(dataset.description)
+        _check_columns(request, description)
+        return fit_cost(
+            request, description.rows, [column.name for column in description.columns if column.type == "number"]
+        )
+    table = request.data.table or {}
+    settings.require("max_columns", len(table), "The table has {} columns", "Leave some out.")
+    numeric = [name for name, cells in table.items() if cells and not isinstance(cells[0], str)]
+    return fit_cost(request, max(map(len, table.values()), default=0), numeric)
+
+
+def _check_columns(request: FitRequest, description: Description) -> None:
+    data, model = request.data, request.model
+    named: dict[str, Iterable[str | None]] = {"data.time": [data.time], "data.group": [data.group]}
+    # The variables of a long table are not among its columns: they are text in one of them.
+    if not (data.names_from or data.values_from or any(column.type == "text" for column in description.columns)):
+        named |= {"data.columns": data.columns or [], "data.inputs": data.inputs}
+        if isinstance(model, SdeModel):
+            named["model.drift"] = model.drift
+    if isinstance(model, CoxModel):
+        named["model.counts"] = [model.counts]
+    elif isinstance(model, HawkesModel):
+        named["model.mark"] = [model.mark]
+    present = [column.name for column in description.columns]
+    known = set(present)
+    for field, names in named.items():
+        for name in names:
+            if name is not None and name not in known:
+                nearest = ", ".join(map(repr, difflib.get_close_matches(name[:100], present, n=8, cutoff=0)))
+                raise InputError(f"`{field}` names {name[:100]!r}, which is not a column. The closest are {nearest}.")
+
+
+def _formulas(value: object, inside: bool = False) -> Iterator[str]:
+    if isinstance(value, BaseModel):
+        for name, field in value:
+            yield from _formulas(field, name in _FORMULA_FIELDS)
+    elif inside and isinstance(value, str):
+        yield value
+    elif inside and isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _formulas(item, True)

@@ -1,0 +1,144 @@
+"""Request bodies. Files stream to disk, and nothing is read past its limit."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+
+from driftfit.worker.problems import Refusal
+from driftfit.worker.settings import Settings
+
+_PIECE_BYTES = 2**20
+_SILENCE_SECONDS = 120
+_FORM_ADVICE = "Send the file as the field `file`, as `curl -F file=@data.csv` does."
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file on disk, or None for a form without one, with its name and the JSON field that came with it."""
+
+    path: Path | None
+    name: str | None = None
+    text: bytes = b""
+
+    def digest(self) -> bytes:
+        if self.path is None:
+            return b""
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+
+def is_form(request: Request) -> bool:
+    return _boundary(request) is not None
+
+
+async def read_text(request: Request, settings: Settings) -> bytes:
+    """The body, whatever type it claims, since `curl -d` calls JSON a form."""
+    return b"".join([piece async for piece in _pieces(request, settings, "max_json_bytes")])
+
+
+async def read_upload(request: Request, settings: Settings, folder: Path, field: str) -> Upload:
+    """The body as a file, or a form's `file` and its one other `field`."""
+    path = folder / "upload"
+    with path.open("wb") as file:
+        if (boundary := _boundary(request)) is None:
+            async for piece in _pieces(request, settings, "max_upload_bytes"):
+                await run_in_threadpool(file.write, piece)
+            return Upload(path)
+        try:
+            form = _Form(boundary, file, field, settings)
+            async for piece in _pieces(request, settings, "max_upload_bytes"):
+                await run_in_threadpool(form.parser.write, piece)
+        except FormParserError:
+            raise Refusal(400, "bad-form", f"The multipart body is malformed. {_FORM_ADVICE}") from None
+    if not form.complete:
+        raise Refusal(400, "bad-form", f"The multipart body is malformed, or breaks off before its end. {_FORM_ADVICE}")
+    return Upload(path if "file" in form.seen else None, form.file_name, bytes(form.text))
+
+
+def _boundary(request: Request) -> bytes | None:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    return options.get(b"boundary") if kind.lower() == b"multipart/form-data" else None
+
+
+def _too_large(settings: Settings, limit: str) -> Refusal:
+    remedy = " Upload data as a file, not as JSON." if limit == "max_json_bytes" else ""
+    return Refusal(413, "limit", f"The request has too many bytes; {settings.limit(limit)}.{remedy}")
+
+
+async def _pieces(request: Request, settings: Settings, limit: str) -> AsyncIterator[bytes]:
+    most = getattr(settings, limit)
+    if int(request.headers.get("content-length", 0)) > most:
+        raise _too_large(settings, limit)
+    stream, total, piece = request.stream(), 0, bytearray()
+    while True:
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                chunk = await anext(stream, None)
+        except (ClientDisconnect, TimeoutError):
+            raise Refusal(400, "broken-upload", "The request broke off before its end. Send it again.") from None
+        if chunk is None:
+            break
+        total += len(chunk)
+        if total > most:
+            raise _too_large(settings, limit)
+        piece += chunk
+        if len(piece) >= _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+    yield bytes(piece)
+
+
+class _Form:
+    """Starlette's form reader would spool to an unnamed file, which a helper process cannot open."""
+
+    def __init__(self, boundary: bytes, file: BinaryIO, field: str, settings: Settings) -> None:
+        self._file, self._field, self._settings = file, field, settings
+        self._header, self._value, self._disposition = bytearray(), bytearray(), b""
+        self.seen: list[str] = []
+        self.text = bytearray()
+        self.file_name: str | None = None
+        self.complete = False
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self._header.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_field,
+                "on_part_data": self._take,
+                "on_end": lambda: setattr(self, "complete", True),
+            },
+        )
+
+    def _end_header(self) -> None:
+        if self._header.lower() == b"content-disposition":
+            self._disposition = bytes(self._value)
+        self._header, self._value = bytearray(), bytearray()
+
+    def _begin_field(self) -> None:
+        options = parse_options_header(self._disposition)[1]
+        self._disposition = b""
+        name = options.get(b"name", b"").decode(errors="replace")
+        if name in self.seen or name not in ("file", self._field):
+            detail = f"The form has an extra field {name[:80]!r}. It takes one `file`, and JSON as `{self._field}`."
+            raise Refusal(422, "invalid-input", detail)
+        self.seen.append(name)
+        if name == "file":
+            typed = options.get(b"filename", b"").decode(errors="replace")
+            self.file_name = "".join(filter(str.isprintable, typed))[:255] or None
+
+    def _take(self, data: bytes, start: int, end: int) -> None:
+        if self.seen[-1] == "file":
+            self._file.write(data[start:end])
+            return
+        self.text += data[start:end]
+        if len(self.text) > self._settings.max_json_bytes:
+            raise _too_large(self._settings, "max_json_bytes")

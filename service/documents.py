@@ -1,0 +1,52 @@
+"""JSON text → a validated request."""
+
+import codecs
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from driftfit.core.errors import LimitError
+from driftfit.core.spec.base import Spec
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.simulation import SimulationSpec
+from driftfit.core.spec.study import StudyRequest
+from driftfit.worker.problems import Refusal, invalid_fields
+from driftfit.worker.records.new import Kind
+from driftfit.worker.settings import Settings
+
+JobRequest = FitRequest | SimulationSpec | StudyRequest | ForecastRequest
+REQUESTS: dict[Kind, type[JobRequest]] = {
+    "fit": FitRequest,
+    "simulation": SimulationSpec,
+    "study": StudyRequest,
+    "forecast": ForecastRequest,
+}
+
+SomeSpec = TypeVar("SomeSpec", bound=Spec)
+
+_HOW_TO_SEND = "Send JSON with `curl -d @request.json`, and a data file with `curl -F file=@data.csv`."
+
+
+def parse_document(text: bytes, model: type[SomeSpec], settings: Settings) -> tuple[dict[str, Any], SomeSpec]:
+    """The object as it was written, and as a `model`. No text at all asks for every default."""
+    too_deep = LimitError(f"The JSON is nested too deeply; {settings.limit('max_json_depth')}.")
+    try:
+        document = from_json(text.removeprefix(codecs.BOM_UTF8) or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise too_deep from None
+        raise Refusal(400, "not-json", f"The request is not valid JSON: {error}. {_HOW_TO_SEND}") from None
+    if not isinstance(document, dict):
+        raise Refusal(422, "invalid-input", "The request must be a JSON object, in braces.")
+    level: list[Any] = [document]
+    for _ in range(settings.max_json_depth):
+        values = (value for item in level for value in (item.values() if isinstance(item, dict) else item))
+        level = [value for value in values if isinstance(value, dict | list)]
+    if level:
+        raise too_deep
+    try:
+        return document, model.model_validate(document)
+    except ValidationError as error:
+        raise invalid_fields(error) from None

@@ -1,0 +1,64 @@
+"""The program of a helper process. It does for the API whatever a large or malformed input could make ruinous."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from driftfit.core.result.fit import FitResult
+from driftfit.core.result.study import StudyResult
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables import TableLimits, convert_file, export_table
+from driftfit.service.documents import REQUESTS, parse_document
+from driftfit.worker import layout
+from driftfit.worker.datasets import store_table, stored_table
+from driftfit.worker.processes.parent import Parent
+from driftfit.worker.records.new import Kind
+from driftfit.worker.results import stored_fit
+from driftfit.worker.settings import Settings
+from driftfit.worker.storage import open_storage
+
+
+class Helper:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._storage = open_storage(settings)
+
+    def ingest(self, source: str, dataset: str, options: str) -> dict[str, Any]:
+        read = ReadOptions.model_validate_json(options)
+        limits = TableLimits(self._settings.max_upload_bytes, self._settings.max_columns, self._settings.max_cells)
+        return store_table(self._storage, dataset, lambda table: convert_file(Path(source), table, read, limits))
+
+    def export(self, destination: str, dataset: str, description: str, form: Literal["csv", "parquet"]) -> None:
+        export_table(stored_table(self._storage, dataset, description), Path(destination), form)
+
+    def validate(self, source: str, model: str) -> None:
+        models = {spec.__name__: spec for spec in (ReadOptions, *REQUESTS.values())}
+        parse_document(Path(source).read_bytes(), models[model], self._settings)
+
+    # Most helpers never draw a report, and so need not load the plotting library.
+    def report(self, destination: str, kind: Kind, job: str, attempt: int) -> None:
+        from driftfit.service import reports
+
+        if kind == "fit":
+            page = reports.fit_report(stored_fit(self._storage, job, attempt))
+        else:
+            page = reports.study_report(StudyResult.model_validate_json(self._result(job, attempt)))
+        Path(destination).write_bytes(page.encode())
+
+    def coefficients(self, destination: str, job: str, attempt: int) -> None:
+        from driftfit.service import reports
+
+        table = reports.coefficients_csv(FitResult.model_validate_json(self._result(job, attempt)))
+        Path(destination).write_bytes(table.encode())
+
+    def _result(self, job: str, attempt: int) -> bytes:
+        return self._storage.get(layout.result_key(job, attempt))
+
+
+def main() -> None:
+    parent = Parent()
+    helper = Helper(parent.settings)
+    parent.serve({name: getattr(helper, name) for name in vars(Helper) if not name.startswith("_")})
+
+
+if __name__ == "__main__":
+    main()

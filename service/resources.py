@@ -1,0 +1,126 @@
+"""Jobs and datasets as replies show them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, RootModel
+
+from driftfit.core.result.base import Answer
+from driftfit.core.result.data import Description
+from driftfit.core.result.fit import FitResult
+from driftfit.core.result.forecast import ForecastResult
+from driftfit.core.result.simulation import SimulationResult
+from driftfit.core.result.study import StudyResult
+from driftfit.worker.problems import Problem
+from driftfit.worker.records.database import Record
+from driftfit.worker.records.new import Kind
+from driftfit.worker.records.tables import Status
+
+
+class JobSummary(Answer):
+    """A job without its result."""
+
+    id: str
+    kind: Kind
+    status: Status
+    progress: float
+    """The share done, from 0 to 1."""
+    stage: str | None
+    """What a running job is doing."""
+    attempts: int
+    """How often it was started. More than once means that a process or a worker was lost."""
+    dataset: str | None
+    """The dataset that a fit reads; also the one that was made of a file uploaded with it."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: Problem | None
+
+    @classmethod
+    def of(cls, job: Record) -> "JobSummary":
+        error = job.error and Problem.model_validate_json(job.error)
+        return cls(**_fields(job) | {"attempts": job.attempt, "error": error})
+
+    def with_result(self, result: bytes) -> bytes:
+        """The whole job as JSON. A result can be tens of megabytes, so its stored text is spliced in unparsed."""
+        return b"".join((self.model_dump_json().encode()[:-1], b',"result":', result, b"}"))
+
+
+class FitJob(JobSummary):
+    kind: Literal["fit"]
+    result: FitResult | None
+
+
+class SimulationJob(JobSummary):
+    kind: Literal["simulation"]
+    result: SimulationResult | None
+
+
+class StudyJob(JobSummary):
+    kind: Literal["study"]
+    result: StudyResult | None
+
+
+class ForecastJob(JobSummary):
+    kind: Literal["forecast"]
+    result: ForecastResult | None
+
+
+class Job(RootModel[Annotated[FitJob | SimulationJob | StudyJob | ForecastJob, Field(discriminator="kind")]]):
+    """A job of any kind. `result` is set once it has succeeded, and `error` once it has failed."""
+
+
+class JobPage(Answer):
+    """Jobs, newest first."""
+
+    items: list[JobSummary]
+    next_cursor: str | None
+    """The `cursor` of the next page; null on the last."""
+
+
+class DatasetSummary(Answer):
+    """A dataset without its columns."""
+
+    id: str
+    name: str | None
+    """The name of the uploaded file, where the upload gave one."""
+    rows: int
+    created_at: datetime
+
+    @classmethod
+    def of(cls, dataset: Record) -> "DatasetSummary":
+        return cls(**_fields(dataset))
+
+
+class Dataset(Description, DatasetSummary):
+    """A stored table, and how its file was read."""
+
+    @classmethod
+    def of(cls, dataset: Record) -> "Dataset":
+        return cls(**_fields(dataset) | dict(Description.model_validate_json(dataset.description)))
+
+
+class DatasetPage(Answer):
+    """Datasets, newest first."""
+
+    items: list[DatasetSummary]
+    next_cursor: str | None
+    """The `cursor` of the next page; null on the last."""
+
+
+class Health(Answer):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(Health):
+    """The database, the storage and any broker answer."""
+
+    workers: int
+    """Live, warm workers. Without a broker the service itself is one."""
+
+
+def _fields(row: Record) -> dict[str, Any]:
+    return {
+        name: datetime.fromtimestamp(round(value, 3), UTC) if name.endswith("_at") and value is not None else value
+        for name, value in row._asdict().items()
+    }

@@ -1,0 +1,81 @@
+"""Uploading, describing, downloading and deleting tables."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from driftfit.core.errors import InputError
+from driftfit.core.spec.data import ReadOptions
+from driftfit.service.bodies import read_upload
+from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.resources import Dataset, DatasetPage, DatasetSummary
+from driftfit.service.routes.shared import Cursor, PageSize, attachment, file_reply, split_page
+from driftfit.service.specification import problems, upload_body
+from driftfit.worker.records.tables import datasets
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"], dependencies=[KEY], responses=problems())
+
+_MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+
+@router.post("", status_code=201, responses=problems(400, 413), openapi_extra=upload_body())
+async def create_dataset(
+    request: Request,
+    reply: Response,
+    service: TheService,
+    catalog: TheCatalog,
+    options: Annotated[ReadOptions, Query()],
+) -> Dataset:
+    """Stores a table, sent as the form field `file` or as the whole body. Its format is told from its content.
+
+    The parameters override the guesses made in reading it. A form may give them as JSON, in the field `read`.
+    """
+    with service.backend.scratch.folder() as folder:
+        upload = await read_upload(request, service.settings, folder, "read")
+        if upload.path is None:
+            raise InputError("The form has no field `file`. Send one, as `curl -F file=@data.csv` does.")
+        if upload.text:
+            written = await service.parse(upload.text, ReadOptions)
+            options = options.model_copy(update=written[1].model_dump(exclude_unset=True))
+        stored = await service.ingest(catalog, upload, options)
+    reply.headers["Location"] = f"/v1/datasets/{stored.id}"
+    return Dataset.of(await run_in_threadpool(catalog.add_dataset, stored))
+
+
+@router.get("")
+def list_datasets(catalog: TheCatalog, limit: PageSize = 50, cursor: Cursor = None) -> DatasetPage:
+    """Your datasets, newest first."""
+    rows, next_cursor = split_page(catalog.page(datasets, limit + 1, cursor), limit)
+    return DatasetPage(items=[DatasetSummary.of(row) for row in rows], next_cursor=next_cursor)
+
+
+@router.get("/{id}", responses=problems(404))
+def get_dataset(id: str, catalog: TheCatalog) -> Dataset:
+    """Its columns, and how its file was read."""
+    return Dataset.of(catalog.dataset(id))
+
+
+@router.get(
+    "/{id}/data", response_class=Response, responses=problems(404) | file_reply("The table.", *_MEDIA_TYPES.values())
+)
+async def download_dataset(
+    id: str,
+    service: TheService,
+    catalog: TheCatalog,
+    format: Literal["csv", "parquet"] | None = None,
+    accept: Annotated[str, Header(include_in_schema=False)] = "",
+) -> Response:
+    """The table as it was read: CSV, unless `format` or the `Accept` header asks for Parquet."""
+    dataset = await run_in_threadpool(catalog.dataset, id)
+    form = format or ("parquet" if "parquet" in accept else "csv")
+    headers = attachment(f"{dataset.id}.{form}")
+    return await service.download(
+        "export", _MEDIA_TYPES[form], headers, dataset=dataset.id, description=dataset.description, form=form
+    )
+
+
+@router.delete("/{id}", status_code=204, responses=problems(404, 409))
+async def delete_dataset(id: str, service: TheService, catalog: TheCatalog) -> None:
+    """Removes it, unless a queued or running job needs it. Finished fits keep their results."""
+    await service.remove(await run_in_threadpool(catalog.delete_dataset, id))

@@ -1,0 +1,87 @@
+"""Following, stopping and removing jobs, and downloading what they made."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from driftfit.service.admission import require_result
+from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.resources import Job, JobPage, JobSummary
+from driftfit.service.routes.shared import (
+    JSON,
+    Cursor,
+    PageSize,
+    Wait,
+    attachment,
+    awaited,
+    file_reply,
+    job_reply,
+    split_page,
+)
+from driftfit.service.specification import problems
+from driftfit.worker.records.new import Kind
+from driftfit.worker.records.tables import Status, jobs
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[KEY], responses=problems())
+
+# A report needs no script and nothing from outside, so whatever a name in it holds, none can run.
+_REPORT_POLICY = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
+
+
+@router.get("")
+def list_jobs(
+    catalog: TheCatalog,
+    limit: PageSize = 50,
+    cursor: Cursor = None,
+    status: Status | None = None,
+    kind: Kind | None = None,
+) -> JobPage:
+    """Your jobs, newest first, without their results."""
+    rows, next_cursor = split_page(catalog.page(jobs, limit + 1, cursor, status=status, kind=kind), limit)
+    return JobPage(items=[JobSummary.of(row) for row in rows], next_cursor=next_cursor)
+
+
+@router.get("/{id}", response_model=Job, responses=problems(404))
+async def get_job(id: str, service: TheService, catalog: TheCatalog, wait: Wait) -> Response:
+    """The job's progress and, once it has ended, its result or error."""
+    job = await run_in_threadpool(catalog.job, id)
+    return await job_reply(service, catalog, await awaited(service, catalog, job, wait))
+
+
+@router.post("/{id}/cancel", response_model=Job, responses=problems(404))
+async def cancel_job(id: str, service: TheService, catalog: TheCatalog) -> Response:
+    """Stops a queued or running job. One that has ended stays as it is."""
+    return await job_reply(service, catalog, await run_in_threadpool(catalog.cancel, id))
+
+
+@router.delete("/{id}", status_code=204, responses=problems(404, 409))
+async def delete_job(id: str, service: TheService, catalog: TheCatalog) -> None:
+    """Stops and removes a job, unless a queued or running one starts from it. Datasets stay."""
+    await service.remove(await run_in_threadpool(catalog.delete_job, id))
+
+
+@router.get("/{id}/request", response_model=dict[str, Any], responses=problems(404))
+def get_job_request(id: str, catalog: TheCatalog) -> Response:
+    """The request as it was accepted, with its seed and its dataset. Posting it again gives the same answer."""
+    return Response(catalog.request(id), media_type=JSON)
+
+
+@router.get(
+    "/{id}/report", response_class=Response, responses=problems(404, 409) | file_reply("The page.", "text/html")
+)
+async def get_report(id: str, service: TheService, catalog: TheCatalog) -> Response:
+    """One self-contained HTML page about a finished fit or study."""
+    job = require_result(await run_in_threadpool(catalog.job, id), "fit", "study")
+    return await service.download("report", "text/html", _REPORT_POLICY, kind=job.kind, job=id, attempt=job.attempt)
+
+
+@router.get(
+    "/{id}/coefficients.csv",
+    response_class=Response,
+    responses=problems(404, 409) | file_reply("One row for each coefficient.", "text/csv"),
+)
+async def get_coefficients(id: str, service: TheService, catalog: TheCatalog) -> Response:
+    """The coefficients of a finished fit, with their intervals."""
+    job = require_result(await run_in_threadpool(catalog.job, id), "fit")
+    return await service.download("coefficients", "text/csv", attachment(f"{id}.csv"), job=id, attempt=job.attempt)

@@ -1,0 +1,160 @@
+"""The four routes that start a job. They differ only in the request that they take."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Request, Response
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from driftfit.core.errors import InputError
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.spec.fit import FitRequest
+from driftfit.service import admission
+from driftfit.service.bodies import Upload, is_form, read_text, read_upload
+from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.documents import REQUESTS, JobRequest
+from driftfit.service.resources import FitJob, ForecastJob, JobSummary, SimulationJob, StudyJob
+from driftfit.service.routes.shared import Wait, awaited, job_reply
+from driftfit.service.specification import job_body, problems
+from driftfit.worker import layout
+from driftfit.worker.problems import Refusal
+from driftfit.worker.records.database import OUTAGES, Record
+from driftfit.worker.records.new import Kind, NewDataset, NewJob
+from driftfit.worker.records.tables import ACTIVE
+
+router = APIRouter(prefix="/v1", dependencies=[KEY], responses=problems() | problems(400, 404, 409, 413, 429))
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=255,
+        description="Any text of yours. The same request with the same key returns the first job, and starts none.",
+    ),
+]
+
+
+class Submission:
+    def __init__(self, http: Request, service: TheService, catalog: TheCatalog, wait: Wait, key: IdempotencyKey = None):
+        self._http, self._service, self._catalog, self._wait, self._key = http, service, catalog, wait, key or None
+
+    async def reply(self, kind: Kind) -> Response:
+        service, http = self._service, self._http
+        if is_form(http) and kind == "fit":
+            with service.backend.scratch.folder() as folder:
+                job = await self._accept(kind, await read_upload(http, service.settings, folder, "spec"))
+        else:
+            job = await self._accept(kind, Upload(None, text=await read_text(http, service.settings)))
+        http.state.job = job.id
+        # The job is accepted by now, so the client must learn its id even if the database has just gone.
+        with suppress(*OUTAGES):
+            job = await awaited(service, self._catalog, job, self._wait)
+        reply = await job_reply(service, self._catalog, job, 200 if self._wait and job.status not in ACTIVE else 202)
+        reply.headers["Location"] = f"/v1/jobs/{job.id}"
+        return reply
+
+    async def _accept(self, kind: Kind, upload: Upload) -> Record:
+        service = self._service
+        document, request = await service.parse(upload.text, REQUESTS[kind])
+        fingerprint = await run_in_threadpool(_fingerprint, kind, document, upload) if self._key else None
+        if first := await run_in_threadpool(self._screen, request, fingerprint, upload.path is not None):
+            return first
+        dataset = None
+        if upload.path and isinstance(request, FitRequest):
+            dataset = await service.ingest(self._catalog, upload, request.data.read or ReadOptions())
+            data = {name: value for name, value in document.get("data", {}).items() if name != "read"}
+            document = document | {"data": data | {"dataset": dataset.id}}
+        try:
+            job = await run_in_threadpool(self._store, kind, document, request, fingerprint, dataset)
+        except (Refusal, InputError):
+            await self._drop(dataset)
+            raise
+        if dataset and job.dataset != dataset.id:  # A concurrent duplicate came first.
+            await self._drop(dataset)
+        return job
+
+    async def _drop(self, dataset: NewDataset | None) -> None:
+        if dataset:
+            await self._service.remove(layout.dataset_prefix(dataset.id))
+
+    def _screen(self, request: JobRequest, fingerprint: str | None, uploaded: bool) -> Record | None:
+        """The job that this request started before, if any. Otherwise the checks that come before reading a file."""
+        if first := self._catalog.replay(self._key, fingerprint):
+            return first
+        admission.check_request(request, self._service.settings, uploaded)
+        self._catalog.require_room()
+        return None
+
+    def _store(
+        self,
+        kind: Kind,
+        document: dict[str, Any],
+        request: JobRequest,
+        fingerprint: str | None,
+        upload: NewDataset | None,
+    ) -> Record:
+        service = self._service
+        machines = max(service.leases.capacity()[0], 1) if service.settings.broker_url else 1
+        needs = admission.admit(request, self._catalog, service.settings, upload, machines)
+        new = NewJob(
+            kind, self._http.state.request_id, idempotency_key=self._key, fingerprint=fingerprint, **asdict(needs)
+        )
+        job, added = self._catalog.submit(new, to_json(admission.with_seed(document, request)).decode(), upload)
+        if added:
+            service.dispatcher.publish([job.id])
+        return job
+
+
+def _fingerprint(kind: Kind, document: dict[str, Any], upload: Upload) -> str:
+    """Equal for requests that differ only in their spacing or in the order of their fields."""
+    # The order of an inline table's columns is part of its meaning.
+    table = (document.get("data") or {}).get("table") or {}
+    text = json.dumps([kind, document, list(table)], sort_keys=True)
+    return hashlib.sha256(text.encode() + upload.digest()).hexdigest()
+
+
+def _starts(kind: Kind, model: type[JobSummary], tag: str) -> dict[str, Any]:
+    location = {"Location": {"description": "The job's address.", "schema": {"type": "string"}}}
+    replies = {
+        200: {
+            "model": model,
+            "description": "The job ended within the time given by `Prefer: wait`.",
+            "headers": location,
+        },
+        202: {"model": model, "description": "The job was accepted.", "headers": location},
+    }
+    return {"status_code": 202, "tags": [tag], "responses": replies, "openapi_extra": job_body(kind)}
+
+
+TheSubmission = Annotated[Submission, Depends()]
+
+
+@router.post("/fits", **_starts("fit", FitJob, "fits"))
+async def create_fit(submission: TheSubmission) -> Response:
+    """Finds the terms that drive a system, with estimates and intervals.
+
+    Send a JSON request, or a form with the data as `file` and, if the defaults won't do, the request as `spec`.
+    """
+    return await submission.reply("fit")
+
+
+@router.post("/simulations", **_starts("simulation", SimulationJob, "simulations"))
+async def create_simulation(submission: TheSubmission) -> Response:
+    """Simulates a process, and stores its paths as a new dataset."""
+    return await submission.reply("simulation")
+
+
+@router.post("/studies", **_starts("study", StudyJob, "studies"))
+async def create_study(submission: TheSubmission) -> Response:
+    """Compares estimators on many simulated records, or finds how long a record a fitted system needs."""
+    return await submission.reply("study")
+
+
+@router.post("/forecasts", **_starts("forecast", ForecastJob, "forecasts"))
+async def create_forecast(submission: TheSubmission) -> Response:
+    """Runs a finished fit forward, giving paths and quantile bands."""
+    return await submission.reply("forecast")

@@ -1,0 +1,142 @@
+"""The program of a compute process: it warms up, then computes one job or part at a time, from storage to storage."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from driftfit.core import fitting, forecasts, simulation, studies
+from driftfit.core.arrays import Arrays
+from driftfit.core.result.base import Answer
+from driftfit.core.result.fit import Fit
+from driftfit.core.runtime import Runtime
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.point_process import CoxModel
+from driftfit.core.spec.simulation import SimulationSpec
+from driftfit.core.spec.study import StudyRequest
+from driftfit.core.tables import Table, write_table
+from driftfit.worker import layout
+from driftfit.worker.datasets import store_table, stored_table
+from driftfit.worker.logs import log
+from driftfit.worker.parts import Parts
+from driftfit.worker.processes.parent import Parent
+from driftfit.worker.results import stored_fit
+from driftfit.worker.storage import Storage, open_storage
+
+_PROGRESS_SECONDS = 0.1
+
+
+class Computation:
+    """One attempt at a job, as `Leases.order` describes it."""
+
+    def __init__(self, storage: Storage, order: dict[str, Any]) -> None:
+        self._storage, self._order = storage, order
+        self._place = order["job"], order["attempt"]
+
+    def whole(self, runtime: Runtime) -> list[dict[str, Any]]:
+        """Stores the result, and returns the datasets that came with it."""
+        made = []
+        result: Answer
+        match self._order["kind"]:
+            case "fit":
+                model = self._fit_request.model
+                events = self._table(model.events) if isinstance(model, CoxModel) else None
+                fit = fitting.run_fit(self._fit_table, self._fit_request, runtime, events)
+                self._storage.put(layout.details_key(*self._place), fit.details.model_dump_json().encode())
+                result = fit.result
+            case "simulation":
+                simulated = simulation.simulate(SimulationSpec.model_validate_json(self._order["request"]), runtime)
+                for dataset, table in zip(
+                    layout.simulated_datasets(*self._place), (simulated.table, simulated.events), strict=True
+                ):
+                    if table is not None:
+                        made.append(store_table(self._storage, dataset, partial(write_table, table)))
+                result = simulated.result(*(dataset["id"] for dataset in made))
+            case "study":
+                result = studies.run_study(self._study_request, runtime, self._origin)
+            case _:
+                request = ForecastRequest.model_validate_json(self._order["request"])
+                result = forecasts.run_forecast(self._origin_fit, request, runtime)
+        self._storage.put(layout.result_key(*self._place), result.model_dump_json().encode())
+        return made
+
+    def part(self, part: Arrays, runtime: Runtime) -> Arrays:
+        if self._order["kind"] == "study":
+            return studies.study_part(self._study_request, part, runtime, self._origin)
+        assert self._fit_table is not None
+        return fitting.fit_part(self._fit_table, self._fit_request, part, runtime)
+
+    @cached_property
+    def _fit_request(self) -> FitRequest:
+        return FitRequest.model_validate_json(self._order["request"])
+
+    @cached_property
+    def _fit_table(self) -> Table | None:
+        return self._table(self._fit_request.data.dataset)
+
+    @cached_property
+    def _study_request(self) -> StudyRequest:
+        return StudyRequest.model_validate_json(self._order["request"])
+
+    @cached_property
+    def _origin_fit(self) -> Fit:
+        return stored_fit(self._storage, self._order["origin"]["job"], self._order["origin"]["attempt"])
+
+    @cached_property
+    def _origin(self) -> tuple[FitRequest, Fit] | None:
+        origin = self._order["origin"]
+        return (FitRequest.model_validate_json(origin["request"]), self._origin_fit) if origin else None
+
+    def _table(self, dataset: str | None) -> Table | None:
+        return stored_table(self._storage, dataset, self._order["tables"][dataset]) if dataset else None
+
+
+class Computer:
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
+        self._storage = open_storage(parent.settings)
+        self._libraries = ThreadpoolController()
+        self._last_told = 0.0
+
+    def compute(self, order: dict[str, Any], threads: int, workers: int) -> list[dict[str, Any]]:
+        computation = Computation(self._storage, order)
+        prefix = layout.parts_prefix(order["job"], order["attempt"])
+        parts = Parts(self._parent, self._storage, prefix, partial(self._part, computation.part))
+        if order["part"] is not None:
+            parts.answer(order["part"])
+            return []
+        runtime = Runtime(self._tell_progress, threads, parts.scatter if workers > 1 else None, workers)
+        with self._libraries.limit(limits=threads):
+            return computation.whole(runtime)
+
+    def _part(self, compute: Callable[[Arrays, Runtime], Arrays], part: Arrays) -> Arrays:
+        threads = self._parent.ask(threads=None)["threads"]
+        with self._libraries.limit(limits=threads):
+            return compute(part, Runtime(threads=threads))
+
+    def _tell_progress(self, fraction: float, stage: str) -> None:
+        if time.monotonic() > self._last_told + _PROGRESS_SECONDS:
+            self._last_told = time.monotonic()
+            self._parent.tell(progress=max(0.0, min(float(fraction), 1.0)), stage=stage)
+
+
+def warm_up() -> None:
+    """Compiles every loop, or loads it from the cache."""
+    fitting.warm_up()
+    simulation.warm_up()
+
+
+def main() -> None:
+    parent = Parent()
+    try:
+        warm_up()
+    except Exception:
+        log.exception("warming up failed, so the first jobs will be slower")
+    parent.serve({"compute": Computer(parent).compute})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Ids, and where each thing lies in storage. Every attempt at a job writes to places of its own."""
+
+import hashlib
+import secrets
+import time
+
+FORMAT = 1
+"""The version of what is stored, kept in the row of each dataset and job."""
+
+ID_PATTERN = "[0-9a-f]{32}"
+
+
+def new_id() -> str:
+    """Unguessable, and sorted by time of creation."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+def dataset_prefix(dataset: str) -> str:
+    return f"datasets/{dataset}"
+
+
+def table_key(dataset: str) -> str:
+    return f"{dataset_prefix(dataset)}/table"
+
+
+def job_prefix(job: str) -> str:
+    return f"jobs/{job}"
+
+
+def attempt_prefix(job: str, attempt: int) -> str:
+    return f"{job_prefix(job)}/{attempt}"
+
+
+def result_key(job: str, attempt: int) -> str:
+    return f"{attempt_prefix(job, attempt)}/result.json"
+
+
+def details_key(job: str, attempt: int) -> str:
+    return f"{attempt_prefix(job, attempt)}/details.json"
+
+
+def parts_prefix(job: str, attempt: int) -> str:
+    return f"{attempt_prefix(job, attempt)}/parts"
+
+
+def part_id(job: str, attempt: int, number: int) -> str:
+    return f"{job}{attempt:04x}{number:08x}"
+
+
+def part_number(part: str) -> int:
+    return int(part[-8:], 16)
+
+
+def simulated_datasets(job: str, attempt: int) -> list[str]:
+    """The ids of the table and the event times that this attempt at a simulation would make."""
+    return [job[:14] + hashlib.sha256(f"{job}/{attempt}/{n}".encode()).hexdigest()[:18] for n in range(2)]
+
+
+def attempt_prefixes(kind: str, job: str, attempt: int) -> list[str]:
+    """Everything that an attempt may have written."""
+    datasets = simulated_datasets(job, attempt) if kind == "simulation" else []
+    return [attempt_prefix(job, attempt), *map(dataset_prefix, datasets)]

@@ -1,0 +1,1 @@
+"""Alembic migrations. They are applied when the service or a worker starts."""

@@ -1,0 +1,29 @@
+"""Rows that are about to be added. Child processes describe them without loading a database driver."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["fit", "simulation", "study", "forecast"]
+
+
+@dataclass(frozen=True)
+class NewDataset:
+    """A table that is in storage already. `description` is JSON."""
+
+    id: str
+    rows: int
+    description: str
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class NewJob:
+    """`dataset`, `events` and `origin` (a fit) are what it reads. None of them can be deleted until it ends."""
+
+    kind: Kind
+    request_id: str
+    dataset: str | None = None
+    events: str | None = None
+    origin: str | None = None
+    idempotency_key: str | None = None
+    fingerprint: str | None = None

@@ -1,0 +1,167 @@
+"""Claims a job, has a warm process compute it, and renews the lease meanwhile. The same with and without Celery."""
+
+import logging
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from driftfit.worker import layout
+from driftfit.worker.backend import Backend, Dispatcher
+from driftfit.worker.logs import event, logging_ids
+from driftfit.worker.problems import Problem, Refusal
+from driftfit.worker.processes.child import Child, Crash, Message
+from driftfit.worker.processes.pool import Pool, PoolClosed
+from driftfit.worker.records.database import OUTAGES, Record
+from driftfit.worker.records.leases import Leases
+from driftfit.worker.records.new import NewDataset
+from driftfit.worker.records.tables import PART
+
+T = TypeVar("T")
+
+_RENEWAL_SECONDS = 0.5
+"""Also the longest that a cancelled job runs on."""
+
+
+class Runner:
+    def __init__(self, backend: Backend, dispatcher: Dispatcher) -> None:
+        self._settings, self._dispatcher = backend.settings, dispatcher
+        self._leases = Leases(backend.database, backend.settings)
+        slots = backend.settings.slots
+        self.pool = Pool("driftfit.worker.compute", backend.settings, backend.scratch, slots, slots)
+        self._id = layout.new_id()
+        self._running: set[str] = set()
+        self._changed = threading.Condition()
+        self._give_up_at = math.inf
+
+    @property
+    def draining(self) -> bool:
+        return self._give_up_at < math.inf
+
+    def run(self, job: str | None = None) -> bool:
+        """Runs this job, or the next in the queue, once a process is warm. False if there was nothing to claim."""
+        with suppress(PoolClosed, *OUTAGES), self.pool.lend() as child:
+            if claim := self._claim(job):
+                try:
+                    with logging_ids(job_id=claim.parent or claim.id, request_id=claim.request_id):
+                        self._attend(child, claim)
+                finally:
+                    with self._changed:
+                        self._running.discard(claim.id)
+                        self._changed.notify_all()
+                return True
+        return False
+
+    def announce(self) -> None:
+        self.pool.tend()
+        working = self.pool.warm.is_set() and not self.draining
+        self._leases.announce(self._id, socket.gethostname(), self._settings.slots if working else 0)
+
+    def drain(self, seconds: float) -> None:
+        """Claims no more. Jobs that are still running after this time go back to the queue."""
+        self._give_up_at = min(self._give_up_at, time.monotonic() + seconds)
+
+    def close(self) -> None:
+        """Waits for the drain to end."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, self._settings.drain_seconds + 10)
+        self.pool.close()
+        with suppress(*OUTAGES):
+            self.announce()
+
+    def _claim(self, job: str | None) -> Record | None:
+        with self._changed:
+            while not self.draining and (candidate := job or self._leases.next_queued()):
+                if claim := self._leases.claim(candidate):
+                    self._running.add(claim.id)
+                    return claim
+                if job:
+                    break
+        return None
+
+    def _attend(self, child: Child, claim: Record) -> None:
+        part = layout.part_number(claim.id) if claim.parent else None
+        event("job started", kind=claim.kind, part=part, attempt=claim.attempt, pid=child.pid, threads=self._threads())
+        started = time.monotonic()
+        try:
+            outcome = self._compute(child, claim)
+        except Refusal as refusal:
+            outcome = self._finish(claim, refusal.problem)
+        except Crash as crash:
+            event(f"the job's process crashed {crash}", logging.WARNING)
+            outcome = self._requeue(claim, str(crash))
+        event("job ended", kind=claim.kind, part=part, outcome=outcome, seconds=round(time.monotonic() - started, 3))
+
+    def _compute(self, child: Child, claim: Record) -> str:
+        order = self._persist(lambda: self._leases.order(claim))
+        if order is None:
+            return "stopped"
+        workers = 1 if claim.parent else self._persist(lambda: self._workers_for(claim.kind))
+        progress: Message = {}
+        renewed = time.monotonic()
+        for message in child.work("compute", order=order, threads=self._threads(), workers=workers):
+            if "done" in message:
+                return self._finish(claim, None, [NewDataset(**dataset) for dataset in message["done"]])
+            if "progress" in message:
+                progress = message
+            elif message:
+                child.send(self._persist(lambda: self._answer(claim, message)))  # noqa: B023
+            if time.monotonic() > self._give_up_at:
+                child.kill()
+                return self._requeue(claim, None)
+            if time.monotonic() > renewed + min(_RENEWAL_SECONDS, self._settings.lease_seconds / 4):
+                renewed = time.monotonic()
+                # While the database is away the work goes on: nobody else can claim the job either.
+                with suppress(*OUTAGES):
+                    if not self._leases.renew(claim, **progress):
+                        break
+        child.kill()
+        return "stopped"
+
+    def _answer(self, claim: Record, message: Message) -> Message:
+        """The database's side of `parts.Parts`."""
+        if "threads" in message:
+            return {"threads": self._threads()}
+        if "scatter" in message:
+            self._dispatcher.publish(self._leases.add_parts(claim, range(*message["scatter"])), parts=True)
+            return {}
+        numbers = range(*message["gather"])
+        part = self._leases.part(claim, numbers[0])
+        if part and part.status in ("succeeded", "failed"):
+            return {"ended": True, "error": part.error}
+        # A part that is withdrawn, yet asked for, is one whose withdrawal was confirmed to nobody.
+        withdrawn = part and part.status == "cancelled"
+        return {"take": numbers[0] if withdrawn else self._leases.withdraw_part(claim, numbers)}
+
+    def _finish(self, claim: Record, problem: Problem | None, made: list[NewDataset] | None = None) -> str:
+        if not self._persist(lambda: self._leases.finish(claim, problem, made or [])):
+            return "stopped"
+        return "failed" if problem else "succeeded"
+
+    def _requeue(self, claim: Record, crash: str | None) -> str:
+        if self._persist(lambda: self._leases.retry(claim, "crashed" if crash else "released", crash or "")):
+            self._dispatcher.publish([claim.id], parts=claim.kind == PART)
+        return "crashed" if crash else "released"
+
+    def _threads(self) -> int:
+        return max(self._settings.cores // max(len(self._running), 1), 1)
+
+    def _workers_for(self, kind: str) -> int:
+        """A fit uses all of a machine's cores by itself, so only other machines help it. A study can use any slot."""
+        if self._settings.broker_url is None or kind not in ("fit", "study"):
+            return self._settings.slots if kind == "study" else 1
+        machines, slots = self._leases.capacity()
+        return max(slots if kind == "study" else machines, 1)
+
+    def _persist(self, action: Callable[[], T]) -> T:
+        """Outlasts a restart of the database, unless this process is stopping."""
+        while True:
+            try:
+                return action()
+            except OUTAGES:
+                if time.monotonic() > self._give_up_at:
+                    raise
+                time.sleep(_RENEWAL_SECONDS)
