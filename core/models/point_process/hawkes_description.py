@@ -70,7 +70,6 @@ def describe_hawkes(
     if fit.excites and record.tick:
         checks["clock"] = _clock(kernel)
     has_decay = fit.excites or not fit.decay_is_estimated
-    lone = "No event of this type lies between the first and the last event of a trajectory."
     return Description(
         equations=[_equation(kind, events.kinds, reported[kind], kernel.decay) for kind in range(record.types)],
         diagnostics=checks,
@@ -81,15 +80,24 @@ def describe_hawkes(
             "tick": record.tick or None,
         },
         derived={"branching_ratio": ratio, "decay": _decay(fit, request.level)},
-        dropped=[
-            Dropped(name=names[kind * (record.types + 1)], reason=lone)
-            for kind in np.flatnonzero(~fit.optimum.theta.any(axis=1))
-        ],
+        dropped=_dropped(fit, names, request.estimator.keep),
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
         process=_process(kernel, reported, names, events),
     )
+
+
+def _dropped(fit: HawkesFit, names: Sequence[str], keep: Sequence[str]) -> list[Dropped]:
+    """The baselines and kept excitations that a reader would look for in vain."""
+    theta, kept = fit.optimum.theta, set(keep)
+    lone = "No event of this type lies between the first and the last event of a trajectory."
+    bound = "Its best value is zero, the least that it can be."
+    return [
+        Dropped(name=name, reason=bound if theta[kind].any() else lone)
+        for name, (kind, column) in zip(names, np.ndindex(theta.shape), strict=True)
+        if theta[kind, column] == 0 and (column == 0 or name in kept)
+    ]
 
 
 def _equation(kind: int, kinds: Sequence[str], theta: Matrix, decay: float) -> str:

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.stats import binom
+from sklearn.linear_model import PoissonRegressor
+
+from driftfit.core import fit
+
+COUNTS = {"kind": "cox", "counts": "n"}
+EVERYTHING = {"method": "mle"}
+
+
+def estimates(result, field="estimate"):
+    return {c["name"]: c[field] for c in result["coefficients"]}
+
+
+def uneven_table(seed=0, rows=2000):
+    rng = np.random.default_rng(seed)
+    x, y, z = rng.standard_normal((3, rows))
+    steps = rng.uniform(0.1, 1, rows)
+    counts = rng.poisson(np.exp(0.5 + 0.6 * x - 0.4 * y) * steps).astype(float)
+    return {"t": np.cumsum(steps) - steps, "n": counts, "x": x, "y": y, "z": z}
+
+
+def listed_events(table, seed=0):
+    counts = table["n"][:-1].astype(int)
+    shares = np.random.default_rng(seed).uniform(0.01, 0.99, counts.sum())
+    return np.repeat(table["t"][:-1], counts) + shares * np.repeat(np.diff(table["t"]), counts)
+
+
+def without_counts(table):
+    return {name: values for name, values in table.items() if name != "n"}
+
+
+def test_it_is_a_poisson_regression_with_gaps_groups_and_unequal_steps():
+    table = uneven_table() | {"site": np.repeat([1, 2], 1000)}
+    table["x"][::7], table["n"][::11] = np.nan, np.nan
+    design, steps = np.column_stack([table[name] for name in "xyz"])[:-1], np.diff(table["t"])
+    used = np.isfinite(design[:, 0] + table["n"][:-1]) & (np.diff(table["site"]) == 0)
+    design, steps, counts = design[used], steps[used], table["n"][:-1][used]
+    oracle = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(design, counts / steps, steps)
+
+    result = fit(table, {"data": {"group": "site"}, "model": COUNTS, "estimator": EVERYTHING})
+    assert list(estimates(result).values()) == pytest.approx([oracle.intercept_, *oracle.coef_], abs=1e-6)
+    full = np.column_stack([np.ones(len(design)), design])
+    information = full.T * oracle.predict(design) * steps @ full
+    assert list(estimates(result, "std_error").values()) == pytest.approx(
+        np.diag(np.linalg.inv(information)) ** 0.5, 0.1
+    )
+
+
+@pytest.mark.parametrize("method", ["adaptive_lasso", "lasso", "bridge", "po"])
+def test_it_finds_the_covariates_that_matter(method):
+    result = fit(uneven_table(), {"model": COUNTS, "estimator": {"method": method}})
+    assert result["support"] == ["x", "y"]
+    assert {result["diagnostics"][name]["status"] for name in ("time_rescaling", "whiteness", "dispersion")} == {"ok"}
+
+
+def test_event_times_give_the_fit_of_their_counts():
+    table = uneven_table()
+    times = np.append(listed_events(table), [-5, 1e6])
+    result = fit(without_counts(table), {"model": {"kind": "cox"}}, events={"when": times[::-1]})
+    assert estimates(result) == pytest.approx(estimates(fit(table, {"model": COUNTS})))
+    assert result["diagnostics"]["events"]["values"]["left_out"] == 2
+
+
+def test_events_are_matched_by_label_and_date():
+    parts = {"b": uneven_table(1, 300), "a": uneven_table(2, 300), "c": uneven_table(3, 300)}
+    parts["a"]["n"][:] = 0
+
+    def dates(days):
+        return np.datetime64("2024-01-01") + (days * 86_400e6).astype("timedelta64[us]")
+
+    table = {name: np.concatenate([part[name] for part in parts.values()]) for name in parts["a"]}
+    table |= {"t": dates(table["t"]), "site": np.repeat(list(parts), 300)}
+    times = [listed_events(part) for part in parts.values()]
+    events = {"t": dates(np.concatenate(times)), "site": np.repeat(list(parts), [len(own) for own in times])}
+    data = {"group": "site", "time_unit": "day"}
+    result = fit(without_counts(table), {"data": data, "model": {"kind": "cox"}}, events=events)
+    assert estimates(result) == pytest.approx(estimates(fit(table, {"data": data, "model": COUNTS})))
+
+
+def test_an_event_at_the_time_of_a_row_belongs_to_that_row():
+    table = without_counts(uneven_table())
+    del table["t"]
+    counts = uneven_table()["n"]
+    events = {"t": np.repeat(np.arange(2000) / 10, counts.astype(int))}
+    result = fit(table, {"data": {"dt": 0.1}, "model": {"kind": "cox"}}, events=events)
+    expected = fit(table | {"n": counts}, {"data": {"dt": 0.1}, "model": COUNTS})
+    assert estimates(result) == pytest.approx(estimates(expected))
+
+
+def test_a_formula_can_restate_the_log_linear_model():
+    written = fit(uneven_table(), {"model": COUNTS | {"intensity": "exp(a + b*x + c*y + d*z)"}})
+    plain = fit(uneven_table(), {"model": COUNTS})
+    assert written["support"] == ["a", "b", "c"]
+    for field in ("estimate", "std_error"):
+        assert list(estimates(written, field).values()) == pytest.approx(list(estimates(plain, field).values()), 1e-4)
+
+
+def test_a_nonlinear_intensity_has_the_optimum_of_a_general_optimiser():
+    rng = np.random.default_rng(4)
+    x = rng.uniform(0, 500, 3000)
+    counts = rng.poisson(0.5 + 4 * x / (80 + x))
+
+    def loss(theta):
+        rate = theta[0] + theta[1] * x[:-1] / (theta[2] + x[:-1])
+        return (rate - counts[:-1] * np.log(rate)).sum()
+
+    oracle = minimize(loss, [0.5, 4, 80], method="Nelder-Mead", options={"xatol": 1e-6, "fatol": 1e-9})
+    model = COUNTS | {"intensity": "base + top*x/(half + x)"}
+    result = fit({"n": counts, "x": x}, {"model": model, "estimator": EVERYTHING})
+    assert list(estimates(result).values()) == pytest.approx(oracle.x, 1e-3)
+
+
+def test_time_in_a_formula_is_resolved_between_coarse_rows():
+    rng = np.random.default_rng(5)
+    times = rng.uniform(0, 1000, rng.poisson(8000))
+    times = times[rng.random(len(times)) < np.exp(np.sin(times) - 1)]
+    covariates = {"t": np.linspace(0, 1000, 11), "x": rng.standard_normal(11)}
+    model = {"kind": "cox", "intensity": "k*exp(a*sin(t) + b*cos(t) + c*x)"}
+    result = fit(covariates, {"model": model}, events={"t": times})
+    assert estimates(result) == pytest.approx({"k": 8 / np.e, "a": 1}, 0.08)
+
+
+def test_intervals_cover_overdispersed_counts():
+    hits = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal(400)
+        result = fit({"x": x, "n": rng.poisson(np.exp(1.5 + 0.6 * x) * rng.gamma(2, 0.5, 400))}, {"model": COUNTS})
+        low, high = estimates(result, "ci")["x"]
+        hits += low <= 0.6 <= high
+    assert hits >= binom.ppf(0.001, 100, 0.95)
+    assert (
+        result["diagnostics"]["dispersion"]["status"] == result["diagnostics"]["time_rescaling"]["status"] == "warning"
+    )
+
+
+@pytest.mark.parametrize("on", [0, 1])
+def test_a_covariate_that_rules_events_out_is_kept_without_an_interval(on):
+    table = uneven_table()
+    table["door"] = (np.random.default_rng(1).random(2000) < 0.3) * 1.0
+    table["n"] *= table["door"] == on
+    result = fit(table, {"model": COUNTS})
+    assert result["support"] == ["x", "y", "door"]
+    assert estimates(result, "ci")["door"] is None
+    assert estimates(result)["x"] == pytest.approx(0.6, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "model", "message"),
+    [
+        ({"n": np.r_[1, 2, -1, np.ones(1997)]}, COUNTS, "-1 in row 3"),
+        ({"n": np.r_[1, 0.5, np.ones(1998)]}, COUNTS, "0.5 in row 2"),
+        ({"n": np.zeros(2000)}, COUNTS, "no event"),
+        ({}, {"kind": "cox"}, "one of two ways"),
+        ({}, {"kind": "cox", "counts": "m"}, "no column 'm'"),
+        ({}, COUNTS | {"intensity": "a*log(x)"}, r"a\*log\(x\).*row 2"),
+        ({}, COUNTS | {"intensity": "a*x"}, "positive at every event"),
+        ({}, COUNTS | {"intensity": "a*n"}, "the counts"),
+        ({}, COUNTS | {"intensity": "exp(x)"}, "no parameter"),
+    ],
+)
+def test_bad_input_is_named(change, model, message):
+    with pytest.raises(ValueError, match=message):
+        fit(uneven_table() | change, {"model": model})
+
+
+@pytest.mark.parametrize(
+    ("times", "message"), [([1e7, 2e7], "No event"), (np.arange(3).astype("datetime64[D]"), "same kind")]
+)
+def test_events_on_another_clock_are_refused(times, message):
+    with pytest.raises(ValueError, match=message):
+        fit(without_counts(uneven_table()), {"model": {"kind": "cox"}}, events={"t": times})

@@ -1,0 +1,175 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.stats import binom
+
+from driftfit.core import fit
+from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables import TableLimits, read_file
+
+SPIKES = Path(__file__).parents[5] / "shared/data/grasshopper_spike_times1.txt"
+CHAIN = np.array([[0.4, 0, 0], [0.5, 0, 0], [0, 0.4, 0]])
+EDGES = ["a:a", "b:a", "c:b"]
+MARKED = {"kind": "hawkes", "mark": "type"}
+PLAIN = {"model": {"kind": "hawkes"}}
+
+
+def cascades(seed, excitation, horizon, decay=2.0, baseline=0.4):
+    """Each event, in turn, gets a Poisson number of children after exponential delays."""
+    rng = np.random.default_rng(seed)
+    kinds = range(len(excitation))
+    events = [(time, kind) for kind in kinds for time in rng.uniform(0, horizon, rng.poisson(baseline * horizon))]
+    for time, source in events:
+        for kind in kinds:
+            later = time + rng.exponential(1 / decay, rng.poisson(excitation[kind][source]))
+            events += [(moment, kind) for moment in later if moment < horizon]
+    times, kinds = zip(*sorted(events), strict=True)
+    return {"t": np.array(times), "type": np.array(list("abc"))[list(kinds)]}
+
+
+def estimates(result, field="estimate"):
+    return {c["name"]: c[field] for c in result["coefficients"]}
+
+
+def covers(quantity, value):
+    return quantity["ci"][0] <= value <= quantity["ci"][1]
+
+
+@pytest.fixture(scope="module")
+def chain():
+    return cascades(0, CHAIN, 1500)
+
+
+def test_kernel_sums_and_integrals_equal_sums_over_pairs():
+    rng = np.random.default_rng(0)
+    time = np.concatenate([np.sort(np.repeat(rng.uniform(0, 300, 40), rng.integers(1, 3, 40))) for _ in range(2)])
+    track = np.cumsum(np.diff(time, prepend=0) < 0)
+    kind, every = rng.integers(0, 2, len(time)), np.arange(len(time))
+    kernel = Kernel(Record(time, track, kind, 2), 1.5)
+    lags, sources = np.maximum(time[:, None] - time, 0), np.eye(2)[kind]
+    earlier = (lags > 0) & (track[:, None] == track)
+    assert kernel.regressors(every)[:, 1:] == pytest.approx(earlier * 1.5 * np.exp(-1.5 * lags) @ sources)
+
+    lags = np.where(track[:, None] > track, time[track == 0].max() - time, lags * earlier)
+    integrals = np.column_stack([kernel.record.clock, -np.expm1(-1.5 * lags) @ sources])
+    assert kernel.compensator(every, np.array([1.0, 2, 3])) == pytest.approx(integrals @ [1, 2, 3])
+    cuts = np.array([0, 17, 17, 70, len(time) - 1])
+    assert kernel.exposure_between(cuts) == pytest.approx(np.diff(integrals[cuts], axis=0))
+
+
+def test_estimates_and_errors_are_those_of_the_likelihood_written_out():
+    time = cascades(1, [[0.5]], 500)["t"]
+    lags = np.where(time[1:-1, None] > time, time[1:-1, None] - time, np.inf)
+
+    def loss(theta):
+        baseline, size, decay = theta
+        rates = baseline + size * decay * np.exp(-decay * lags).sum(axis=1)
+        return baseline * np.ptp(time) - size * np.expm1(-decay * (time[-1] - time)).sum() - np.log(rates).sum()
+
+    best = minimize(loss, [0.4, 0.5, 2], bounds=[(0.01, 9)] * 3, tol=1e-13).x
+    steps = 1e-3 * np.eye(3)
+    hessian = [
+        [loss(best + i + j) - loss(best + i - j) - loss(best - i + j) + loss(best - i - j) for i in steps]
+        for j in steps
+    ]
+    result = fit({"t": time}, PLAIN)
+    found = [*result["coefficients"], result["derived"]["decay"]]
+    assert [each["estimate"] for each in found] == pytest.approx(best, 1e-3)
+    assert [each["std_error"] for each in found] == pytest.approx(np.diag(np.linalg.inv(hessian) * 4e-6) ** 0.5, 0.15)
+    assert result["derived"]["branching_ratio"]["estimate"] == pytest.approx(best[1], 1e-3)
+
+
+@pytest.mark.parametrize("method", ["adaptive_lasso", "lasso", "bridge", "po"])
+def test_it_finds_who_excites_whom(chain, method):
+    result = fit(chain, {"model": MARKED, "estimator": {"method": method}})
+    assert result["support"] == EDGES
+    assert {result["diagnostics"][name]["status"] for name in ("time_rescaling", "whiteness", "stationarity")} == {"ok"}
+
+
+@pytest.mark.parametrize("tuning", ["cv", "aic", "bic", "rate", "fdr", 3.0])
+def test_every_tuning_keeps_the_true_terms_and_none_is_negative(chain, tuning):
+    result = fit(chain, {"model": MARKED | {"decay": 2}, "estimator": {"tuning": tuning, "refit": False}})
+    assert set(EDGES) <= set(result["support"])
+    assert min(estimates(result).values()) > 0
+
+
+def test_the_unit_and_origin_of_time_do_not_matter(chain):
+    plain = fit(chain, {"model": MARKED})
+    stamps = np.datetime64("2024-03-01") + (chain["t"] * 60e6).astype("timedelta64[us]")
+    for times, data, unit in [(chain["t"] * 1e6 + 1e12, {}, 1e6), (stamps, {"time_unit": "second"}, 60)]:
+        result = fit(chain | {"t": times}, {"data": data, "model": MARKED})
+        rescaled = {name: value * (unit if name.endswith(":1") else 1) for name, value in estimates(result).items()}
+        assert rescaled == pytest.approx(estimates(plain), 1e-4)
+        assert np.array(result["derived"]["decay"]["ci"]) * unit == pytest.approx(plain["derived"]["decay"]["ci"], 1e-3)
+
+
+def test_intervals_allow_for_the_estimated_decay():
+    results = [fit({"t": cascades(seed, [[0.5]], 600)["t"]}, PLAIN) for seed in range(60)]
+    least = binom.ppf(0.001, 60, 0.95)
+    assert sum(covers(result["derived"]["decay"], 2) for result in results) >= least
+    assert sum(covers(result["derived"]["branching_ratio"], 0.5) for result in results) >= least
+    z = [(c["estimate"] - 0.5) / c["std_error"] for result in results for c in result["coefficients"][1:]]
+    assert 0.75 < np.sqrt(np.mean(np.square(z))) < 1.3
+
+
+def test_searching_the_decay_does_not_invent_excitation():
+    spec = PLAIN | {"estimator": {"alpha": 0.1}}
+    results = [
+        fit({"t": np.random.default_rng(seed).uniform(0, 1, 400)}, spec | {"data": {"restarts": False}})
+        for seed in range(100)
+    ]
+    assert sum(bool(result["support"]) for result in results) <= 10
+    decay = next(result for result in results if not result["support"])["derived"]["decay"]
+    assert decay["ci"] is None and "No excitation" in decay["reason"]
+
+
+def test_many_short_trials_bias_neither_rate_nor_excitation():
+    rng = np.random.default_rng(0)
+    table = {"t": rng.uniform(0, 5, 10_000), "trial": rng.integers(0, 2000, 10_000)}
+    result = fit(table, PLAIN | {"data": {"time": "t", "group": "trial"}})
+    assert estimates(result) == pytest.approx({"event:1": 1}, 0.03)
+
+
+def test_rounded_times_with_many_ties():
+    table = cascades(2, [[0.3]], 4000, decay=1.0, baseline=2.0)
+    result = fit({"t": np.round(table["t"], 1)}, PLAIN)
+    assert result["settings"]["chosen"]["tick"] == pytest.approx(0.1)
+    assert covers(result["coefficients"][1], 0.3) and covers(result["derived"]["decay"], 1)
+    assert result["diagnostics"]["time_rescaling"]["status"] == "ok"
+    assert fit({"t": np.round(table["t"])}, PLAIN)["diagnostics"]["clock"]["status"] == "warning"
+
+
+def test_odd_types(chain):
+    labels = np.append(np.where(chain["type"] == "a", "buy order", chain["type"]), "1")
+    table = {"t": np.append(chain["t"], 1500.5), "type": labels}
+    result = fit(table, {"model": MARKED, "estimator": {"exclude": ["c:b"], "keep": ["b:`1`"]}})
+    assert "b:`buy order`" in result["support"] and "c:b" not in result["support"]
+    assert [each["name"] for each in result["dropped"]] == ["`1`:1", "b:`1`"]
+
+
+def test_a_wrong_kernel_is_noticed():
+    regular = np.random.default_rng(0).gamma(4, 1, 500).cumsum()
+    assert fit({"t": regular}, PLAIN)["diagnostics"]["time_rescaling"]["status"] == "warning"
+
+
+@pytest.mark.skipif(not SPIKES.exists(), reason="the public data files are absent")
+def test_a_real_spike_train():
+    result = fit(read_file(SPIKES, ReadOptions(), TableLimits()), PLAIN)
+    assert estimates(result) == pytest.approx({"event:1": 929 / 1e7}, 0.01)
+    assert result["diagnostics"]["time_rescaling"]["status"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("table", "spec", "message"),
+    [
+        ({"t": [1.0, 2, 2, 3]}, PLAIN, "Only 2 events"),
+        ({"t": np.arange(300.0), "type": np.arange(300)}, {"model": MARKED}, "300 types"),
+        ({"t": np.arange(9.0) ** 2}, PLAIN | {"estimator": {"exclude": ["event:1"]}}, "needs its baseline"),
+    ],
+)
+def test_bad_input_is_named(table, spec, message):
+    with pytest.raises(ValueError, match=message):
+        fit(table, spec)
