@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
-import polars as pl
 
 from driftfit.core.arrays import Vector
 from driftfit.core.errors import InputError
@@ -58,10 +57,10 @@ def make_clock(table: Table, column: Column | None, selection: Selection) -> Clo
     unit = selection.time_unit or ("year" if monthly else "day")
     if unit not in lengths:
         raise InputError(f"With calendar {selection.calendar!r}, `time_unit` must be one of {', '.join(lengths)}.")
-    count = _months if monthly else _business_days(table, column)
-    zero = count(np.array([first]))
+    # Whole steps from the first date, to the nearest: months may be dated by either end, and midnight is local.
+    count = (lambda since: np.rint(since / MICROSECONDS["month"])) if monthly else _business_days(table, column, first)
     label = unit if monthly else "business day" if unit == "day" else f"{unit} of {lengths[unit]} business days"
-    return Clock(label, origin, lambda values: sign * (count(values) - zero), lengths[unit])
+    return Clock(label, origin, lambda values: sign * count(values - first), lengths[unit])
 
 
 def window(column: Column | None, selection: Selection) -> tuple[float, float]:
@@ -115,16 +114,12 @@ def _first_and_step(table: Table, column: Column) -> tuple[float, float]:
     return float(first), typical
 
 
-def _months(microseconds: Vector) -> Vector:
-    months = microseconds.astype(np.int64).astype("datetime64[us]").astype("datetime64[M]")
-    return months.astype(np.float64)
-
-
-def _business_days(table: Table, column: Column) -> Callable[[Vector], Vector]:
+def _business_days(table: Table, column: Column, first: float) -> Callable[[Vector], Vector]:
     """Counts the table's own dates, and the weekdays of any stretch too long to be a holiday."""
     blocks = (table.cells.views([column.name], *span)[0] for span in spans(table.rows, 1))
-    days = pl.concat([pl.Series(np.unique(block // DAY)) for block in blocks]).drop_nans().unique().sort().to_numpy()
-    dates = days.astype(np.int64).astype("datetime64[D]")
+    days = np.unique(np.concatenate([np.unique(np.rint((block - first) / DAY)) for block in blocks]))
+    days = days[~np.isnan(days)]
+    dates = (days + first // DAY).astype(np.int64).astype("datetime64[D]")
     absent = np.busday_count(dates[:-1] + 1, dates[1:])
     counts = np.r_[0.0, np.cumsum(1 + np.where(absent > LONGEST_HOLIDAY, absent, 0))]
-    return lambda microseconds: counts[np.searchsorted(days, microseconds // DAY)]
+    return lambda since: counts[np.searchsorted(days, np.rint(since / DAY))]

@@ -13,7 +13,7 @@ from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.names import unique_names
 from driftfit.core.tables.order import put_in_order
 from driftfit.core.tables.paths import require_finite
-from driftfit.core.tables.roles import Axes, default_states, find_axes
+from driftfit.core.tables.roles import Axes, default_states, find_axes, labels
 from driftfit.core.tables.table import Table, listed, shown
 
 
@@ -33,7 +33,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     """The events inside the window. `mark` is the column of their types; without it the one type is `event`."""
     if selection.dt is not None:
         raise InputError("Events have times of their own, so `dt` does not apply. Name their column in `time`.")
-    marks = [] if mark is None else [table.column(mark, "mark").name]
+    marks = [] if mark is None else [labels(table.column(mark, "mark")).name]
     axes = _event_axes(table, selection, marks)
     assert axes.time is not None
     require_finite(table, axes.names)
@@ -54,9 +54,9 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     track = np.unique(np.searchsorted(ordered.starts, rows, side="right"), return_inverse=True)[1]
     kind, kinds = np.zeros(len(rows), np.int64), ["event"]
     if marks:
-        labels = cells.get_column(marks[0]).gather(rows)
-        kind = labels.rank("dense").to_numpy().astype(np.int64) - 1
-        kinds = unique_names(as_labels(labels.unique().sort()))
+        types = cells.get_column(marks[0]).gather(rows)
+        kind = types.rank("dense").to_numpy().astype(np.int64) - 1
+        kinds = unique_names(as_labels(types.unique().sort()))
     unused = [name for name in table.by_name if name not in (*axes.names, *marks)]
     summary = DataSummary(
         rows=len(rows),

@@ -9,7 +9,7 @@ import polars as pl
 from driftfit.core.arrays import Indices, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables.clock import time_text
+from driftfit.core.tables.clock import DAY, time_text
 from driftfit.core.tables.profile import in_memory
 from driftfit.core.tables.roles import SAMPLE_ROWS, Axes
 from driftfit.core.tables.table import Table, exactly, listed, shown, spans
@@ -63,6 +63,9 @@ def put_in_order(
         ordered = _moved(ordered, names, np.arange(table.rows)[::-1], "The rows run newest first, and were reversed.")
         survey = _survey(ordered.table, axes, sign)
         starts = survey.starts
+    if len(survey.backs) and axes.time and axes.time.type == "duration" and not selection.restarts:
+        ordered = _past_midnight(ordered, axes.time.name, names)
+        survey = _survey(ordered.table, axes, sign)
     if len(survey.backs) and axes.time:
         if selection.restarts or (selection.restarts is None and _restarts(ordered, axes, survey, sign)):
             starts = np.union1d(starts, survey.backs)
@@ -131,6 +134,20 @@ def _moved(ordered: Ordered, names: list[str], order: Indices, note: str | None)
     frame = table.cells.slice(names, 0, table.rows)[np.ascontiguousarray(order)]
     notes = (*ordered.notes, note) if note else ordered.notes
     return Ordered(in_memory(frame, table.reading, {}), ordered.starts, ordered.source_row(order) - 1, notes)
+
+
+def _past_midnight(ordered: Ordered, name: str, names: list[str]) -> Ordered:
+    """Adds a day wherever a time of day falls from near the end of a day to near the start of the next."""
+    table = ordered.table
+    frame = table.cells.slice(names, 0, table.rows)
+    steps = frame.get_column(name).to_physical().forward_fill().diff().cast(pl.Float64).to_numpy()
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    midnights = (steps > -DAY) & (steps + DAY <= min(max(10 * usual, DAY / 24), DAY / 4))
+    if not midnights.any():
+        return ordered
+    later = pl.Series(midnights.cumsum() * int(DAY)).cast(pl.Duration("us"))
+    table = in_memory(frame.with_columns(frame.get_column(name) + later), table.reading, {})
+    return replace(ordered, table=table, notes=(*ordered.notes, "The times of day were taken to run past midnight."))
 
 
 def _restarts(ordered: Ordered, axes: Axes, survey: _Survey, sign: float) -> bool:

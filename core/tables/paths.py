@@ -10,8 +10,9 @@ from driftfit.core.errors import InputError
 from driftfit.core.result.data import DataSummary, LeftOut
 from driftfit.core.result.fit import Series
 from driftfit.core.spec.data import Selection
+from driftfit.core.tables.clock import DAY
 from driftfit.core.tables.long_form import long_columns, widen
-from driftfit.core.tables.order import put_in_order
+from driftfit.core.tables.order import Ordered, put_in_order
 from driftfit.core.tables.roles import Axes, default_states, find_axes, no_states, usable
 from driftfit.core.tables.table import Table, listed, shown, spans
 from driftfit.core.tables.timeline import Timeline, make_timeline
@@ -116,19 +117,54 @@ def trajectories(
 
     names = states + inputs
     ties = selection.dt is not None and selection.repeated_times is None
-    ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
     require_finite(table, axes.names)
+    ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
+    if named is None and selection.detect and (labels := _track_labels(ordered, states)):
+        left_out += [LeftOut(column=name, reason="constant within each trajectory") for name in labels]
+        states = [name for name in states if name not in labels]
+        names = states + inputs
     timeline = make_timeline(ordered, axes, names, selection)
     if timeline.size - len(timeline.track_positions) < FEWEST_STEPS:
         raise _too_few(timeline, axes, names)
     _require_values(timeline, names, states if selection.transform == "log" else [])
-    summary = summarize(timeline, axes, (*notes, *ordered.notes)).model_copy(
+    notes += ordered.notes + _hints(timeline, axes, states, selection)
+    summary = _summarize(timeline, axes, notes).model_copy(
         update={"columns": states, "inputs": inputs, "transform": selection.transform, "left_out": left_out}
     )
     return Trajectories(states, inputs, summary, timeline)
 
 
-def summarize(timeline: Timeline, axes: Axes, notes: Sequence[str]) -> DataSummary:
+def _track_labels(ordered: Ordered, states: list[str]) -> list[str]:
+    """The columns that change only from one trajectory to the next, unless that leaves none."""
+    if not 1 < len(ordered.starts) < ordered.table.rows / 2:
+        return []
+    labels = states
+    for start, stop in [(1, min(64, ordered.table.rows)), *spans(ordered.table.rows, len(states))]:
+        start = max(start, 1)
+        within = ~np.isin(np.arange(start, stop), ordered.starts)
+        views = zip(labels, ordered.table.cells.views(labels, start - 1, stop), strict=True)
+        labels = [name for name, v in views if not ((v[1:] > v[:-1]) | (v[1:] < v[:-1]))[within].any()]
+        if not labels:
+            break
+    return labels if len(labels) < len(states) else []
+
+
+def _hints(timeline: Timeline, axes: Axes, states: list[str], selection: Selection) -> tuple[str, ...]:
+    """Other readings of time that the user may have meant."""
+    if selection.dt is not None or selection.calendar:
+        return ()
+    if axes.time is None and states and timeline.size >= 20:
+        (values,) = timeline.ordered.table.cells.take(states[:1], timeline.rows(0, min(timeline.size, 2000)))
+        if (values[1:] > values[:-1]).all():
+            return (f"Column {shown(states[0])} only rises, and was fitted. If it is time, name it in `time`.",)
+    days = timeline.step * timeline.clock.ticks_per_unit / DAY
+    if axes.time and axes.time.type == "datetime" and not timeline.regular and (0.9 < days < 1.1 or 27 < days < 93):
+        calendar = "business_days" if days < 2 else "months"
+        return (f"Steps are the time elapsed between dates. `calendar: {calendar}` counts in that calendar instead.",)
+    return ()
+
+
+def _summarize(timeline: Timeline, axes: Axes, notes: Sequence[str]) -> DataSummary:
     table = timeline.ordered.table
     return DataSummary(
         rows=timeline.size,

@@ -10,7 +10,7 @@ from driftfit.core.arrays import Vector
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import Column, LeftOut
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables.table import Table, exactly, listed, shown
+from driftfit.core.tables.table import Table, as_numbers, exactly, listed, shown
 
 SAMPLE_ROWS = 20_000
 """A column whose name hints at a role must bear it out in this many rows."""
@@ -20,8 +20,10 @@ _UNITS = ("year", "yr", "quarter", "month", "week", "day", "hour", "minute", "se
 _SHORT_UNITS = ("s", "ms", "us", "ns", "min", "h", "hr", "d", "in", "utc")
 # In order of preference: of `year` and `month`, only the first can order the rows.
 _TIME_WORDS = (*_CLOCK, "t", "elapsed", "epoch", *_UNITS, "timepoint", "frame", "step", "period", "age")
-_GROUP_WORDS = {"track", "trajectory", "traj", "path", "replicate", "rep", "run", "trial", "subject", "particle"}
-_GROUP_WORDS |= {"group", "individual", "episode", "realization", "realisation", "experiment", "patient", "animal"}
+_GROUP_WORDS = {"track", "trajectory", "traj", "path", "replicate", "rep", "run", "trial", "subject", "group"}
+_GROUP_WORDS |= {"episode", "realization", "realisation", "experiment", "sim", "simulation"}
+_COUNTABLE = {"particle", "individual", "patient", "animal", "cell", "mouse", "agent", "person", "participant"}
+"""A column of whole numbers with such a name may count these things rather than label them."""
 _ID_WORDS = {"id", "index", "idx", "no", "nr", "num", "number"}
 _INDEX_WORDS = _ID_WORDS | {"row", "rownames", "unnamed", "obs", "level"}
 
@@ -56,6 +58,10 @@ def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Ax
         group: Column | None = table.column(selection.group, "group")
     elif group := _evident_group(table, free):
         notes.append(f"Column {shown(group.name)} was taken to tell trajectories apart. `group` names another.")
+    if group:
+        labels(group)
+    if selection.dt is not None:
+        free = [column for column in free if column.type != "text"]
     if selection.time is not None:
         time: Column | None = usable(table.column(selection.time, "time"), ("number", "datetime", "duration"))
     elif time := _evident_time(table, [column for column in free if column is not group], group):
@@ -78,6 +84,18 @@ def usable(column: Column, types: Sequence[str] = ("number",)) -> Column:
         holds = {"text": "holds text", "empty": "is empty"}.get(column.type, "holds dates or times")
         wanted = "numbers" if len(types) == 1 else "numbers or dates (`date_format` gives the dates' pattern)"
         raise InputError(f"Column {shown(column.name)} {holds}. Choose a column of {wanted}.")
+    return column
+
+
+def labels(column: Column) -> Column:
+    """The column, if its labels were read without loss."""
+    if column.problem:
+        raise InputError(column.problem)
+    if max(abs(column.minimum or 0), abs(column.maximum or 0)) >= 2**53:
+        raise InputError(
+            f"The labels in column {shown(column.name)} are too long to be told apart as numbers. "
+            "List the column in the read option `text`."
+        )
     return column
 
 
@@ -147,14 +165,24 @@ def _evident_group(table: Table, free: list[Column]) -> Column | None:
     for column in free:
         parts = words(column.name)
         kind = set(parts) - _ID_WORDS - {"name", "label"}
-        by_kind = len(kind) == 1 and kind <= _GROUP_WORDS
-        if not (by_kind or parts[-1:] == ["id"] or parts == ["trackid"]) or column.type not in ("number", "text"):
+        by_kind = len(kind) == 1 and kind <= _GROUP_WORDS | _COUNTABLE
+        named_id = parts[-1:] == ["id"] or parts == ["trackid"]
+        if not (by_kind or named_id) or column.type not in ("number", "text"):
             continue
-        labels = table.cells.slice([column.name], 0, min(table.rows, 10 * SAMPLE_ROWS)).to_series().drop_nulls()
-        if 2 * labels.n_unique() <= len(labels) and (column.type == "text" or _whole(_sample(table, column))):
-            candidates.append((by_kind, labels.n_unique(), -len(candidates), column))
+        if column.type == "number" and not _whole(_sample(table, column)):
+            continue
+        if column.type == "number" and kind <= _COUNTABLE and not named_id and not _times_repeat(table, free):
+            continue
+        values = table.cells.slice([column.name], 0, min(table.rows, 10 * SAMPLE_ROWS)).to_series().drop_nulls()
+        if 2 * values.n_unique() <= len(values):
+            candidates.append((by_kind, values.n_unique(), -len(candidates), column))
     # Of nested labels (group, subject) the finer one tells trajectories apart.
     return max(candidates)[-1] if candidates else None
+
+
+def _times_repeat(table: Table, columns: list[Column]) -> bool:
+    times = (_sample(table, c) for c in columns if c.type != "text" and (c.type != "number" or _time_hints(c.name)))
+    return any(len(np.unique(values)) < 0.9 * len(values) for values in times)
 
 
 def _evident_time(table: Table, free: list[Column], group: Column | None) -> Column | None:
@@ -163,41 +191,55 @@ def _evident_time(table: Table, free: list[Column], group: Column | None) -> Col
         return free[min(ranks)[1]]
     # Whatever its name, a leading column that advances evenly is a clock: no noisy state does that.
     numeric = [column for column in table.columns if column.type == "number" and column is not group]
-    leading = next((column for column in numeric if column.step not in (1, -1)), None)
+    leading = next((column for column in numeric if not _counts_rows(table, column)), None)
     return leading if leading and leading.step is not None and leading in free and len(numeric) > 1 else None
 
 
-def _time_rank(table: Table, column: Column, group: Column | None) -> int | None:
+def _counts_rows(table: Table, column: Column) -> bool:
+    """Whether the column counts by one, without ever starting again."""
+    return column.step in (1, -1) and (column.maximum or 0) - (column.minimum or 0) + 1 >= table.rows - column.missing
+
+
+def _time_hints(name: str) -> list[str]:
+    return [word for part in words(name) for word in (part, part.removesuffix("s")) if word in _TIME_WORDS]
+
+
+def _time_rank(table: Table, column: Column, group: Column | None) -> float | None:
     """How strongly a column claims to be time, least first; None if it does not."""
     if column.type in ("datetime", "duration"):
-        return -2 if column.type == "datetime" else -1
-    parts = words(column.name)
-    hints = [word for part in parts for word in (part, part.removesuffix("s")) if word in _TIME_WORDS]
-    if not hints:
+        steps = _steps(table, column, group)
+        # The day of a recording, repeated on every row, gives way to a finer clock.
+        rank = -2.0 if 2 * np.count_nonzero(steps) > len(steps) else _TIME_WORDS.index("epoch") + 1.5
+        return rank + 0.1 * (column.type == "duration") if steps.any() or not len(steps) else None
+    if not (hints := _time_hints(column.name)):
         return None
-    rank = min(map(_TIME_WORDS.index, hints))
-    plain = parts[0] in _CLOCK and all(part in _SHORT_UNITS or part.removesuffix("s") in _UNITS for part in parts[1:])
-    if plain and (column.type == "number" or column.missing < table.rows):
-        # Dates that could not be read must not pass for an absence of time.
-        return rank
+    parts, rank = words(column.name), min(map(_TIME_WORDS.index, hints))
+    if parts[0] in _CLOCK and all(part in _SHORT_UNITS or part.removesuffix("s") in _UNITS for part in parts[1:]):
+        # Text too: dates that could not be read must not pass for an absence of time.
+        return rank if column.type == "number" else len(_TIME_WORDS) + 1
     if column.type != "number":
         return None
-    if column.step is not None:
-        return rank + 1
+    # `T` may be a temperature and `cases per day` a count, which can rise steadily too, but not in equal steps.
+    bare = all(part in _SHORT_UNITS or part in _ID_WORDS or part.removesuffix("s") in _TIME_WORDS for part in parts)
+    clear = (bare and (hints[0] != "t" or column.name.startswith("t"))) or bool(set(hints) & set(_CLOCK))
+    return rank + 1 if column.step is not None or _advances(table, column, group, evenly=not clear) else None
+
+
+def _advances(table: Table, column: Column, group: Column | None, evenly: bool) -> bool:
     steps = _steps(table, column, group)
     moves = steps[steps != 0]
     if not len(moves):
-        return None
-    forward = moves[np.sign(moves) == np.sign(np.median(moves))]
-    # `T` may be a temperature and `t_cells` a count, which can rise steadily too, but not in equal steps.
-    if set(hints) == {"t"} and not re.fullmatch(r"t(\s*[(\[].*|[_/ ](s|ms|sec|min|h))?", column.name):
-        even = len(forward) and np.isclose(forward, np.median(forward), rtol=0.01, atol=0).sum() >= 0.6 * len(steps)
-        return rank + 1 if even and len(forward) >= 0.9 * len(moves) else None
-    if len(forward) >= 0.8 * len(moves):
-        return rank + 1
+        return False
+    moves = moves if 2 * (moves > 0).sum() >= len(moves) else -moves
+    ahead, back = moves[moves > 0], -moves[moves < 0]
+    usual = np.median(ahead)
+    # Time goes back seldom, or a long way. A drifting state goes back often, and by as little as it goes on.
+    if len(back) <= 0.02 * len(moves) + 1 or (len(back) <= 0.35 * len(moves) and np.median(back) >= 1.9 * usual):
+        steady = len(back) == 0 or len(moves) > 20 or np.median(back) >= 1.9 * usual
+        return bool(steady and (not evenly or np.isclose(ahead, usual, rtol=0.01, atol=0).sum() >= 0.6 * len(steps)))
     grid = np.diff(np.unique(_sample(table, column)))
-    shuffled = column.name == "t" and len(grid) > 10 and np.allclose(grid, grid[0], rtol=1e-3, atol=0)
-    return rank + 1 if shuffled else None
+    shuffled = len(grid) > 10 and np.allclose(grid, grid[0], rtol=1e-3, atol=0)
+    return bool(shuffled and not evenly and (group is not None or len(grid) + 1 == table.rows - column.missing))
 
 
 def _steps(table: Table, column: Column, group: Column | None) -> Vector:
@@ -205,5 +247,5 @@ def _steps(table: Table, column: Column, group: Column | None) -> Vector:
     if group is None:
         return np.diff(_sample(table, column))
     head = table.cells.slice([column.name, group.name], 0, min(table.rows, 10 * SAMPLE_ROWS))
-    steps: Vector = head.select(exactly(column.name).diff().over(exactly(group.name))).to_series().to_numpy()
+    steps = as_numbers(head.select(exactly(column.name).diff().over(exactly(group.name))).to_series())
     return steps[np.isfinite(steps)]

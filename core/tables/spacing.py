@@ -23,6 +23,6 @@ def rounding(values: Vector, step: float) -> float:
     whole = np.abs(scaled - np.rint(scaled)).max(axis=1) < 1e-3
     printed = float(units[whole.argmax()]) if whole.any() else 0.0
     # Single precision shows in the values, or in their having been printed with its eight digits or fewer.
-    single = printed >= 1e-9 * size or bool((values.astype(np.float32) == values).all())
+    single = printed >= 1e-8 * size or bool((values.astype(np.float32) == values).all())
     errors = [printed, 2 * float(np.spacing(np.float32(size))) if single else 0.0]
     return exact + sum(error for error in errors if error <= step / 4)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from driftfit.core.tables.reading.numbers import looks_numeric
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
@@ -44,14 +46,14 @@ _DAYS = r"(?:(?P<days>\d{1,6}) days?,? )?"
 def date_patterns(cell: str) -> list[str]:
     """The patterns that a cell's shape allows."""
     cell = cell.strip().lower()
-    if len(cell) > 60:
+    if len(cell) > 60 or looks_numeric(cell, units=False):
         return []
     if re.fullmatch(_DAYS + _CLOCK, cell):
         return [CLOCK_TIME]
     if re.fullmatch(_MINUTES, cell):
         return [MINUTES]
     stamp = re.match(_STAMP, cell)
-    if stamp is None or (not stamp["hour"] and re.fullmatch(r"\d*[.,\s]?\d*|\d+,\d+[.,]\d+", stamp["day"])):
+    if stamp is None:
         return []
     day = re.sub(_MONTH, "@", re.sub(_SEPARATORS, "-", stamp["day"]).removesuffix("-"))
     return next((patterns for shape, patterns in _SHAPES.items() if re.fullmatch(shape, day)), [])

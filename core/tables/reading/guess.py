@@ -16,7 +16,6 @@ from driftfit.core.tables.roles import words
 from driftfit.core.tables.table import shown
 
 Spelling = NumberSpelling | DateSpelling
-_GROUPED_BY_POINT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,12 @@ def guess_spellings(raw: Raw, options: ReadOptions) -> dict[str, Spelling]:
 def _guess(cells: pl.Series, position: int, options: ReadOptions) -> _Guess:
     if cells.dtype != pl.String:
         return _Guess(_digit_dates(cells, position, options) if cells.dtype.is_numeric() else None)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.null_count() == cells.null_count() < len(cells) and options.decimal != ",":
-        dates = _digit_dates(numbers, position, options)
-        return _Guess(dates) if dates else _bare_numbers(cells, options)
+    for mark in options.decimal or ".,":
+        numbers = NumberSpelling(mark).parse_bare(cells)
+        unread = cells.filter(numbers.is_null()) if numbers.null_count() > cells.null_count() else cells.clear()
+        if numbers.null_count() < len(cells) and (unread.is_empty() or is_missing(unread.unique(), options).all()):
+            dates = _digit_dates(numbers, position, options)
+            return _Guess(dates) if dates else _bare_numbers(cells.filter(numbers.is_not_null()), mark, options)
     cells = cells.filter(~is_missing(cells, options)).str.strip_chars()
     if cells.is_empty():
         return _Guess(None, settled=False)
@@ -84,14 +85,15 @@ def _guess(cells: pl.Series, position: int, options: ReadOptions) -> _Guess:
     return _dates(distinct, options) or _numbers(cells, distinct, options)
 
 
-def _bare_numbers(cells: pl.Series, options: ReadOptions) -> _Guess:
-    first = cells[0] or ""
-    if options.decimal or ("." in first and not re.match(_GROUPED_BY_POINT, first)):
-        return _Guess(NumberSpelling(), mark=".")
-    pointed = cells.filter(cells.str.contains(".", literal=True))
-    if not pointed.str.contains(_GROUPED_BY_POINT).all():
-        return _Guess(NumberSpelling(), mark=".")
-    return _Guess(NumberSpelling(), settled=False, doubt=next(iter(pointed), None))
+def _bare_numbers(cells: pl.Series, mark: str, options: ReadOptions) -> _Guess:
+    """Numbers that parse as they stand. Only if each looks like 1.234 could the mark separate thousands."""
+    grouped = rf"^\s*[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+    if options.decimal or any(mark in cell and not re.match(grouped, cell) for cell in cells.head(8).to_list()):
+        return _Guess(NumberSpelling(mark), mark=mark)
+    marked = cells.filter(cells.str.contains(mark, literal=True))
+    if len(marked) and not marked.str.contains(grouped).all():
+        return _Guess(NumberSpelling(mark), mark=mark)
+    return _Guess(NumberSpelling(mark), settled=False, doubt=next(iter(marked), None))
 
 
 def _numbers(cells: pl.Series, distinct: pl.Series, options: ReadOptions) -> _Guess:

@@ -33,10 +33,19 @@ class NumberSpelling:
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Null where a cell is not a number."""
-        if self.decimal == "." and not self.unit:
-            plain = cells.cast(pl.Float64, strict=False)
-            if plain.null_count() == cells.null_count():
-                return plain
+        plain = self.parse_bare(cells)
+        if plain.null_count() == cells.null_count():
+            return plain
+        rest = (plain.is_null() & cells.str.contains(r"\d|(?i:inf)")).fill_null(False).arg_true()
+        return plain.scatter(rest, self._parse_dressed(cells.gather(rest))) if len(rest) else plain
+
+    def parse_bare(self, cells: pl.Series) -> pl.Series:
+        """Only the numbers that have nothing but a sign, digits, the decimal mark and an exponent."""
+        if self.decimal == ",":
+            cells = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        return cells.cast(pl.Float64, strict=False)
+
+    def _parse_dressed(self, cells: pl.Series) -> pl.Series:
         text = pl.first().str.normalize("NFKC")
         if self.unit:
             text = text.str.replace(self.unit, "", literal=True)

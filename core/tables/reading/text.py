@@ -22,9 +22,9 @@ from driftfit.core.tables.table import shown
 
 SAMPLE_BYTES = 2**18
 FIRST_BLOCK = 2**19
-BLOCK = 2**24
+BLOCK = 2**23
 LONGEST_LINE = 2**22
-HEAD_LINES = 2000
+HEAD_LINES = 1200
 TAIL_LINES = 60
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
 _ENCODINGS += ["cp932", "gb18030", "cp949"]
@@ -35,11 +35,16 @@ def encoding_of(path: Path, options: ReadOptions) -> str:
     if options.encoding:
         return options.encoding
     with path.open("rb") as file:
-        sample = file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE)
+        # Plain ASCII says nothing of the encoding, so the sample is the first stretch that holds anything else.
+        while (sample := file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE)).isascii() and b"\0" not in sample:
+            if not sample:
+                return "utf_8"
     sample += b"\0" * (-len(sample) % 4 if sample[-3:].count(0) else 0)
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
+    telling = sample if b"\0" in sample else b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    matches = charset_normalizer.from_bytes(telling, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    # A few accents are too little to tell languages by, but bytes are hardly ever valid UTF-8 by chance.
+    unicode = (match for match in matches if "utf_8" in match.could_be_from_charset)
+    match = next(unicode, matches.best()) if sample.count(0) < len(sample) / 5 else matches.best()
     if match is None or sum(str(match)[:2000].count(chr(code)) for code in range(1, 8)) > 2:
         raise InputError(
             "The file is not in a known format. Send delimited text (with `encoding` if it is a rare one), "
@@ -55,7 +60,7 @@ def read_text(path: Path, encoding: str, options: ReadOptions, limits: TableLimi
     limits.check_shape(1, max((line.count(delimiter) for line in head[-3:] if delimiter != " "), default=0))
     first = records(head, delimiter)
     ending = TAIL_LINES + (options.footer_rows or 0)
-    last = first if tail is None else records(tail[-20 * ending :], delimiter, len(head) + 1)
+    last = first if tail is None else records(tail[-4 * ending :], delimiter, len(head) + 1)
     layout = find_layout(first, last, delimiter, options)
     limits.check_shape(1, len(layout.names))
     reading = Reading(
@@ -121,9 +126,8 @@ class _Text:
         with self.path.open(encoding=self.encoding) as file:
             for _ in range(self.layout.first_row - 1):
                 file.readline()
-            # Short cells take far more room parsed than written, and every line is padded to the table's width.
             text = self._piece(file, FIRST_BLOCK).lstrip("\ufeff")
-            while len(following := self._piece(file, BLOCK // 2)) >= BLOCK // 2:
+            while len(following := self._piece(file, BLOCK)) >= BLOCK:
                 yield text
                 text = following
         if len(following) > FIRST_BLOCK:
@@ -153,24 +157,22 @@ class _Text:
 
     def _tidy(self, text: str) -> str:
         """Without comments, blank lines and padding. Clean text is only searched."""
-        piece = pl.Series(["\n" + text])
-        blank = "[ ]+" if self.blank_is_row else "[ ]*" if self.delimiter == "\t" else "[ \t]*"
-        if piece.str.contains(r"\n[\n \t#%/@!`]").item():
-            piece = piece.str.replace_all(f"(?m)^{blank}\n", "")
-            text = re.sub(f"(?m)^{COMMENT}.*\n", "", piece.item()) if re.search("[#%/@!`]", text) else piece.item()
-            piece = pl.Series(["\n" + text.lstrip("\n")])
-        if self.delimiter == " ":
-            piece = piece.str.replace_all(r"[ \t]{2,}|\t", " ").str.replace_all(r" ?\n ?", "\n")
-        elif '"' in text:
-            mark = re.escape(self.delimiter).replace("\\\t", "\t")
-            piece = piece.str.replace_all(f'({mark}) +"', '$1"')
-        return str(piece.item())
+        text = "\n" + text
+        if re.search(r"\n[ \t]*[\n#%/@!`]", text):
+            blank = "" if self.blank_is_row else "| *" if self.delimiter == "\t" else "|[ \t]*"
+            text = re.sub(f"\n(?:{COMMENT}.*{blank})(?=\n)", "", text)
+        if self.delimiter == " " and any(padding in text for padding in ("  ", "\t", "\n ", " \n")):
+            spaced = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ").item()
+            text = spaced.replace(" \n", "\n").replace("\n ", "\n")
+        elif self.delimiter != " " and '"' in text and f"{self.delimiter} " in text:
+            text = re.sub(f'({re.escape(self.delimiter)}) +"', r'\1"', text)
+        return text
 
     def _parse(self, text: str, numbers: Mapping[str, str], line: int) -> pl.DataFrame:
         # A first line of our own fixes the width, and keeps polars from taking the text for compressed data.
         keys = [f"c{j}" for j in range(len(self.names) + 1)]
         tidy = self._tidy(text)
-        if tidy.count("\n") * len(keys) > 16 * BLOCK:
+        if tidy.count("\n") * len(keys) > 4 * BLOCK:
             raise InputError(f"The lines from {line:,} on have far fewer cells than the header. Check `header_row`.")
         data = (self.delimiter.join(keys) + tidy).encode()
         comma = "," in numbers.values()

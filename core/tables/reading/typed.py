@@ -18,6 +18,7 @@ from driftfit.core.tables.reading.numbers import MISSING_LABELS, NumberSpelling
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.table import shown
 
+_PADDING = " \t\r\n\0\xa0\u200b\ufeff"
 _LATEST = 253_402_300_800e6
 """The year 10000, in microseconds."""
 
@@ -120,7 +121,7 @@ class TypedBlocks:
             if (moments.to_physical().cast(pl.Float64).abs() >= _LATEST).any():
                 raise InputError(f"Column {shown(cells.name)} holds dates outside the calendar. Save it as numbers.")
             return to_utc(moments, None if dtype == pl.Date else self._options.time_zone)
-        text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
+        text = cells.cast(pl.String).str.strip_chars(_PADDING).str.normalize("NFC")
         return text.set(text.is_in([*MISSING_LABELS, *self._options.missing]).fill_null(False), None)
 
     def _look_for_stray(self, text: pl.Series, parsed: pl.Series, rows_before: int) -> None:
