@@ -21,4 +21,6 @@ def _tidy(name: str) -> str:
         return name[:200]
     # Backticks quote names in formulas, so a name cannot hold one.
     spaced = " ".join(unicodedata.normalize("NFC", name[:200]).replace("`", "'").split())
-    return "".join(filter(str.isprintable, spaced)).strip()
+    printable = "".join(filter(str.isprintable, spaced)).strip()
+    # Polars would take these for patterns.
+    return printable + "_" * (printable == "*" or (printable.startswith("^") and printable.endswith("$")))

@@ -12,7 +12,7 @@ from driftfit.core.spec.data import Selection
 from driftfit.core.tables.clock import DAY, time_text
 from driftfit.core.tables.profile import in_memory
 from driftfit.core.tables.roles import SAMPLE_ROWS, Axes
-from driftfit.core.tables.table import Table, exactly, listed, shown, spans
+from driftfit.core.tables.table import Table, listed, shown, spans
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def put_in_order(
         survey = _survey(ordered.table, axes, sign)
     starts = survey.starts
     if len(survey.backs) > survey.forwards:
-        ordered = _moved(ordered, names, np.arange(table.rows)[::-1], "The rows run newest first, and were reversed.")
+        mirrors = (starts + np.r_[starts[1:], table.rows] - 1)[_track_of(starts, table.rows)]
+        ordered = _moved(ordered, names, mirrors - np.arange(table.rows), "The rows ran backwards, and were reversed.")
         survey = _survey(ordered.table, axes, sign)
-        starts = survey.starts
     if len(survey.backs) and axes.time and axes.time.type == "duration" and not selection.restarts:
         ordered = _past_midnight(ordered, axes.time.name, names)
         survey = _survey(ordered.table, axes, sign)
@@ -221,7 +221,7 @@ def _merge_ties(
     merged = frame[chosen]
     if selection.repeated_times == "mean":
         moment = pl.lit(pl.Series(new.cumsum()))
-        means = [exactly(name).fill_nan(None).mean().over(moment) for name in names if name not in axes.names]
+        means = [pl.col(name).fill_nan(None).mean().over(moment) for name in names if name not in axes.names]
         merged = frame.with_columns(means)[chosen]
     how = f"the {selection.repeated_times} was kept" if selection.repeated_times else "they were copies, and left out"
     notes = (*ordered.notes, f"{len(ties):,} rows repeat a time; {how}.")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from driftfit.core.arrays import Vector
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import Column, LeftOut
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables.table import Table, as_numbers, exactly, listed, shown
+from driftfit.core.tables.table import Table, as_numbers, listed, shown
 
 SAMPLE_ROWS = 20_000
 """A column whose name hints at a role must bear it out in this many rows."""
@@ -236,7 +237,7 @@ def _advances(table: Table, column: Column, group: Column | None, evenly: bool) 
     # Time goes back seldom, or a long way. A drifting state goes back often, and by as little as it goes on.
     if len(back) <= 0.02 * len(moves) + 1 or (len(back) <= 0.35 * len(moves) and np.median(back) >= 1.9 * usual):
         steady = len(back) == 0 or len(moves) > 20 or np.median(back) >= 1.9 * usual
-        return bool(steady and (not evenly or np.isclose(ahead, usual, rtol=0.01, atol=0).sum() >= 0.6 * len(steps)))
+        return bool(steady and (not evenly or np.isclose(ahead, usual, rtol=1e-3, atol=0).sum() >= 0.6 * len(steps)))
     grid = np.diff(np.unique(_sample(table, column)))
     shuffled = len(grid) > 10 and np.allclose(grid, grid[0], rtol=1e-3, atol=0)
     return bool(shuffled and not evenly and (group is not None or len(grid) + 1 == table.rows - column.missing))
@@ -247,5 +248,5 @@ def _steps(table: Table, column: Column, group: Column | None) -> Vector:
     if group is None:
         return np.diff(_sample(table, column))
     head = table.cells.slice([column.name, group.name], 0, min(table.rows, 10 * SAMPLE_ROWS))
-    steps = as_numbers(head.select(exactly(column.name).diff().over(exactly(group.name))).to_series())
+    steps = as_numbers(head.select(pl.col(column.name).diff().over(pl.col(group.name))).to_series())
     return steps[np.isfinite(steps)]

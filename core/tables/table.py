@@ -31,11 +31,6 @@ def as_numbers(series: pl.Series) -> Vector:
     return series.to_physical().cast(pl.Float64).to_numpy() if series.dtype != pl.Float64 else series.to_numpy()
 
 
-def exactly(name: str) -> pl.Expr:
-    """A column by its name, which `pl.col` would take for a pattern if it were `*` or `^…$`."""
-    return pl.selectors.matches(f"^{pl.escape_regex(name)}$").as_expr() if name[:1] in "*^" else pl.col(name)
-
-
 class Cells(ABC):
     """Where a table's values are. Columns are Float64, Datetime, Duration or String."""
 

@@ -52,7 +52,8 @@ def find_delimiter(lines: Sequence[str]) -> str:
     best = max(present, key=scores.__getitem__, default=NO_DELIMITER)
     # Spaces also stand inside labels, dates and numbers, so they must do clearly better than a proper separator.
     spaced, alone = score(" "), score(NO_DELIMITER)
-    if present and spaced < 1.5 * scores[best] + 1:
+    flawless = all(is_value(cell) for line in sample[1:-1] for cell in line.split()[:-1]) and best == ","
+    if present and spaced <= max(alone, (1 if flawless else 1.5) * scores[best]):
         return NO_DELIMITER if best == "," and alone >= scores[best] > 0 and _one_column(lines) else best
     if not present and alone >= spaced and not _several_names(lines):
         return NO_DELIMITER

@@ -17,6 +17,7 @@ COMMENT = r"[ \t]*(?:#(?!\d|N/?A|NV|[A-Z/0]+[!?])|%(?!\w)|//|@|!|```)"
 """Spreadsheet errors such as #N/A, and labels such as #3, are cells."""
 _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|min|max|count):?")
 _KEYWORD = re.compile(r".*[:=]|[^a-z]+|(?i:columns?|cols|fields?|names?|variables?|header|labels?|data)")
+_NAME_WITH_UNIT = r"\S+(?: [(\[][^)\]]{0,40}[)\]])?"
 _JUDGED_COLUMNS = 60
 _LOOK_AHEAD = 40
 
@@ -117,8 +118,9 @@ def find_layout(head: Sequence[Line], tail: Sequence[Line], delimiter: str, opti
         if header is None:
             raise InputError(f"`header_row` is {options.header_row}, but no line above the data starts there.")
         header = (_comment_names(header, body, delimiter) or header) if header.comment else header
+        header = _regrouped(header, body) if delimiter == " " and _regrouped(header, body).filled else header
     elif options.header_row is None:
-        header = _header(above, body)
+        header = _header([_regrouped(line, body) for line in above] if delimiter == " " else above, body)
         first = next((line for line in later if line.number == start), None)
         if header is None and first and not options.first_row and _counts_columns(first, later, body):
             header, start = first, start + 1
@@ -173,7 +175,7 @@ def _header(above: Sequence[Line], body: _Body) -> Line | None:
     """Of the rows just above the data, the one that names the most columns; the others give units or groups."""
     block: list[Line] = []
     for line in reversed(above):
-        fits = 2 * line.filled > body.filled and not line.cells[0].endswith(":")
+        fits = 2 * line.filled >= body.filled + (line.filled == 1) and not line.cells[0].endswith(":")
         if block and (not fits or block[-1].number - line.number > 1 + line.text.count("\n")):
             break
         if fits:
@@ -188,6 +190,22 @@ def _header(above: Sequence[Line], body: _Body) -> Line | None:
     return max(block, key=merit, default=None)
 
 
+def _regrouped(line: Line, body: _Body) -> Line:
+    """A line above columns that spaces separate: cut into one name for each, or into none if it is a title."""
+    stamp = [j for j in body.valued if re.match(r"\d+:\d\d", body.rows[0].cells[j]) and 0 < j <= len(line.cells)]
+    choices = [line.cells, re.split(r"\s{2,}|\t", line.text.strip()), re.findall(_NAME_WITH_UNIT, line.text)]
+    choices += [[*line.cells[:j], "time of day", *line.cells[j:]] for j in stamp]
+    choices += [["", *line.cells]] if _has_row_names(body) else []
+    return Line(line.number, line.text, next((cells for cells in choices if len(cells) == body.filled), [""]))
+
+
+def _has_row_names(body: _Body) -> bool:
+    """Whether the first column could be row names, which R writes with no header cell."""
+    firsts = [line.cells[0] for line in body.rows]
+    counted = all(map(str.isdigit, firsts)) and firsts == sorted(firsts, key=lambda cell: (len(cell), cell))
+    return len(set(firsts)) == len(firsts) and (counted or not any(map(looks_numeric, firsts)))
+
+
 def _counts_columns(first: Line, lines: Sequence[Line], body: _Body) -> bool:
     """Whether the first row is 0, 1, 2, …, as a data frame without names is saved."""
     cells = first.cells[: first.filled]
@@ -195,17 +213,19 @@ def _counts_columns(first: Line, lines: Sequence[Line], body: _Body) -> bool:
     cells = cells[unnamed_index:]
     if cells == [str(i) for i in range(len(cells))] and len(cells) + unnamed_index > 1:
         return True
-    # A lone 0, or 1, 2, 3, is a header only above values that are written otherwise.
+    # Other rising whole numbers are names only above values that are written otherwise.
     below = [cell for line in lines[1:6] for cell in line.cells[unnamed_index : body.filled]]
-    counted = cells == [str(i + 1) for i in range(len(cells))] and len(cells) > 2
-    return counted and not any(cell.lstrip("-").isdigit() for cell in below)
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 9]
+    rising = sorted(set(numbers)) if unnamed_index else list(range(1, len(cells) + 1))
+    named = numbers == rising and len(numbers) == len(cells) > 2 - unnamed_index
+    return named and not any(cell.lstrip("-").isdigit() for cell in below)
 
 
 def _comment_names(line: Line, body: _Body, delimiter: str) -> Line | None:
     """The names in a comment such as `# t x y` or `#! FIELDS t x y`."""
     opening = re.sub(r"^\s*[#%/@!]+\s*", "", line.cells[0])
     spaced = re.sub(r"^\s*[#%/@!]+", "", line.text).replace(",", " ")
-    choices = [re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", spaced)]
+    choices = [re.findall(_NAME_WITH_UNIT, spaced)]
     if delimiter != " ":
         choices.insert(
             0, [re.sub(r"^(\S+ )?\S+[:=]\s*|^([A-Z]+ ){1,2}(?=\w)", "", opening), *line.cells[1 : line.filled]]
@@ -225,9 +245,7 @@ def _names(header: Line | None, body: _Body) -> Cells:
         return [f"x{j + 1}" for j in range(body.filled)] + [""] * (body.width - body.filled)
     names = header.cells
     if len(names) < body.filled:
-        firsts = [line.cells[0] for line in body.rows]
-        row_names = len(set(firsts)) == len(firsts) and not any(re.fullmatch(r"-?\d*[.,]\d+", c) for c in firsts)
-        if len(names) < body.filled - 1 or not row_names:
+        if len(names) < body.filled - 1 or not _has_row_names(body):
             raise InputError(
                 f"Line {header.number} names {len(names)} columns, but line {body.rows[0].number} has {body.filled} "
                 "cells. Name every column, quote cells that hold the separator, or set `header_row` or `delimiter`."
@@ -238,15 +256,16 @@ def _names(header: Line | None, body: _Body) -> Cells:
 
 def _footer(lines: Sequence[Line], body: _Body) -> int:
     """How many of the last lines are notes, totals or bare separators."""
-    footer = 0
+    footer, openings = 0, Counter(line.cells[0] for line in lines)
     for count, line in enumerate(reversed(lines[1:] if body.valued else []), 1):
-        values, strays = body.tally(line)
-        total = _TOTALS.fullmatch(line.cells[0]) and sum(row.cells[0] == line.cells[0] for row in lines) == 1
-        if (
-            total
-            or body.labelled(line)
-            or (not values and (strays or line.filled <= 1) and line.cells[0].lower() not in MISSING - {""})
-        ):
+        first, (values, strays) = line.cells[0], body.tally(line)
+        # Before a full set of values, a word that recurs is a label, and one with digits is a misspelt value.
+        caption = openings[first] == 1 and not any(map(str.isdigit, first))
+        summary = (caption and _TOTALS.fullmatch(first)) or (
+            body.labelled(line) and (caption or values + 1 < len(body.valued))
+        )
+        prose = not values and (strays or line.filled <= 1) and (not first or first.lower() not in MISSING)
+        if summary or prose:
             footer = count
         elif not body.is_sparse(line) or count > footer + 3:
             break

@@ -15,8 +15,8 @@ from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.reading.text import read_text
 from driftfit.core.tables.table import listed, shown
 
-_BYTES_PER_CELL = 8
-"""Far less than a cell takes in a sheet's XML, so only a sheet that is nearly all gaps is refused for its extent."""
+_BYTES_PER_CELL = 24
+"""Less than a cell takes in a sheet's XML, so only a sheet that is nearly all gaps is refused for its extent."""
 
 
 def check_extent(archive: zipfile.ZipFile, limits: TableLimits) -> None:
@@ -29,6 +29,9 @@ def check_extent(archive: zipfile.ZipFile, limits: TableLimits) -> None:
             letters = max(parts["1"].drop_nulls().unique(), key=lambda text: (len(text), text), default="")
             columns = sum(26**i * (ord(letter) - ord("@")) for i, letter in enumerate(reversed(letters[:8])))
             rows = int(min(parts["2"].cast(pl.Float64).to_numpy().max(initial=0), 1e12)) if letters else 0
+            # Cells need not state their place. One takes at most six tags.
+            lines = re.split(rb"<(?:\w+:)?row\b", content.rpartition(b"sheetData")[0])
+            rows, columns = max(rows, len(lines)), max(columns, *(line.count(b"<") // 6 for line in lines[1:]), 1)
             limits.check_unstreamed(rows * columns * _BYTES_PER_CELL, "a sheet, out to its furthest cell,")
         counts = re.findall(rb'uniqueCount\s*=\s*["\'](\d{1,30})', content[:2000])
         limits.check_unstreamed(max(map(int, counts), default=0), "the workbook's text")
