@@ -1,0 +1,73 @@
+"""The report of a study."""
+
+import math
+from collections.abc import Iterator
+
+from driftfit.core.result.base import listing
+from driftfit.core.result.study import Measure, StudyResult
+from driftfit.service.reports import study_plots
+from driftfit.service.reports.page import render_page
+from driftfit.service.wording.numbers import counted, number, percent
+
+# A difference of fewer Monte Carlo errors than this is not remarked on: many are compared at once.
+_CLEAR = 3
+
+
+def study_report(result: StudyResult) -> str:
+    """One HTML page that needs no script and no other file."""
+    return render_page(
+        "study.html",
+        result=result,
+        title=f"A study of {listing(result.estimators, 3)}",
+        sweep=study_plots.SWEEPS[result.sweep],
+        measures={name: title for name, (title, _) in study_plots.MEASURES.items()},
+        findings=list(_findings(result)),
+        limits=list(_limits(result)),
+        warnings=list(_warnings(result)),
+        measure_plots=[study_plots.measure(result, name) for name in study_plots.MEASURES],
+        example_plots=[study_plots.estimates(result), study_plots.statistic(result)],
+        detection_plots=[study_plots.detection(result, place) for place in range(len(result.estimators))],
+    )
+
+
+def _findings(result: StudyResult) -> Iterator[str]:
+    where = study_plots.point_name(result, -1)
+    for each in result.points[-1].outcomes:
+        if each.exact_support and each.support_errors:
+            yield (
+                f"At {where}, {each.estimator} finds exactly the true terms in {each.exact_support.mean:.0%} of the"
+                f" records, with {each.support_errors.mean:.3g} support errors on average."
+            )
+    for length in result.record_lengths:
+        goal = f"{length.estimator} to find all true terms in {percent(result.power)} of the records"
+        if length.all_terms is None:
+            yield f"Even a horizon of {number(result.points[-1].value)} is too short for {goal}."
+        else:
+            yield f"A horizon of {number(length.all_terms)} is enough for {goal}."
+
+
+def _limits(result: StudyResult) -> Iterator[str]:
+    yield "The figures hold for the simulated process. Real data may break its assumptions."
+    yield (
+        f"Each figure is an average over at most {counted(result.replicates, 'record')}, so a share is uncertain by up"
+        f" to {50 / math.sqrt(result.replicates):.2g} percentage points (one Monte Carlo error). A difference of under"
+        " two such errors may be chance."
+    )
+    yield from result.notes
+
+
+def _warnings(result: StudyResult) -> Iterator[str]:
+    for place, estimator in enumerate(result.estimators):
+        outcomes = {study_plots.point_name(result, i): point.outcomes[place] for i, point in enumerate(result.points)}
+        if short := [where for where, each in outcomes.items() if _falls_short(each.coverage, result.level)]:
+            yield f"The intervals of {estimator} cover less than {percent(result.level)} at {listing(short)}."
+        if failed := sum(each.failed for each in outcomes.values()):
+            reasons = dict.fromkeys(failure.message for each in outcomes.values() for failure in each.failures)
+            yield (
+                f"{estimator} gave no fit for {counted(failed, 'record')}, which its figures leave out. "
+                + " ".join(list(reasons)[:2])
+            )
+
+
+def _falls_short(measure: Measure | None, level: float) -> bool:
+    return bool(measure and measure.mc_error is not None and measure.mean + _CLEAR * measure.mc_error < level)

@@ -1,0 +1,166 @@
+"""Plots of a study. The first paper's five figures are `estimates`, three of `measure`, and `statistic`."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.ticker import NullLocator
+
+from driftfit.core.result.base import listing
+from driftfit.core.result.study import Measure, StudyResult
+from driftfit.service.reports.plot import (
+    HALF,
+    MUTED,
+    SIGNED,
+    WIDE,
+    Plot,
+    colour,
+    label,
+    logarithmic_x,
+    name_ticks,
+    signed_scale,
+)
+from driftfit.service.wording.numbers import number, percent
+
+SWEEPS = {"horizon": "horizon", "candidates": "candidates", "dt": "step"}
+MEASURES = {
+    "support_errors": ("Support errors", "False plus missed terms."),
+    "exact_support": ("Exact support", "The share of records with no false and no missed term."),
+    "l1_error": ("ℓ1 error", "The sum of the coefficients' absolute errors."),
+    "l2_error": ("ℓ2 error", "The Euclidean distance from the true coefficients."),
+    "any_false_term": ("Any false term", "The share of records with a false term."),
+    "coverage": ("Coverage", "The share of reported terms whose interval holds the truth; dashed is the stated level."),
+}
+_SHARES = ("exact_support", "any_false_term", "coverage")
+_MARKERS = "osD^v"
+_MOST_TERMS = 40
+_MOST_MAPPED = 400
+
+
+def measure(result: StudyResult, name: str) -> Plot | None:
+    """One of `MEASURES` against the sweep, for each estimator."""
+    table: list[list[Measure | None]] = [[getattr(each, name) for each in point.outcomes] for point in result.points]
+    if not any(map(any, table)):
+        return None
+    means = np.array([[each.mean if each else np.nan for each in row] for row in table])
+    errors = np.array([[each.mc_error or 0 if each else 0 for each in row] for row in table])
+    (title, meaning), values = MEASURES[name], [point.value for point in result.points]
+
+    def draw(figure: FigureBase) -> None:
+        axes, lines = figure.subplots(), []
+        for place in range(len(result.estimators)):
+            x = values if len(values) > 1 else [place]
+            style = {"color": colour(place), "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4}
+            lines.append(axes.errorbar(x, means[:, place], errors[:, place], capsize=2, clip_on=False, **style))  # type: ignore[arg-type]
+        if name == "coverage":
+            axes.axhline(result.level, color=MUTED, linestyle="--", linewidth=1)
+        if len(values) > 1:
+            _sweep_axis(axes, result)
+        else:
+            axes.set(xticks=[], xlim=(-1, len(lines)), xlabel=point_name(result, 0))
+        axes.set_ylim(0, 1.03 if name in _SHARES else None)
+        axes.set_ylabel(title[0].lower() + title[1:])
+        axes.grid(axis="y")
+        figure.legend(lines, [label(each, 28) for each in result.estimators], loc="outside upper center", ncols=2)
+
+    last = [f"{who} {mean:.3g}" for who, mean in zip(result.estimators, means[-1], strict=True) if np.isfinite(mean)]
+    alt = f"{title} against the {SWEEPS[result.sweep]}. At {point_name(result, -1)}: {listing(last, 12) or 'none'}."
+    return Plot(title, f"{meaning} Bars are one Monte Carlo error.", alt, (HALF, 3 + _legend_height(result)), draw)
+
+
+def estimates(result: StudyResult, point: int = -1) -> Plot | None:
+    """The truth and each estimator's estimates in the first record, at one point of the sweep."""
+    truth = result.points[point].example_truth
+    fits = [(each.estimator, each.example) for each in result.points[point].outcomes if each.example is not None]
+    names = list(dict.fromkeys([*truth, *(name for _, fit in fits for name in fit)]))
+    if not fits or not names:
+        return None
+    rows, shown = [("truth", truth), *fits], names[:_MOST_MAPPED]
+    cells = np.array([[values.get(name) or np.nan for name in shown] for _, values in rows])
+
+    def draw(figure: FigureBase) -> None:
+        axes = figure.subplots()
+        image = axes.imshow(cells, SIGNED, signed_scale(cells), aspect="auto", interpolation="none")
+        axes.hlines(np.arange(len(fits)) + 0.5, -0.5, len(shown) - 0.5, color=MUTED, linewidth=0.6)
+        axes.spines[:].set_visible(True)
+        name_ticks(axes.yaxis, [who for who, _ in rows])
+        name_ticks(axes.xaxis, shown, rotation=90)
+        figure.colorbar(image, aspect=10, label="coefficient")
+
+    caption = f"The first record at {point_name(result, point)}. White is zero."
+    caption += f" These are the first {len(shown)} of {len(names):,} terms." * (len(shown) < len(names))
+    alt = f"Heat map of {len(shown)} true coefficients above their estimates by {listing([who for who, _ in fits])}."
+    height = 0.6 + 0.07 * max(len(label(name)) for name in shown) + 0.4 * len(rows)
+    return Plot("Estimates beside the truth", caption, alt, (WIDE, height), draw)
+
+
+def statistic(result: StudyResult, point: int = -1) -> Plot | None:
+    """The density of Theorem 2.6's standardised statistic, at one point of the sweep."""
+    outcomes = enumerate(result.points[point].outcomes)
+    samples = {place: np.array(each.statistic.values) for place, each in outcomes if each.statistic}
+    samples = {place: values for place, values in samples.items() if len(values) > 1}
+    if not samples:
+        return None
+    low, high = np.quantile(np.concatenate(list(samples.values())), [0.01, 0.99])
+    grid = np.union1d(np.linspace(-4, 4, 100), np.linspace(min(low - 1, -4), max(high + 1, 4), 300))
+
+    def draw(figure: FigureBase) -> None:
+        axes = figure.subplots()
+        for place, values in samples.items():
+            width = max(1.06 * values.std() * len(values) ** -0.2, 0.05)  # The normal reference rule.
+            kernels = np.exp(-0.5 * ((grid[:, None] - values) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+            axes.plot(grid, kernels.mean(axis=1), color=colour(place))
+        axes.plot(grid, np.exp(-0.5 * grid**2) / np.sqrt(2 * np.pi), "--", color="#555555", linewidth=1)
+        axes.set(xlabel=f"standardised statistic at {point_name(result, point)}", ylabel="density", ylim=(0, None))
+        names = [*(label(result.estimators[place], 28) for place in samples), "standard normal"]
+        figure.legend(axes.lines, names, loc="outside upper center", ncols=2)
+
+    caption = (
+        "The summed error of the true terms over its standard error, smoothed by a kernel. It follows the dashed curve"
+        " where the normal approximation behind the intervals holds."
+    )
+    spreads = [f"{result.estimators[i]} has mean {v.mean():.2g} and spread {v.std():.2g}" for i, v in samples.items()]
+    alt = f"Density of the standardised statistic beside the standard normal: {listing(spreads, 12)}."
+    return Plot("Standardised statistic", caption, alt, (HALF, 3.2 + _legend_height(result)), draw)
+
+
+def detection(result: StudyResult, estimator: int = 0) -> Plot | None:
+    """How often one estimator finds each true term, along the sweep."""
+    shares = [{name: each.mean for name, each in p.outcomes[estimator].detection.items()} for p in result.points]
+    names = list(dict.fromkeys(name for point in shares for name in point))
+    if not names:
+        return None
+    shown = sorted(names, key=lambda name: sum(point.get(name, 0) for point in shares))[:_MOST_TERMS]
+    cells = np.array([[point.get(name, np.nan) for point in shares] for name in shown])
+
+    def draw(figure: FigureBase) -> None:
+        axes = figure.subplots()
+        image = axes.imshow(cells, "viridis", vmin=0, vmax=1, aspect="auto", interpolation="none")
+        name_ticks(axes.yaxis, shown)
+        name_ticks(axes.xaxis, [number(point.value) for point in result.points], rotation=90 * (len(shares) > 5))
+        axes.set_xlabel(SWEEPS[result.sweep])
+        figure.colorbar(image, label="share of records")
+
+    caption = f"The share of records in which each true term is found, hardest first. {percent(result.power)} is asked."
+    caption += f" These are the {len(shown)} hardest of {len(names):,}." * (len(shown) < len(names))
+    alt = f"Heat map of how often {result.estimators[estimator]} finds {listing(shown)}."
+    size = (HALF, max(2.2, 0.9 + 0.16 * len(shown)))
+    return Plot(f"Terms found by {result.estimators[estimator]}", caption, alt, size, draw)
+
+
+def point_name(result: StudyResult, point: int) -> str:
+    value = number(result.points[point].value)
+    return f"{value} candidates" if result.sweep == "candidates" else f"{SWEEPS[result.sweep]} {value}"
+
+
+def _sweep_axis(axes: Axes, result: StudyResult) -> None:
+    values = [point.value for point in result.points]
+    if max(values) >= 8 * min(values):
+        logarithmic_x(axes)
+    if len(values) <= 7:
+        axes.set_xticks(values, [number(value) for value in values])
+        axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel(SWEEPS[result.sweep])
+
+
+def _legend_height(result: StudyResult) -> float:
+    return 0.1 * len(result.estimators)
