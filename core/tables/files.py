@@ -73,7 +73,7 @@ def export_table(table: Table, destination: Path | str, form: Literal["csv", "pa
     """Writes a table for download. In CSV, text that a spreadsheet would run as a formula gets a leading quote."""
     blocks = (block.fill_nan(None) for block in _blocks(table))
     if form == "parquet":
-        write_blocks(blocks, Path(destination), form)
+        write_blocks(blocks, Path(destination), compress=True)
         return
     names = unique_names(pl.Series(list(table.by_name)).str.replace(_FORMULA, "'$1"))
     with Path(destination).open("wb") as file:

@@ -1,11 +1,11 @@
-"""The stored form of a table: an uncompressed Arrow file in short batches, so that any rows are cheap to reach."""
+"""The stored form of a table: uncompressed Parquet in short row groups, so that any rows of any column are cheap."""
 
 import itertools
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from driftfit.core.tables.table import Cells, as_numbers, block_rows
 CACHED_CELLS = 2**23
 
 
-def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, form: str = "arrow") -> None:
+def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, compress: bool = False) -> None:
     """Writes blocks as they come. Nothing is left at `destination` if that fails."""
     rest = iter(blocks)
     first = list(itertools.islice(rest, 2))
@@ -33,10 +33,8 @@ def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, form: str = 
 
     try:
         frame = first[0].lazy() if len(first) == 1 else register_io_source(source, schema=first[0].schema)
-        if form == "parquet":
-            frame.sink_parquet(destination, row_group_size=batch)
-        else:
-            frame.sink_ipc(destination, record_batch_size=batch)
+        compression: Literal["zstd", "uncompressed"] = "zstd" if compress else "uncompressed"
+        frame.sink_parquet(destination, row_group_size=batch, compression=compression, statistics=compress)
         if failures:
             raise failures[0]
     except BaseException:
@@ -45,12 +43,12 @@ def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, form: str = 
 
 
 class StoredCells(Cells):
-    """Reads a batch at a time, and keeps the last few."""
+    """Reads a row group at a time, and keeps the last few."""
 
     def __init__(
         self, location: Path | str, names: Sequence[str], storage_options: dict[str, Any] | None = None
     ) -> None:
-        self._frame = pl.scan_ipc(location, glob=False, hive_partitioning=False, storage_options=storage_options)
+        self._frame = pl.scan_parquet(location, glob=False, hive_partitioning=False, storage_options=storage_options)
         self._positions = {name: i for i, name in enumerate(names)}
         self._batch = block_rows(len(names))
         self._cache: OrderedDict[tuple[int, tuple[str, ...]], list[Vector]] = OrderedDict()
@@ -65,9 +63,7 @@ class StoredCells(Cells):
         if not names:
             return pl.DataFrame()
         columns = self._frame.select(pl.nth([self._positions[name] for name in names]))
-        # Batch by batch, because reading a few columns may load all of the batches that they cross.
-        parts = [columns.slice(batch * self._batch + low, high - low) for batch, low, high in self._parts(start, stop)]
-        return pl.concat([part.collect() for part in parts], rechunk=True)
+        return columns.slice(start, stop - start).collect().rechunk()
 
     def views(self, names: Sequence[str], start: int, stop: int) -> list[Vector]:
         return list(self.numbers(names, start, stop))
@@ -92,9 +88,6 @@ class StoredCells(Cells):
                 return self._cache[batch, names]
         block = self.slice(names, batch * self._batch, (batch + 1) * self._batch)
         columns = [as_numbers(series) for series in block.get_columns()]
-        if len(names) < len(self._positions) / 2:
-            # A view would keep the whole batch alive.
-            columns = [values.copy() for values in columns]
         with self._lock:
             if self._cache.setdefault((batch, names), columns) is columns:
                 self._cached_cells += len(names) * self._batch
