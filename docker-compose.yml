@@ -50,9 +50,9 @@ services:
   redis:
     image: redis:7-alpine
     restart: unless-stopped
-    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD}"]
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?}"]
     environment:
-      REDISCLI_AUTH: ${REDIS_PASSWORD}
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?}
     healthcheck:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 5s
@@ -62,7 +62,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: driftfit
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:

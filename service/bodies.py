@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,8 @@ async def read_upload(request: Request, settings: Settings, folder: Path, field:
     with path.open("wb") as file:
         if (boundary := _boundary(request)) is None:
             async for piece in _pieces(request, settings, "max_upload_bytes"):
+                if not file.tell():
+                    _require_line_breaks(request, piece)
                 await run_in_threadpool(file.write, piece)
             return Upload(path)
         try:
@@ -66,6 +69,13 @@ async def read_upload(request: Request, settings: Settings, folder: Path, field:
 def _boundary(request: Request) -> bytes | None:
     kind, options = parse_options_header(request.headers.get("content-type"))
     return options.get(b"boundary") if kind.lower() == b"multipart/form-data" else None
+
+
+def _require_line_breaks(request: Request, start: bytes) -> None:
+    """`curl -d @data.csv` joins all lines into one, and calls the result a form."""
+    if "urlencoded" in request.headers.get("content-type", "") and re.fullmatch(rb"[^\n\r\0{\[]+", start):
+        detail = "The file has no line breaks. `curl -d` removes them: use `curl --data-binary @data.csv`."
+        raise Refusal(422, "invalid-input", detail)
 
 
 def _too_large(settings: Settings, limit: str) -> Refusal:

@@ -1,11 +1,12 @@
 """The parts of the OpenAPI spec that FastAPI cannot infer, because bodies are streamed and errors are problems."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import FastAPI
+from pydantic import BaseModel, WithJsonSchema
 from pydantic.json_schema import models_json_schema
 
-from driftfit.core.spec.data import ReadOptions
+from driftfit.core.spec.base import Spec
 from driftfit.service.documents import REQUESTS
 from driftfit.service.examples import EXAMPLES, FILE
 from driftfit.service.guard import PROBLEM
@@ -15,6 +16,7 @@ from driftfit.worker.records.new import Kind
 Schema = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{model}"
+_FORM = "multipart/form-data"
 _BINARY = {"type": "string", "format": "binary"}
 _MEANINGS = {
     400: "The body is not JSON, or broke off.",
@@ -30,9 +32,25 @@ _MEANINGS = {
 }
 
 
+class DatasetForm(Spec):
+    """A table to store."""
+
+    file: Annotated[bytes, WithJsonSchema(_BINARY)]
+    read: str = "{}"
+    """The same options as the query parameters, as JSON."""
+
+
+class FitForm(Spec):
+    """A table to store and fit."""
+
+    file: Annotated[bytes, WithJsonSchema(_BINARY)]
+    spec: str = "{}"
+    """A fit request as JSON, without a source of data."""
+
+
 def problems(*statuses: int) -> dict[int | str, Schema]:
     """These replies; by default, those that any route on users' data can give."""
-    content = {PROBLEM: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    content = {PROBLEM: {"schema": _reference(Problem)}}
     return {
         code: {"description": _MEANINGS[code], "content": content} for code in statuses or (401, 403, 422, 503, 507)
     }
@@ -40,24 +58,22 @@ def problems(*statuses: int) -> dict[int | str, Schema]:
 
 def job_body(kind: Kind) -> Schema:
     examples = {name: {"summary": summary, "value": value} for name, (summary, value) in EXAMPLES[kind].items()}
-    schema = {"$ref": _REFERENCE.format(model=REQUESTS[kind].__name__)}
-    content = {"application/json": {"schema": schema, "examples": examples}}
+    content = {"application/json": {"schema": _reference(REQUESTS[kind]), "examples": examples}}
     if kind == "fit":
-        content |= _form("FitForm", "spec", "A fit request as JSON, without a source of data.", '{"level": 0.95}')
+        content[_FORM] = {"schema": _reference(FitForm), "example": {"file": FILE, "spec": '{"level": 0.9}'}}
     return {"requestBody": {"required": True, "content": content}}
 
 
 def upload_body() -> Schema:
-    content = _form("DatasetForm", "read", "The same options as the query parameters, as JSON.", "{}")
-    content["application/octet-stream"] = {"schema": _BINARY, "example": FILE}
+    content = {
+        _FORM: {"schema": _reference(DatasetForm), "example": {"file": FILE, "read": '{"delimiter": ","}'}},
+        "application/octet-stream": {"schema": _BINARY, "example": FILE},
+    }
     return {"requestBody": {"required": True, "content": content}}
 
 
-def _form(title: str, field: str, description: str, example: str) -> Schema:
-    properties = {"file": _BINARY, field: {"type": "string", "description": description, "examples": [example]}}
-    schema = {"title": title, "type": "object", "required": ["file"], "properties": properties}
-    form = {"schema": schema | {"additionalProperties": False}, "example": {"file": FILE, field: example}}
-    return {"multipart/form-data": form}
+def _reference(model: type[BaseModel]) -> Schema:
+    return {"$ref": _REFERENCE.format(model=model.__name__)}
 
 
 def complete(app: FastAPI) -> Schema:
@@ -65,9 +81,14 @@ def complete(app: FastAPI) -> Schema:
     if app.openapi_schema:
         return app.openapi_schema
     spec = FastAPI.openapi(app)
-    models = (*REQUESTS.values(), ReadOptions, Problem)
+    models = (*REQUESTS.values(), DatasetForm, FitForm, Problem)
     added = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)[1]["$defs"]
     spec["components"]["schemas"] = dict(sorted((spec["components"]["schemas"] | added).items()))
+    # Client generators reject a default that is an object, or send it, and to send one is not always to leave it out.
+    for schema in spec["components"]["schemas"].values():
+        for field in schema.get("properties", {}).values():
+            if isinstance(field.get("default"), dict | None):
+                field.pop("default", None)
     # With an empty alternative, the key is optional, as it is on loopback.
     for operation in (operation for path in spec["paths"].values() for operation in path.values()):
         if "security" in operation:

@@ -39,13 +39,14 @@ class Computation:
     def whole(self, runtime: Runtime) -> list[dict[str, Any]]:
         """Stores the result, and returns the datasets that came with it."""
         made = []
+        answers: dict[str, Answer] = {}
         result: Answer
         match self._order["kind"]:
             case "fit":
                 model = self._fit_request.model
                 events = self._table(model.events) if isinstance(model, CoxModel) else None
                 fit = fitting.run_fit(self._fit_table, self._fit_request, runtime, events)
-                self._storage.put(layout.details_key(*self._place), fit.details.model_dump_json().encode())
+                answers[layout.details_key(*self._place)] = fit.details
                 result = fit.result
             case "simulation":
                 simulated = simulation.simulate(SimulationSpec.model_validate_json(self._order["request"]), runtime)
@@ -60,7 +61,8 @@ class Computation:
             case _:
                 request = ForecastRequest.model_validate_json(self._order["request"])
                 result = forecasts.run_forecast(self._origin_fit, request, runtime)
-        self._storage.put(layout.result_key(*self._place), result.model_dump_json().encode())
+        answers[layout.result_key(*self._place)] = result
+        self._storage.put_all((key, answer.model_dump_json().encode()) for key, answer in answers.items())
         return made
 
     def part(self, part: Arrays, runtime: Runtime) -> Arrays:

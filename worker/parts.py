@@ -27,8 +27,7 @@ class Parts:
         self._count = stop
         if not parts:
             return
-        for number in range(start + 1, stop):
-            self._save(f"{number}.part", parts[number - start])
+        self._save({f"{number}.part": parts[number - start] for number in range(start + 1, stop)})
         self._parent.ask(scatter=[start + 1, stop])
         own = {start: self._compute(parts[0])}
         for number in range(start, stop):
@@ -46,13 +45,17 @@ class Parts:
 
     def answer(self, number: int) -> None:
         """Computes one part for a job that runs elsewhere."""
-        self._save(f"{number}.answer", self._compute(self._load(f"{number}.part")))
+        self._save({f"{number}.answer": self._compute(self._load(f"{number}.part"))})
 
-    def _save(self, name: str, arrays: Arrays) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
-        self._storage.put(f"{self._prefix}/{name}", buffer.getvalue())
+    def _save(self, named: dict[str, Arrays]) -> None:
+        self._storage.put_all((f"{self._prefix}/{name}", _packed(arrays)) for name, arrays in named.items())
 
     def _load(self, name: str) -> Arrays:
         with np.load(io.BytesIO(self._storage.get(f"{self._prefix}/{name}")), allow_pickle=False) as arrays:
             return dict(arrays)
+
+
+def _packed(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()

@@ -4,12 +4,9 @@ import errno
 from http import HTTPStatus
 
 from obstore.exceptions import BaseError as BucketError
-from pydantic import ValidationError
 
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.result.base import Answer
-
-_FIELDS_NAMED = 5
 
 
 class Problem(Answer):
@@ -61,16 +58,3 @@ def disk_full() -> Refusal:
 
 def unavailable(part: str) -> Refusal:
     return Refusal(503, "unavailable", f"The service's {part} is not answering. Retry shortly.", {"Retry-After": "2"})
-
-
-def invalid_fields(error: ValidationError) -> InputError:
-    """One message that names the first few fields at fault."""
-    faults = []
-    for fault in error.errors(include_url=False, include_input=False, include_context=False)[:_FIELDS_NAMED]:
-        place = ".".join(str(step)[:80] for step in fault["loc"])
-        cause = fault["msg"].removeprefix("Value error, ")[:400]
-        if fault["type"] == "extra_forbidden":
-            cause = "unknown field; check its spelling and its place against /docs"
-        faults.append(f"`{place}`: {cause}." if place else f"{cause[:1].upper()}{cause[1:]}.")
-    more = error.error_count() - len(faults)
-    return InputError(" ".join(faults) + (f" And {more:,} more." if more else ""))

@@ -4,7 +4,8 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -39,6 +40,11 @@ class Storage(ABC):
     @abstractmethod
     def check(self) -> None:
         """Raises, soon, unless an object can be written."""
+
+    def put_all(self, objects: Iterable[tuple[str, bytes]]) -> None:
+        """Several at a time, since most of a small write is waiting for the disk or the network."""
+        with ThreadPoolExecutor(8) as writers:
+            list(writers.map(lambda item: self.put(*item), objects))
 
 
 class Folder(Storage):

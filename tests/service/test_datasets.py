@@ -91,6 +91,12 @@ def test_a_damaged_file_is_refused_and_leaves_nothing(server, http, content):
     assert stored_files(server) == before
 
 
+def test_a_file_that_curl_has_joined_into_one_line_is_refused(http):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    reply = http.post("/v1/datasets", content=as_csv(FRAME).replace(b"\n", b""), headers=headers)
+    assert "--data-binary" in problem(reply, 422)
+
+
 def test_a_faulty_form_says_what_to_send(http):
     assert "`file`" in problem(http.post("/v1/datasets", files={"data": b"x\n1\n"}), 422)
     assert "`file`" in problem(http.post("/v1/datasets", files={"read": b"{}"}), 422)

@@ -92,6 +92,8 @@ def test_a_cox_fit_reads_its_events_from_a_second_dataset(http):
         (b"[]", 422, "object"),
         (b"[" * 5000, 422, "MAX_JSON_DEPTH"),
         ({"estimator": {"methd": "mle"}}, 422, "`estimator.methd`: unknown field"),
+        ({"model": {"kind": "sde"}}, 422, "`model.drift`: Field required"),
+        ({"estimator": {"tuning": "x"}}, 422, "`estimator.tuning`: should be 'error_control'"),
         ({"data": {"dataset": "no\0such"}}, 404, "no dataset"),
         ({"data": {"dataset": "ID", "table": {"x": [1]}}}, 422, "one source"),
         (
@@ -100,7 +102,7 @@ def test_a_cox_fit_reads_its_events_from_a_second_dataset(http):
             "`data.time` names 'tt', which is not a column. The closest are 't'",
         ),
         ({"data": {"dataset": "ID"}, "model": {"terms": ["sin(x"]}}, 422, "sin(x"),
-        ({"data": {"table": {"x": [[]] * 200_000}}}, 422, "`data.table.x.0"),
+        ({"data": {"table": {"x": [[]] * 70_000}}}, 422, "`data.table.x.0"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -23,7 +23,7 @@ class Catalog:
     def reserve_dataset(self) -> str:
         """An id to store a table under. Unless a dataset is added with it, the table is swept away in the end."""
         dataset = layout.new_id()
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             discard(connection, [layout.dataset_prefix(dataset)], self._settings.max_job_seconds + 3600)
         return dataset
 

@@ -67,10 +67,15 @@ class Database:
         return next(iter(self.rows(query)), None)
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction. In SQLite it excludes all other writers, which stands in for row locks."""
+    def writing(self, durable: bool = True) -> Iterator[Connection]:
+        """One transaction. In SQLite it excludes all other writers, which stands in for row locks.
+
+        One that is not `durable` skips SQLite's wait for the disk. Only a power cut can undo it, and that also ends
+        every process that knew of it, so it suits a change whose loss makes a job run again.
+        """
         with self._turn, self._engine.begin() as connection:
             if self._sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 

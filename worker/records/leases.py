@@ -32,7 +32,7 @@ class Leases:
         """None unless the job was queued, so a duplicate message does nothing."""
         change = update(jobs).where(jobs.c.id == job, jobs.c.status == "queued")
         change = change.values(status="running", attempt=jobs.c.attempt + 1, started_at=Now())
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             return connection.execute(change.values(lease_until=Now() + self._lease).returning(jobs)).first()
 
     def order(self, claim: Record) -> dict[str, Any] | None:
@@ -55,12 +55,12 @@ class Leases:
 
     def renew(self, claim: Record, **progress: object) -> bool:
         """False if the job was cancelled, deleted or given to another runner."""
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             return _change(connection, claim, lease_until=Now() + self._lease, **progress) is not None
 
     def finish(self, claim: Record, problem: Problem | None, made: Sequence[NewDataset] = ()) -> bool:
         """Ends the job, and adds the datasets that it made. False if it is no longer this attempt's to end."""
-        with self._database.writing() as connection:
+        with self._database.writing(durable=bool(made)) as connection:
             if self._end(connection, claim, problem):
                 for dataset in made:
                     insert_dataset(connection, claim.owner, dataset)
@@ -77,7 +77,7 @@ class Leases:
         """Queues the job again, or fails it if this has happened too often. True if it is queued."""
         crashes, losses = claim.crashes + (why == "crashed"), claim.losses + (why == "lost")
         expired = [jobs.c.lease_until < Now()] if why == "lost" else []
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             if not _change(connection, claim, *expired, crashes=crashes, losses=losses):
                 return False
             if crashes >= MOST_CRASHES or losses >= MOST_LOSSES:
@@ -96,7 +96,7 @@ class Leases:
     def add_parts(self, claim: Record, numbers: range) -> list[str]:
         ids = [layout.part_id(claim.id, claim.attempt, number) for number in numbers]
         shared = {"owner": claim.owner, "format": layout.FORMAT, "parent": claim.id, "request_id": claim.request_id}
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             if not (ids and _change(connection, claim, lease_until=Now() + self._lease)):
                 return []
             # Only those that are missing, since this is repeated if the database restarts.
@@ -113,7 +113,7 @@ class Leases:
         first, last = (layout.part_id(claim.id, claim.attempt, number) for number in (numbers[0], numbers[-1]))
         queued = (jobs.c.status == "queued") & jobs.c.id.between(first, last)
         while row := self._database.row(select(jobs.c.id).where(queued).order_by(jobs.c.id).limit(1)):
-            with self._database.writing() as connection:
+            with self._database.writing(durable=False) as connection:
                 if connection.execute(
                     update(jobs).where(queued, jobs.c.id == row.id).values(status="cancelled")
                 ).rowcount:
@@ -123,7 +123,7 @@ class Leases:
     def announce(self, worker: str, host: str, slots: int) -> None:
         """Tells the others that this worker is there, for the length of a lease."""
         values = {"id": worker, "host": host, "slots": slots, "lease_until": Now() + self._lease}
-        with self._database.writing() as connection:
+        with self._database.writing(durable=False) as connection:
             upsert(connection, workers, values, slots=slots, lease_until=Now() + self._lease)
 
     def capacity(self, host: str | None = None) -> tuple[int, int]:
