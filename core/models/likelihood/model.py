@@ -10,7 +10,7 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Model, Refit
-from driftfit.core.models.likelihood.calibration import decoupling, ratio_factors
+from driftfit.core.models.likelihood.calibration import decoupling, ratio_factors, skewed
 from driftfit.core.models.likelihood.solution import Solution, best_solution, inverse
 from driftfit.core.models.likelihood.space import Space
 from driftfit.core.result.base import Check
@@ -98,7 +98,7 @@ class LikelihoodModel(Model):
         regular, dof = self.covariance(solution)
         covariance, places = np.zeros((len(indices),) * 2), np.searchsorted(indices, solution.regular)
         covariance[np.ix_(places, places)] = regular
-        reasons = self.objections(solution) | self._reasons(solution)
+        reasons = self._reasons(solution) | self.objections(solution)
         errors = np.sqrt(covariance.diagonal())
         return Refit(indices, solution.theta[indices], errors, lambda at: covariance[np.ix_(at, at)], dof, reasons)
 
@@ -194,6 +194,12 @@ class LikelihoodModel(Model):
 
     def _reasons(self, solution: Solution) -> dict[int, str]:
         reasons = {}
+        for index, loose in skewed(solution, self.space).items():
+            name = self.space.names[loose]
+            reasons[index] = (
+                f"The data determine {name} so loosely that values far outside a Wald interval fit as well. "
+                f"Write a number in place of {name}, or use more data, over a wider range."
+            )
         for held in np.flatnonzero(solution.held).tolist():
             remedy = "Write a number in its place, simplify the formula, or use data that cover a wider range."
             name = self.space.names[held]

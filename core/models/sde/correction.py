@@ -9,13 +9,17 @@ from driftfit.core.models.likelihood import Solution, Space, solve
 from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.pilot import undefined
 from driftfit.core.models.sde.record import Record
+from driftfit.core.models.sde.sampling import Survey
 
+COARSEST = 1.5
+"""Past this rate × step, a step has forgotten too much of its start for any rule to follow."""
 _TOLERANCE, _ITERATIONS = 1e-3, 30
 _MOST_ANCHORINGS = 5
 # Multipliers are taken afresh while the fit moves by more than about 1% of σ in a step.
 _SETTLED_PER_STEP = 2e-4
-# The rules converge about geometrically, so the next one's change is taken for half of all that is left.
-_TAIL = 2.0
+# Each node changes the estimate by a share of what the one before did. For a relaxing state, all that further nodes
+# would change is under the last change times this many times rate × step.
+_TAIL = 2.5
 
 
 @dataclass(frozen=True)
@@ -23,31 +27,46 @@ class Corrector:
     """The steps that the corrected equations use, and the covariates that are held through them."""
 
     record: Record
+    surveyed: Survey
     held: tuple[str, ...]
     space: Space
 
     def correct(self, euler: Solution) -> Solution:
         """The root of the corrected equations near the Euler fit, or that fit itself if there is none."""
-        if not euler.converged:
+        if not euler.converged or self._has_forgotten(euler.theta):
             return euler
-        solution = self._root(euler, euler.free & ~euler.held)
-        return solution if solution.converged else euler
+        moving, noise = euler.free & ~euler.held, self.record.system.noise_only
+        solution = self._root(euler, euler.theta, moving)
+        if solution.converged and not (solution.held & moving & noise).any():
+            return solution
+        # Where the noise is slight beside the error of Euler's drift, that error must go before the noise can be seen.
+        drift = self._root(euler, euler.theta, moving & ~noise)
+        if not drift.converged:
+            return euler
+        solution = self._root(euler, drift.theta, moving & (noise | ~drift.held))
+        return solution if solution.converged and not (solution.held & moving & noise).any() else drift
 
     def bias(self, solution: Solution, rate: float) -> Vector:
         """For each regular parameter, about how far the error of the quadrature may have moved it."""
         equations, regular = solution.likelihood, solution.regular
         assert isinstance(equations, CorrectedEquations)
-        next_order = solution.covariance @ equations.next_order_gradient(solution.theta)[regular]
+        last_change = solution.covariance @ equations.lower_order_gradient(solution.theta)[regular]
         # Where a track leaves room for no higher rule, the trapezoid's error is Euler's times rate × step / 6.
         cubes, squares = 0.0, 0.0
         for rule in equations.rules():
             cubes += float((rule.window.length[rule.trapezoid] ** 3).sum())
             squares += float((rule.window.length**2).sum())
         from_euler = np.abs(solution.theta - equations.euler)[regular]
-        return _TAIL * np.abs(next_order) + rate / 6 * cubes / squares * from_euler
+        tail = max(_TAIL * rate * self.record.paths.step, 1)
+        return tail * np.abs(last_change) + rate / 6 * cubes / squares * from_euler
 
-    def _root(self, euler: Solution, moving: Mask) -> Solution:
-        theta, iterations = euler.theta, euler.optimum.iterations
+    def _has_forgotten(self, theta: Vector) -> bool:
+        """Euler's λ stands for (exp(λΔ) - 1)/Δ, which shows the true rate even where no rule could follow it."""
+        eigenvalues = self.record.system.eigenvalues(self.surveyed.start, theta) * self.record.paths.step
+        return bool(np.abs(np.log(1 + eigenvalues + 0j)).max() > COARSEST)
+
+    def _root(self, euler: Solution, theta: Vector, moving: Mask) -> Solution:
+        iterations = euler.optimum.iterations
         for _ in range(_MOST_ANCHORINGS):
             equations = CorrectedEquations(self.record, self.held, theta, moving, euler.theta)
             solution = solve(equations, theta, moving, self.space, _TOLERANCE, _ITERATIONS)
@@ -56,7 +75,11 @@ class Corrector:
             move, theta, iterations = solution.theta - theta, solution.theta, iterations + solution.optimum.iterations
             moving = moving & ~solution.held
             distance = move @ solution.optimum.expansion.information @ move
-            if not solution.converged or distance < _SETTLED_PER_STEP * self.record.totals[0]:
+            if (
+                not solution.converged
+                or (solution.held & self.record.system.noise_only).any()
+                or distance < _SETTLED_PER_STEP * self.record.totals[0]
+            ):
                 break
         optimum = replace(solution.optimum, iterations=iterations)
         return replace(solution, optimum=optimum, free=euler.free, held=euler.free & ~moving)

@@ -12,12 +12,10 @@ from driftfit.core.models.contract import Description, Refit, Task
 from driftfit.core.models.likelihood import LikelihoodModel, Solution, Space, best_solution
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import ORDER, CorrectedEquations
-from driftfit.core.models.sde.correction import Corrector
+from driftfit.core.models.sde.correction import COARSEST, Corrector
 from driftfit.core.models.sde.pilot import Pilot
 from driftfit.core.result.base import Check
 
-COARSEST = 1.5
-"""Past this rate × step, a step has forgotten too much of its start for any rule to follow."""
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
 _MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
 _EVIDENT_NOISE = 4.0
@@ -48,7 +46,8 @@ class FittedSde(LikelihoodModel):
         rate = sampling.fastest_rate(record, pilot.surveyed, theta, self._held)
         if corrects and not record.paths.regular:
             record = replace(record, longest=sampling.longest_step(record.paths.step, rate))
-        self._record, self._corrector = record, Corrector(record, self._held, space) if corrects else None
+        self._record = record
+        self._corrector = Corrector(record, pilot.surveyed, self._held, space) if corrects else None
 
         steps, duration, _ = record.totals
         sizes = np.full(len(theta), min(max(duration * rate, _SHORTEST_HORIZON), steps))
@@ -64,11 +63,13 @@ class FittedSde(LikelihoodModel):
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
         covariance, dof = super().covariance(solution)
+        if self.robust:
+            dof = min(dof, max(self._record.totals[0] - len(solution.regular) / len(self._record.system.states), 1))
         return covariance + np.diag(self._doubts(solution).bias ** 2), dof
 
     def objections(self, solution: Solution) -> dict[int, str]:
         doubts = self._doubts(solution)
-        return doubts.coarse | doubts.noisy
+        return doubts.noisy | doubts.coarse
 
     def describe(self, refit: Refit, reported: Vector) -> Description:
         solution, record, theta = self.solution(refit), self._record, np.zeros(len(self.space.names))
@@ -119,9 +120,7 @@ class FittedSde(LikelihoodModel):
         if self._corrector is None:
             return _Doubts(rate, np.zeros(len(regular)), {}, {}, [])
         if not isinstance(solution.likelihood, CorrectedEquations):
-            reason = _TOO_COARSE.format(
-                "the equations that correct for it have no solution, and this is Euler's estimate"
-            )
+            reason = _TOO_COARSE.format("its bias cannot be corrected, and this is Euler's estimate")
             return _Doubts(rate, np.zeros(len(regular)), dict.fromkeys(regular.tolist(), reason), {}, [])
 
         sizes, errors = np.abs(solution.theta[regular]), np.sqrt(solution.sandwich[0].diagonal())
@@ -131,6 +130,10 @@ class FittedSde(LikelihoodModel):
             f"the fastest rate times the step is {coarseness:.2g}, and the bias outweighs the noise"
         )
         coarse = dict.fromkeys(regular[biased | (coarseness > COARSEST)].tolist(), reason)
+
+        uncorrected = solution.held & record.system.noise_only & ~self._pilot.solution.held
+        reason = _TOO_COARSE.format("the drift changes within it by more than the noise, and this is Euler's estimate")
+        coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
         correlation, error = sampling.lag_one_correlation(record, solution.theta, self._held)
         evident, noisy = correlation < -_EVIDENT_NOISE * error, {}

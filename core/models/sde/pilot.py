@@ -30,8 +30,7 @@ def fit_pilot(record: Record, space: Space) -> Pilot:
         record = replace(record, probe=start)
     _require_enough_steps(record, space)
 
-    in_drift = np.isin(np.arange(len(start)), np.concatenate([group.in_drift for group in system.groups]))
-    varied = ~space.structure.linear & (in_drift | space.structure.dependants)
+    varied = ~space.structure.linear & (~system.noise_only | space.structure.dependants)
     # Starts are sought on a sample first. It may miss the rows that rule them out.
     for searched in (record.sample, record)[record.sample is record :]:
         if starts := ranked_starts(EulerLikelihood(searched), space, start, varied):

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from driftfit.core.arrays import Indices, Mask, Matrix
 from driftfit.core.formulas import Values
-from driftfit.core.models.sde.record import LOOKAHEAD, Window
+from driftfit.core.models.sde.record import LOOKAHEAD, Record, Window
 
-# Nodes closer than this share of the step would get large weights of opposite signs.
+# Nodes closer than this share of the mean spacing before them would get large weights of opposite signs.
 _LEAST_SPACING = 0.7071
 # With three nodes the variance's integrand is followed no better than with two.
 _FEWEST_FOR_HIGH_ORDER = 4
@@ -27,7 +27,7 @@ class Rule:
     nodes: Indices
     weights: Matrix
     elapsed: Matrix
-    """The time from the step's start to each node."""
+    """The time from the step's start to each node. A node that is absent has no weight, and repeats the last time."""
     trapezoid: Mask
     """The steps that have no nodes but their ends."""
 
@@ -40,10 +40,13 @@ class Rule:
         return combined
 
 
-def forward_rule(window: Window, order: int, held: Sequence[str], regular: bool) -> Rule:
-    """Up to `order` nodes for each step. It reaches past no track's end and no jump of a `held` covariate."""
+def forward_rule(record: Record, window: Window, order: int, held: Sequence[str]) -> Rule:
+    """Up to `order` nodes for each step. It reaches past no track's end, gap or jump of a `held` covariate."""
     rows, left, states = window.rows, window.left, window.rows.values[: len(window.increments)]
-    breaks = rows.track[1:] != rows.track[:-1]
+    regular, breaks = (
+        record.paths.regular,
+        (rows.track[1:] != rows.track[:-1]) | (np.diff(rows.time) > 2 * record.longest),
+    )
     clock = np.r_[0, np.where(breaks, 0, np.diff(rows.time)).cumsum()]
     for name in held:
         breaks |= np.diff(window.points[name]) != 0
@@ -52,7 +55,8 @@ def forward_rule(window: Window, order: int, held: Sequence[str], regular: bool)
 
     nodes = left + np.arange(order)[:, None]
     for k in range(2, 0 if regular else order):
-        wanted = clock.take(nodes[k - 1], mode="clip") + _LEAST_SPACING * window.length
+        reached = clock.take(nodes[k - 1], mode="clip")
+        wanted = reached + _LEAST_SPACING * (reached - clock[left]) / (k - 1)
         nodes[k] = np.maximum(np.searchsorted(clock, wanted), nodes[k - 1] + 1)
     counts = (nodes <= last).sum(axis=0)
     counts[counts < _FEWEST_FOR_HIGH_ORDER] = 2
@@ -71,7 +75,15 @@ def forward_rule(window: Window, order: int, held: Sequence[str], regular: bool)
         nodes[1, jumps] = len(rows.time) + np.arange(len(jumps))
         points = {name: np.r_[each, each[left[jumps] + (name not in held)]] for name, each in points.items()}
         states = np.hstack([states, states[:, left[jumps] + 1]])
-    return Rule(window, points, states, nodes, weights * window.length, offsets * window.length, counts == 2)
+    return Rule(
+        window,
+        points,
+        states,
+        nodes,
+        weights * window.length,
+        np.maximum.accumulate(offsets * present) * window.length,
+        counts == 2,
+    )
 
 
 def _lagrange_weights(offsets: Matrix, present: Mask) -> Matrix:

@@ -31,6 +31,8 @@ class Window:
     rows: Rows
     points: Values
     """Each name's values at all the rows."""
+    clocks: tuple[str, ...]
+    """The names that stand for time."""
     left: Indices
     """The row at which each step starts."""
     start: Values
@@ -119,4 +121,5 @@ class Record:
         left, states = np.flatnonzero(usable), rows.values[: len(self.system.states)]
         at_left = {name: values[left] for name, values in points.items()}
         increments = states.take(left + 1, axis=1) - states.take(left, axis=1)
-        return Window(start, rows, points, left, at_left, lengths[left], increments, steps - len(left))
+        clocks = tuple(name for name in points if name == self.paths.summary.time or name not in self.paths.names)
+        return Window(start, rows, points, clocks, left, at_left, lengths[left], increments, steps - len(left))

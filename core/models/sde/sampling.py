@@ -6,8 +6,8 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Values
-from driftfit.core.models.sde.corrected import expected_terms
 from driftfit.core.models.sde.euler import EulerLikelihood, whiten
+from driftfit.core.models.sde.prediction import expected_terms
 from driftfit.core.models.sde.record import Record, Window
 from driftfit.core.models.sde.whitening import excess
 
@@ -48,7 +48,7 @@ def fastest_rate(record: Record, surveyed: Survey, theta: Vector, held: tuple[st
     """The rate at which the state, or a covariate that moves within steps, loses its memory."""
     moving = [name for name in record.system.covariates if name not in held]
     rates = [-np.log(max(surveyed.persistence(name), 0.01)) / surveyed.length.mean() for name in moving]
-    return float(max([record.system.rate(surveyed.start, theta), *rates]))
+    return float(max([*np.abs(record.system.eigenvalues(surveyed.start, theta)), *rates]))
 
 
 def longest_step(typical: float, rate: float) -> float:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.formulas import Evaluator, Formula, Values, evaluator, parse
 from driftfit.core.formulas.tree import add, multiply, node, number
@@ -122,16 +123,21 @@ class System:
             groups.append(Group(members, tuple(self.drift[i] for i in members), variance, self.parameters))
         return groups
 
+    @cached_property
+    def noise_only(self) -> Mask:
+        """The parameters that are in no drift."""
+        return ~np.isin(np.arange(len(self.parameters)), _places(self.parameters, self.drift))
+
     def bind(self, data: Values, theta: Vector) -> Values:
         return {**data, **dict(zip(self.parameters, theta, strict=True))}
 
-    def rate(self, data: Values, theta: Vector) -> float:
-        """How fast the state relaxes, grows or turns: the spectral radius of the drift's mean Jacobian."""
+    def eigenvalues(self, data: Values, theta: Vector) -> NDArray[np.inexact]:
+        """Of the drift's mean Jacobian: how fast the state relaxes, grows or turns."""
         places, evaluate = self._jacobian
         jacobian = np.zeros((len(self.states),) * 2)
         for place, slope in zip(places, evaluate(self.bind(data, theta)), strict=True):
             jacobian[place] = np.sum(slope, where=np.isfinite(slope)) / np.size(slope)
-        return float(np.abs(np.linalg.eigvals(jacobian)).max())
+        return np.linalg.eigvals(jacobian)
 
     @cached_property
     def _jacobian(self) -> tuple[list[tuple[int, int]], Evaluator]:
