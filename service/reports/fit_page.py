@@ -35,6 +35,7 @@ def fit_report(fit: Fit) -> str:
         title=conclusions.headline(result),
         method=f"{_MODELS[settings['model']['kind']]} · {conclusions.METHODS[method]}{tuned}",
         equations=_fullest_first(result, terms),
+        structured=bool(terms),
         findings=list(conclusions.findings(result)),
         limits=[*conclusions.doubts(result), *conclusions.limits(result)],
         warnings=conclusions.warnings(result),

@@ -81,8 +81,8 @@ def findings(result: FitResult) -> Iterator[str]:
     elif bounded:
         yield promise + (" The warnings weaken that." if warnings(result) else "")
     if clear := [each.name for each in terms if each.ci and not _holds_zero(each)]:
-        which = counted(len(clear), "term")
-        yield f"The {level} interval excludes zero for {which}, of {len(terms):,}: {listing(clear)}."
+        which = "every term" if len(clear) == len(terms) else f"{len(clear):,} of {len(terms):,} terms"
+        yield f"The {level} interval excludes zero for {which}: {listing(clear)}."
     if result.truth:
         false, missed = (listing(names) or "none" for names in (result.truth.false_terms, result.truth.missed_terms))
         yield f"The data were simulated, so the truth is known. False terms: {false}. Missed terms: {missed}."
@@ -92,7 +92,7 @@ def doubts(result: FitResult) -> Iterator[str]:
     """What cannot be concluded about particular terms."""
     terms, estimator = selected(result), settings_of(result)["estimator"]
     if unsure := [each.name for each in terms if _holds_zero(each)]:
-        yield f"The interval includes zero, so even the sign is open, for {listing(unsure)}."
+        yield f"These terms may be zero after all, since their intervals reach it: {listing(unsure)}."
     yield from _first_few(
         [f"The data cannot tell {each.name} from {listing(each.rivals)}." for each in terms if each.rivals],
         "terms have such rivals",

@@ -1,0 +1,68 @@
+"""`driftfit fit`: its flags. The work is in `console`, which is imported late so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _flags_under(heading: str) -> Any:
+    def flag(text: str, *names: str, metavar: str | None = None, **options: Any) -> Any:
+        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=heading, show_default=False, **options)
+
+    return flag
+
+
+_run, _data, _model, _estimator, _read = map(
+    _flags_under, ("Request and output", "Data", "Model", "Estimator", "Reading the file (each is otherwise guessed)")
+)
+Text, Texts = str | None, list[str] | None
+
+
+def fit(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NumPy or JSON; - for standard input.")
+    ] = None,
+    spec: Annotated[Path | None, _run("A fit request in JSON. Flags override it.", metavar="FILE")] = None,
+    assignments: Annotated[Texts, _run("Any field, as estimator.q=0.7.", "--set", metavar="FIELD=VALUE")] = None,
+    url: Annotated[Text, _run("Fit on this service. A key comes from DRIFTFIT_API_KEY.", metavar="URL")] = None,
+    as_json: Annotated[bool, _run("Print the result as JSON.", "--json")] = False,
+    report: Annotated[Path | None, _run("Also write the HTML report.", metavar="FILE")] = None,
+    csv: Annotated[Path | None, _run("Also write the coefficients.", metavar="FILE")] = None,
+    time: Annotated[Text, _data("The time column.", metavar="COLUMN")] = None,
+    dt: Annotated[Text, _data("The step between rows, such as 0.5 or 1/12.", metavar="STEP")] = None,
+    time_unit: Annotated[Text, _data("The unit of every rate: second, day, year…", metavar="UNIT")] = None,
+    group: Annotated[Text, _data("The column that tells trajectories apart.", metavar="COLUMN")] = None,
+    columns: Annotated[Texts, _data("The columns to fit. By default all numeric ones.", metavar="A,B")] = None,
+    inputs: Annotated[Texts, _data("Columns that drive the system and get no equation.", metavar="A,B")] = None,
+    transform: Annotated[Text, _data("Fit the logarithms.", metavar="log")] = None,
+    events: Annotated[Path | None, _data("The event times, for a cox model.", metavar="FILE")] = None,
+    kind: Annotated[Text, _model("dictionary (default), sde, cox, hawkes or quadratic.", metavar="NAME")] = None,
+    polynomial: Annotated[Text, _model("The monomials' degree: 1 by default, or null.", metavar="DEGREE")] = None,
+    terms: Annotated[Texts, _model("One more candidate, such as sin(x).", "--term", metavar="FORMULA")] = None,
+    mark: Annotated[Text, _model("The column of types, for a hawkes model.", metavar="COLUMN")] = None,
+    method: Annotated[Text, _estimator("adaptive_lasso (default), lasso, mle, bridge or po.", metavar="NAME")] = None,
+    tuning: Annotated[
+        Text, _estimator("error_control (default), fdr, cv, bic, aic, rate or λ.", metavar="RULE")
+    ] = None,
+    alpha: Annotated[float | None, _estimator("The chance of any false term: 0.05 by default.", metavar="P")] = None,
+    level: Annotated[float | None, _estimator("The intervals' confidence: 0.95 by default.", metavar="P")] = None,
+    delimiter: Annotated[Text, _read("A punctuation mark, tab, space or none.", metavar="MARK")] = None,
+    decimal: Annotated[Text, _read("A point or a comma.", metavar="MARK")] = None,
+    encoding: Annotated[Text, _read("Such as cp1252.", metavar="NAME")] = None,
+    header_row: Annotated[int | None, _read("The line of column names; 0 for none.", metavar="LINE")] = None,
+    first_row: Annotated[int | None, _read("The line on which the data start.", metavar="LINE")] = None,
+    footer_rows: Annotated[int | None, _read("Lines at the end that are not data.", metavar="COUNT")] = None,
+    missing: Annotated[Texts, _read("One more spelling of a missing value.", metavar="TEXT")] = None,
+    date_order: Annotated[Text, _read("dmy, mdy or ymd.", metavar="ORDER")] = None,
+    sheet: Annotated[Text, _read("The sheet of a workbook, or the file in an archive.", metavar="NAME")] = None,
+) -> None:
+    """Fit a file, and print its equations and intervals. No server is needed.
+
+    Exit codes: 0 fitted, 1 unexpected failure, 2 bad input, 3 service unavailable, 130 interrupted.
+    """
+    from driftfit.service.console.order import Order
+    from driftfit.service.console.running import run
+
+    raise typer.Exit(run(Order(file, events, spec, context.params, assignments or [], url, as_json, report, csv)))
