@@ -50,10 +50,10 @@ def parse_document(text: bytes, model: type[SomeSpec], settings: Settings) -> tu
     try:
         return document, model.model_validate(document)
     except ValidationError as error:
-        raise InputError(_explain(error, document)) from None
+        raise invalid_fields(error, document) from None
 
 
-def _explain(error: ValidationError, document: dict[str, Any]) -> str:
+def invalid_fields(error: ValidationError, document: dict[str, Any]) -> InputError:
     """One message for the first few fields at fault. A field that may take several forms has a fault for each."""
     causes: dict[str, dict[str, None]] = {}
     for fault in error.errors(include_url=False, include_input=False, include_context=False)[:_FAULTS_READ]:
@@ -62,7 +62,7 @@ def _explain(error: ValidationError, document: dict[str, Any]) -> str:
             cause = "unknown field; check its spelling and its place against /docs"
         causes.setdefault(_place(fault, document), {})[cause] = None
     named = [f"{place}: {'; or '.join(cause)}." for place, cause in causes.items()]
-    return " ".join(named[:_FIELDS_NAMED]) + " There are more faults." * (len(named) > _FIELDS_NAMED)
+    return InputError(" ".join(named[:_FIELDS_NAMED]) + " There are more faults." * (len(named) > _FIELDS_NAMED))
 
 
 def _place(fault: ErrorDetails, value: Any) -> str:

@@ -89,8 +89,12 @@ def complete(app: FastAPI) -> Schema:
         for field in schema.get("properties", {}).values():
             if isinstance(field.get("default"), dict | None):
                 field.pop("default", None)
-    # With an empty alternative, the key is optional, as it is on loopback.
     for operation in (operation for path in spec["paths"].values() for operation in path.values()):
+        # With an empty alternative, the key is optional, as it is on loopback.
         if "security" in operation:
             operation["security"].append({})
+        # A parameter can be left out, but it cannot be null.
+        for schema in (parameter["schema"] for parameter in operation.get("parameters", [])):
+            if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
+                schema.update(schema.pop("anyOf")[0])
     return spec

@@ -1,12 +1,15 @@
 """Failures as RFC 9457 problems: the same for a refused request and a failed job."""
 
 import errno
+import os
 from http import HTTPStatus
 
 from obstore.exceptions import BaseError as BucketError
 
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.result.base import Answer
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Problem(Answer):
@@ -39,17 +42,25 @@ def as_refusal(error: BaseException) -> Refusal:
     match error:
         case Refusal():
             return error
+        case _ if _out_of_room(error):
+            return disk_full()
         case LimitError():
             return Refusal(422, "limit", str(error))
         case InputError():
             return Refusal(422, "invalid-input", str(error))
         case MemoryError():
             return Refusal(422, "limit", "The work ran out of memory. Use fewer columns, candidates or steps.")
-        case OSError() if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in str(error):
-            return disk_full()
         case BucketError():
             return unavailable("storage")
     return Refusal(500, "internal", "An unexpected error occurred. The service's log has the details, under this id.")
+
+
+def _out_of_room(error: BaseException | None) -> bool:
+    """Libraries wrap the system's error in their own, and those written in Rust keep only its text."""
+    if error is None:
+        return False
+    said = not isinstance(error, InputError) and any(os.strerror(code) in str(error) for code in _NO_ROOM)
+    return said or _out_of_room(error.__cause__)
 
 
 def disk_full() -> Refusal:
