@@ -1,0 +1,190 @@
+"""A fit in scikit-learn's style. It asks `fitting` for every number."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.fitting import fit_model, prepare_model
+from driftfit.core.formulas import Formula, evaluator, parse, quote
+from driftfit.core.loss import Parameters
+from driftfit.core.result.data import DataSummary
+from driftfit.core.runtime import Runtime
+from driftfit.core.spec.data import Selection
+from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.sde import SdeModel
+from driftfit.core.tables import Table, Trajectories, as_table, trajectories
+from driftfit.core.tables.table import spans
+
+_SECTIONS = {
+    "model": ("polynomial", "terms"),
+    "estimator": ("method", "tuning", "alpha"),
+    "data": ("time", "dt", "group", "columns", "inputs"),
+}
+
+
+class SparseDrift(BaseEstimator):  # type: ignore[misc]
+    """Finds the few terms of f in dX = f(X) dt + σ dW, from rows in order of time.
+
+    The parameters are the fit request's fields of the same names. `spec` holds any other part of that request.
+
+    After `fit`, `coef_[i, j]` multiplies `term_names_[j]` in the equation of `state_names_[i]`, and `support_` marks
+    the selected ones. Where coefficients belong to no one equation (shared fields, an `sde` model) both are flat.
+    `result_` is the whole result, with its intervals and diagnostics.
+    """
+
+    def __init__(
+        self,
+        *,
+        polynomial: int | None = 1,
+        terms: Sequence[str] = (),
+        method: str = "adaptive_lasso",
+        tuning: str | float = "error_control",
+        alpha: float = 0.05,
+        level: float = 0.95,
+        time: str | None = None,
+        dt: float | None = None,
+        group: str | None = None,
+        columns: Sequence[str] | None = None,
+        inputs: Sequence[str] = (),
+        spec: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.polynomial, self.terms = polynomial, terms
+        self.method, self.tuning, self.alpha, self.level = method, tuning, alpha, level
+        self.time, self.dt, self.group, self.columns, self.inputs = time, dt, group, columns, inputs
+        self.spec = spec
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """`X` is a data frame, a dict of columns, or an array, whose columns are then called x1, x2, …"""
+        if y is not None:
+            raise InputError("There is no `y`: the targets are the changes of X itself. Give times as `time` or `dt`.")
+        request, runtime = self._request(), Runtime()
+        table = as_table(X, request.data.read)
+        model = prepare_model(table, request, runtime)
+        fit = fit_model(model, request, runtime)
+        result, process = fit.result, fit.details.process
+        assert result.data is not None
+        self.result_, self.equations_ = result, result.equations
+        self.feature_names_in_ = np.array(list(table.by_name), object)
+        self.n_features_in_ = len(table.columns)
+        self.state_names_ = np.array(result.data.columns, object)
+        self._set_coefficients(model.parameters, request)
+        self._data, self._process = request.data, process
+        return self
+
+    def predict(self, X: Any) -> Matrix:
+        """The drift at each row: rows × `state_names_`, per unit of time. NaN where a cell that it needs is missing."""
+        check_is_fitted(self)
+        table, drift = self._table(X), self._drift()
+        values = {name: self._column(table, name) for name in {name for formula in drift for name in formula.names}}
+        return np.column_stack([np.broadcast_to(rate, table.rows) for rate in evaluator(drift)(values)])
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The share of the squared increments that the drift explains, averaged over the state.
+
+        That is 1 - Σ (ΔX - f(X) Δ)²/Δ / Σ ΔX²/Δ. A drift of zero scores 0, and higher is better.
+        """
+        check_is_fitted(self)
+        paths, evaluate = self._trajectories(self._table(X)), evaluator(self._drift())
+        unexplained, total = np.zeros((2, len(paths.states)))
+        for start, stop in spans(paths.rows - 1, len(paths.names)):
+            rows = paths.read(start, stop + 1)
+            left = np.flatnonzero(np.diff(rows.track) == 0)
+            steps, increments = np.diff(rows.time)[left], np.diff(rows.values[: len(total)])[:, left]
+            rates = evaluate({"t": rows.time[left]} | dict(zip(paths.names, rows.values[:, left], strict=True)))
+            unexplained += (increments - [rate * steps for rate in rates]) ** 2 @ (1 / steps)
+            total += increments**2 @ (1 / steps)
+        return float(np.mean(1 - unexplained[total > 0] / total[total > 0]))
+
+    def _request(self) -> FitRequest:
+        document, defaults = deepcopy(dict(self.spec or {})), signature(SparseDrift).parameters
+        section_of = {name: section for section, names in _SECTIONS.items() for name in names}
+        for name in (*section_of, "level"):
+            value = getattr(self, name)
+            value = value.tolist() if hasattr(value, "tolist") else value
+            if value != defaults[name].default:
+                part = document.setdefault(section_of[name], {}) if name in section_of else document
+                if name in part:
+                    raise InputError(f"`{name}` is given both as a parameter and in `spec`. Leave one out.")
+                part[name] = value
+        request = FitRequest.model_validate(document)
+        if not isinstance(request.model, DictionaryModel | SdeModel):
+            raise InputError(f"A `{request.model.kind}` model has no drift. Fit it with `driftfit.core.fit`.")
+        if request.data.dataset or request.data.table or request.data.simulation:
+            raise InputError("`spec` names a source of data. Pass the data to `fit` instead.")
+        return request
+
+    def _set_coefficients(self, parameters: Parameters, request: FitRequest) -> None:
+        names, support = parameters.names, set(self.result_.support)
+        self.coef_, self.support_ = np.zeros(len(names)), np.zeros(len(names), bool)
+        for each in self.result_.coefficients:
+            place = names.index(each.name)
+            self.coef_[place], self.support_[place] = each.estimate, each.name in support
+        if isinstance(request.model, DictionaryModel) and not request.model.shared:
+            states = len(self.state_names_)
+            self.coef_, self.support_ = self.coef_.reshape(states, -1), self.support_.reshape(states, -1)
+            names = [name.removeprefix(f"{quote(self.state_names_[0])}:") for name in names[: len(names) // states]]
+        self.term_names_ = np.array(list(names), object)
+
+    @property
+    def _summary(self) -> DataSummary:
+        assert self.result_.data is not None
+        return self.result_.data
+
+    def _drift(self) -> list[Formula]:
+        """The fitted process's formulas, with the reported values: without `refit`, its own are other ones."""
+        if self._process is None:
+            raise InputError("A column named `t` that is not time stands in the way of prediction. Rename it.")
+        keys, simulation = self._process.value_names, dict[str, Any](self._process.simulation)
+        values = dict.fromkeys(keys.values(), 0.0) | {keys[c.name]: c.estimate for c in self.result_.coefficients}
+        columns, texts = {*self._summary.columns, *self._summary.inputs}, simulation["model"]["drift"]
+        return [parse(texts[state]).among(columns).substitute(values) for state in self.state_names_]
+
+    def _table(self, X: Any) -> Table:
+        """An array has no names, so its columns are taken to be those seen in `fit`."""
+        if isinstance(X, np.ndarray | list) and (array := np.asarray(X)).dtype.kind in "fiu":
+            columns = array.reshape(len(array), -1).T
+            if len(columns) != self.n_features_in_:
+                raise InputError(f"X has {len(columns)} columns, but the fit saw {self.n_features_in_}.")
+            X = dict(zip(self.feature_names_in_, columns, strict=True))
+        return as_table(X, self._data.read)
+
+    def _column(self, table: Table, name: str) -> Vector:
+        summary = self._summary
+        if name not in (*summary.columns, *summary.inputs):
+            if summary.time and not (self._data.dt or summary.time_origin or self._data.reverse_time):
+                name = summary.time
+            else:
+                paths, time = self._trajectories(table), np.full(table.rows, np.nan)
+                rows = paths.read(0, paths.rows)
+                time[rows.source_row - 1] = rows.time
+                return time
+        if (column := table.column(name, "X")).type not in ("number", "empty"):
+            raise InputError(column.problem or f"Column {name!r} does not hold numbers, as it did in `fit`.")
+        values: Vector = table.cells.numbers([name], 0, table.rows)[0]
+        if summary.transform != "log" or name not in summary.columns:
+            return values
+        if (values <= 0).any():
+            raise InputError(
+                f"Column {name!r} is not positive in row {(values <= 0).argmax() + 1}, so has no logarithm."
+            )
+        return np.log(values)
+
+    def _trajectories(self, table: Table) -> Trajectories:
+        """Read as the fitted rows were. Rates in another unit, or times from another origin, would be wrong."""
+        summary, stated = self._summary, self._data.model_dump(include=set(Selection.model_fields) - {"start", "end"})
+        found = {"time": summary.time, "group": summary.group, "columns": summary.columns}
+        if summary.time_origin and not self._data.calendar:
+            found["time_unit"] = summary.time_unit
+        paths = trajectories(table, Selection.model_validate(stated | found), extra=summary.inputs)
+        needs_time = "t" not in paths.names and any("t" in formula.names for formula in self._drift())
+        if needs_time and paths.summary.time_origin != summary.time_origin:
+            raise InputError("The drift depends on `t`, and these dates start elsewhere. Give time as a number.")
+        return paths
