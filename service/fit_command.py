@@ -25,7 +25,7 @@ def fit(
         Path | None, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NumPy or JSON; - for standard input.")
     ] = None,
     spec: Annotated[Path | None, _run("A fit request in JSON. Flags override it.", metavar="FILE")] = None,
-    assignments: Annotated[Texts, _run("Any field, as estimator.q=0.7.", "--set", metavar="FIELD=VALUE")] = None,
+    assignments: Annotated[Texts, _run("Any other field, such as q=0.7.", "--set", metavar="FIELD=VALUE")] = None,
     url: Annotated[Text, _run("Fit on this service. A key comes from DRIFTFIT_API_KEY.", metavar="URL")] = None,
     as_json: Annotated[bool, _run("Print the result as JSON.", "--json")] = False,
     report: Annotated[Path | None, _run("Also write the HTML report.", metavar="FILE")] = None,
@@ -33,6 +33,7 @@ def fit(
     time: Annotated[Text, _data("The time column.", metavar="COLUMN")] = None,
     dt: Annotated[Text, _data("The step between rows, such as 0.5 or 1/12.", metavar="STEP")] = None,
     time_unit: Annotated[Text, _data("The unit of every rate: second, day, year…", metavar="UNIT")] = None,
+    calendar: Annotated[Text, _data("Count dates in business_days or months.", metavar="NAME")] = None,
     group: Annotated[Text, _data("The column that tells trajectories apart.", metavar="COLUMN")] = None,
     columns: Annotated[Texts, _data("The columns to fit. By default all numeric ones.", metavar="A,B")] = None,
     inputs: Annotated[Texts, _data("Columns that drive the system and get no equation.", metavar="A,B")] = None,

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class ExitCode(IntEnum):
-    """The last two are what a shell reports for Ctrl-C and for a closed pipe. An unexpected exception gives 1."""
+    """The last two are what a shell reports for Ctrl-C and for a closed pipe."""
 
     FITTED = 0
     FAILED = 1

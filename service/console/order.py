@@ -13,16 +13,18 @@ from pydantic import ValidationError
 from driftfit.core.errors import InputError
 from driftfit.core.result.fit import FitResult
 from driftfit.core.spec.data import ReadOptions, Selection
+from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
 
 STANDARD_INPUT = Path("-")
 
-# A flag has the name of the request's field that it sets.
+# Where each field stands in a request. A flag has the name of the field that it sets.
 _SECTIONS = {
     **dict.fromkeys(Selection.model_fields, ("data",)),
     **dict.fromkeys(ReadOptions.model_fields, ("data", "read")),
-    **dict.fromkeys(("kind", "polynomial", "terms", "mark"), ("model",)),
+    **dict.fromkeys([*DictionaryModel.model_fields, "drift", "diffusion", "parameters"], ("model",)),
+    **dict.fromkeys(["intensity", "counts", "mark", "decay"], ("model",)),
     **dict.fromkeys(Estimator.model_fields, ("estimator",)),
     "level": (),
 }
@@ -49,14 +51,15 @@ class Order:
         for assignment in self.assignments:
             field, sign, text = assignment.partition("=")
             if not sign:
-                raise InputError(f"--set takes FIELD=VALUE, such as estimator.q=0.7, not {assignment!r}.")
-            _assign(document, field.strip().split("."), _json_or_text(text))
+                raise InputError(f"--set takes FIELD=VALUE, such as q=0.7, not {assignment!r}.")
+            place = field.strip().split(".")
+            _assign(document, (*_SECTIONS.get(place[0], ()), *place), _json_or_text(text))
         try:
             request = FitRequest.model_validate(document)
         except ValidationError as error:
-            from driftfit.worker.problems import invalid_fields
+            from driftfit.service.documents import _explain
 
-            raise invalid_fields(error) from None
+            raise InputError(_explain(error, document)) from None
         self._check_sources(request)
         return request
 
@@ -75,6 +78,14 @@ class Order:
             ):
                 raise InputError(f"{flag} cannot write {path}. Name a file in a folder that exists and is writable.")
             taken.append(path)
+
+    def hint(self, message: str) -> str:
+        """How to give, on a command line, the first field that a message names."""
+        field = next((word for word in message.split("`")[1::2] if word in _SECTIONS), None)
+        if field is None or self.flags.get(field):
+            return ""
+        flag = "term" if field == "terms" else field.replace("_", "-")
+        return f" Here, `{field}` is {f'--{flag}' if field in self.flags else f'--set {field}=VALUE'}."
 
     def _check_sources(self, request: FitRequest) -> None:
         data, kind = request.data, request.model.kind

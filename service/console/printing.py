@@ -29,7 +29,7 @@ def result_text(result: FitResult, width: int | None, styled: bool) -> str:
     sections = [
         ("Data", [_wrapped(f"{name:<10}", text, width) for name, text in facts]),
         ("Equations", [_wrapped("", text, width, hang=4) for text in result.equations]),
-        ("Other estimates", list(_table(others, level))),
+        ("Constants and other estimates", list(_table(others, level))),
         (conclusions.headline(result), list(_table(terms, level)) or [""]),
         ("What this shows", [_wrapped("- ", text, width) for text in remarks]),
         (counted(len(warnings), "warning"), [_wrapped("! ", text, width) for text in warnings]),

@@ -29,7 +29,7 @@ def run(order: Order) -> ExitCode:
         with _interrupted_by_termination():
             _deliver(order, _fit(order))
     except InputError as error:
-        return _fail(ExitCode.BAD_INPUT, str(error))
+        return _fail(ExitCode.BAD_INPUT, f"{error}{order.hint(str(error))}")
     except ServiceError as error:
         return _fail(ExitCode.SERVICE, str(error))
     except KeyboardInterrupt as interruption:

@@ -1,6 +1,7 @@
 """Which variable drives which: the network, and the heat map of equations against terms."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,15 +58,17 @@ def entries(result: FitResult) -> list[Entry]:
 
 
 def network(result: FitResult, terms: list[Entry]) -> Plot | None:
-    """None where there is no link, or too many to follow."""
+    """None where there is no link. Where they are too many to follow, only the hubs."""
     links: dict[tuple[str, str], list[Entry]] = {}
     for entry in terms:
         for source in entry.sources:
-            links.setdefault((source, entry.equation), []).append(entry)
-    links = {pair: own for pair, own in links.items() if pair[0] != pair[1]}
+            if source != entry.equation:
+                links.setdefault((source, entry.equation), []).append(entry)
     nodes, linked = _variables(result), {name for pair in links for name in pair}
-    if not links or len(linked) > _MOST_NODES or len(links) > _MOST_LINKS:
+    if not links:
         return None
+    if len(linked) > _MOST_NODES or len(links) > _MOST_LINKS:
+        return _hubs(list(links))
     hidden = len(nodes) - len(linked) if len(nodes) > _MOST_NODES else 0
     nodes = [name for name in nodes if name in linked or not hidden]
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(nodes)) / len(nodes) + np.pi / 2 * (len(nodes) == 2)
@@ -153,6 +156,22 @@ def heat_map(result: FitResult, terms: list[Entry]) -> Plot | None:
     alt = f"Heat map of {counted(len(terms), 'coefficient')}, in {len(rows):,} equations and {len(columns):,} terms."
     size = (HALF, 3.6) if across <= _FEW + 4 else (WIDE, min(2.5 + 0.15 * len(rows), 7.5))
     return Plot("Heat map", caption, alt, size, draw)
+
+
+def _hubs(links: list[tuple[str, str]]) -> Plot:
+    sources, targets = (Counter(names).most_common(_FEW) for names in zip(*links, strict=True))
+
+    def draw(figure: FigureBase) -> None:
+        meanings = ("other equations in which it appears", "other variables in its equation")
+        for axes, counts, meaning in zip(figure.subplots(1, 2), (sources, targets), meanings, strict=True):
+            axes.barh(range(len(counts)), [count for _, count in counts], color=MUTED)
+            name_ticks(axes.yaxis, [name for name, _ in counts])
+            axes.locator_params("x", integer=True)
+            axes.set(xlabel=meaning, ylim=(_FEW - 0.5, -0.5))
+
+    caption = f"The network has {len(links):,} links, too many to draw. These variables have the most."
+    alt = f"Bar charts of links. Most lead from {sources[0][0]}, and most lead to {targets[0][0]}."
+    return Plot("Hubs", caption, alt, (WIDE, 2.6), draw)
 
 
 def _variables(result: FitResult) -> list[str]:

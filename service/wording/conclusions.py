@@ -34,6 +34,12 @@ def selected(result: FitResult) -> list[Coefficient]:
     return [each for each in result.coefficients if each.name in support]
 
 
+def discovered(result: FitResult) -> list[Coefficient]:
+    """The terms that had to earn their place: not those forced in, such as the scale of a noise."""
+    forced = set(settings_of(result).get("forced") or settings_of(result)["estimator"]["keep"])
+    return [each for each in selected(result) if each.name not in forced]
+
+
 def other_quantities(result: FitResult) -> list[tuple[str, Quantity]]:
     """Estimates that are not coefficients, each with a label."""
     sizes = result.noise.sigma if result.noise else {}
@@ -47,10 +53,11 @@ def other_quantities(result: FitResult) -> list[tuple[str, Quantity]]:
 
 
 def headline(result: FitResult) -> str:
-    settings, count = settings_of(result), len(result.support)
-    if settings["estimator"]["method"] == "mle":
-        return f"{counted(count, 'term')} fitted, with no selection"
-    return f"{counted(count, 'term')} selected" if count else "No term selected"
+    if settings_of(result)["estimator"]["method"] == "mle":
+        return f"{counted(len(result.support), 'term')} fitted, with no selection"
+    count = len(discovered(result))
+    forced = f", {len(result.support) - count:,} forced in" * (count < len(result.support))
+    return f"{counted(count, 'term') if count else 'No term'} selected{forced}"
 
 
 def guarantee(result: FitResult) -> tuple[bool, str]:
@@ -76,10 +83,10 @@ def findings(result: FitResult) -> Iterator[str]:
     """What can be concluded."""
     terms, level = selected(result), percent(settings_of(result)["level"])
     bounded, promise = guarantee(result)
-    if not terms:
-        yield "No candidate stands out from the noise in these data."
+    if settings_of(result)["estimator"]["method"] != "mle" and not discovered(result):
+        yield "No candidate passed the selection." + " None stands out from the noise in this record." * bounded
     elif bounded:
-        yield promise + (" The warnings weaken that." if warnings(result) else "")
+        yield promise + (" The warnings may weaken that." if warnings(result) else "")
     if clear := [each.name for each in terms if each.ci and not _holds_zero(each)]:
         which = "every term" if len(clear) == len(terms) else f"{len(clear):,} of {len(terms):,} terms"
         yield f"The {level} interval excludes zero for {which}: {listing(clear)}."
@@ -101,8 +108,9 @@ def doubts(result: FitResult) -> Iterator[str]:
     yield from _first_few([f"No interval for {text}" for text in without], "reasons for a missing interval")
     dropped = by_reason((each.name, each.reason) for each in result.dropped)
     yield from _first_few([f"Could not be estimated: {text}" for text in dropped], "reasons for dropping a candidate")
-    if estimator["keep"]:
-        yield f"Forced in by the request, not selected by the data: {listing(estimator['keep'])}."
+    earned = {each.name for each in discovered(result)}
+    if estimator["method"] != "mle" and (forced := [name for name in result.support if name not in earned]):
+        yield f"Forced in by the request or the model, not selected by the data: {listing(forced)}."
     if estimator["exclude"]:
         yield f"Forced out by the request, and so never tested: {listing(estimator['exclude'])}."
     if terms and not estimator["refit"]:
