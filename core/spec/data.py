@@ -43,7 +43,7 @@ class Selection(Spec):
 
     time: str | None = None
     """The time column. With neither this nor `dt`, an evident time column is used, else a row is one unit of time."""
-    dt: float | None = Field(None, gt=0)
+    dt: float | None = Field(None, ge=1e-100, le=1e100)
     """Says that rows are equally spaced, by this much. A time column then only puts them in order."""
     group: str | None = None
     """The column that splits the rows into independent trajectories."""

@@ -1,6 +1,7 @@
 """Tables in and out: from objects and files, into the store, and back to the user."""
 
 import errno
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ from driftfit.core.tables.reading.typed import TypedBlocks
 from driftfit.core.tables.store import StoredCells, write_blocks
 from driftfit.core.tables.table import BLOCK_CELLS, MemoryCells, Table, spans
 
+_MACHINE_FAULT = rf"os error (?!{errno.EINVAL}\))"
+"""A full disk, say. An invalid argument is a seek to where a damaged file pointed."""
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -104,7 +107,9 @@ def _as_input_errors(subject: str) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(f"{subject} is not valid text ({error}). Name its `encoding`, or save it as UTF-8.") from None
     except BaseException as error:
-        machine = isinstance(error, OSError) and (error.errno not in (None, errno.EINVAL) or "os error" in str(error))
+        machine = isinstance(error, OSError) and (
+            error.errno not in (None, errno.EINVAL) or re.search(_MACHINE_FAULT, str(error))
+        )
         if machine or not (isinstance(error, Exception) or type(error).__name__ == "PanicException"):
             raise
         # A parser's words may hold the path of a scratch file.

@@ -64,6 +64,8 @@ def widen(table: Table, axes: Axes, names: str, values: str, selection: Selectio
     long = table.cells.slice([*axes.names, names, values], 0, table.rows)
     long.columns = [*keys, "name", "value"]
     long = long.with_row_index("row").fill_nan(None).drop_nulls([*keys, "name"])
+    if long.is_empty() or long["name"].dtype not in (pl.String, pl.Float64):
+        raise InputError(f"Column {shown(names)} holds no names of variables. Name another in `names_from`.")
     long = long.with_columns(as_labels(long["name"]))
     if selection.repeated_times is None:
         clashes = long.filter(pl.col("value").n_unique().over(*keys, "name") > 1)

@@ -14,6 +14,9 @@ from driftfit.core.tables.profile import in_memory
 from driftfit.core.tables.roles import SAMPLE_ROWS, Axes
 from driftfit.core.tables.table import Table, listed, shown, spans
 
+SHORTEST_RECORD = 4
+"""Stretches that are typically shorter come of interleaved or shuffled rows."""
+
 
 @dataclass(frozen=True)
 class Ordered:
@@ -54,6 +57,10 @@ def put_in_order(
         return ordered
     survey = _survey(table, axes, sign)
 
+    if survey.scattered and not axes.time and np.median(np.diff(survey.starts, append=table.rows)) >= SHORTEST_RECORD:
+        # Trial 1 of the next subject does not continue trial 1 of the last, and no time says that it does.
+        note = "Labels come back further down; each unbroken run of one is a trajectory."
+        return Ordered(table, survey.starts, source, (note,))
     if survey.scattered and axes.group:
         labels = table.cells.slice([axes.group.name], 0, table.rows).to_series()
         ordered = _moved(ordered, names, np.argsort(labels.rank("dense").to_numpy(), kind="stable"), None)
@@ -164,7 +171,7 @@ def _restarts(ordered: Ordered, axes: Axes, survey: _Survey, sign: float) -> boo
     # Replicates cover the same times. Pieces of one record pasted in the wrong order do not, and nor does a stray row.
     shared = np.minimum(last, next_last) - np.maximum(first, next_first)
     overlapping = shared > 0.5 * np.minimum(last - first, next_last - next_first)
-    if np.median(lengths) < 4 or (shared <= 0).all():
+    if np.median(lengths) < SHORTEST_RECORD or (shared <= 0).all():
         return False
     if _sorts_evenly(table, axes.time.name, survey.starts):
         return False
@@ -238,5 +245,5 @@ def _repeated(ordered: Ordered, original: Table, axes: Axes, row: int) -> InputE
         f"Time {time_text(axes.time, value)} occurs twice in column {shown(axes.time.name)}, in rows {first:,} and "
         f"{second:,}. If a column{f' ({listed(labels, most=3)})' if labels else ''} tells trajectories apart, name it "
         "in `group`; if it names the variables of a long table, in `names_from`. Otherwise set `repeated_times` to "
-        "first, last or mean, or give `dt` if the rows are equally spaced."
+        "first, last or mean, or give both `time` and `dt` if the rows are equally spaced."
     )

@@ -116,7 +116,7 @@ def trajectories(
         usable(table.column(name, "inputs"))
 
     names = states + inputs
-    ties = selection.dt is not None and selection.repeated_times is None
+    ties = selection.dt is not None and selection.time is not None and selection.repeated_times is None
     require_finite(table, axes.names)
     ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
     if named is None and selection.detect and (labels := _track_labels(ordered, states)):

@@ -13,6 +13,7 @@ from driftfit.core.result.data import Column, LeftOut
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.table import Table, as_numbers, listed, shown
 
+LARGEST_TIME = 1e100
 SAMPLE_ROWS = 20_000
 """A column whose name hints at a role must bear it out in this many rows."""
 
@@ -74,6 +75,8 @@ def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Ax
         usable(time, ("number", "datetime", "duration"))
         use = "time" if selection.dt is None else "the order of the rows"
         notes.append(f"Column {shown(time.name)} was taken for {use}. `time` names another.")
+    if time and _size(time) > LARGEST_TIME:
+        raise InputError(f"The times in column {shown(time.name)} are too large to work with. Rescale them.")
     return Axes(time, group, tuple(notes))
 
 
@@ -92,7 +95,7 @@ def labels(column: Column) -> Column:
     """The column, if its labels were read without loss."""
     if column.problem:
         raise InputError(column.problem)
-    if max(abs(column.minimum or 0), abs(column.maximum or 0)) >= 2**53:
+    if _size(column) >= 2**53:
         raise InputError(
             f"The labels in column {shown(column.name)} are too long to be told apart as numbers. "
             "List the column in the read option `text`."
@@ -122,6 +125,10 @@ def no_states(left_out: Sequence[LeftOut], axes: Axes) -> InputError:
         f"No column is left to fit ({'; '.join(reasons) or 'all are inputs'}). "
         "Name the state in `columns`, or check how the file was read."
     )
+
+
+def _size(column: Column) -> float:
+    return max(abs(column.minimum or 0), abs(column.maximum or 0))
 
 
 def _varies(column: Column) -> bool:
@@ -162,7 +169,7 @@ def _whole(values: Vector) -> bool:
 
 def _evident_group(table: Table, free: list[Column]) -> Column | None:
     """A column of repeated labels whose name says that it numbers trajectories."""
-    candidates = []
+    candidates: list[tuple[bool, int, int, Column]] = []
     for column in free:
         parts = words(column.name)
         kind = set(parts) - _ID_WORDS - {"name", "label"}
@@ -218,7 +225,7 @@ def _time_rank(table: Table, column: Column, group: Column | None) -> float | No
     if parts[0] in _CLOCK and all(part in _SHORT_UNITS or part.removesuffix("s") in _UNITS for part in parts[1:]):
         # Text too: dates that could not be read must not pass for an absence of time.
         return rank if column.type == "number" else len(_TIME_WORDS) + 1
-    if column.type != "number":
+    if column.type != "number" or _size(column) > LARGEST_TIME:
         return None
     # `T` may be a temperature and `cases per day` a count, which can rise steadily too, but not in equal steps.
     bare = all(part in _SHORT_UNITS or part in _ID_WORDS or part.removesuffix("s") in _TIME_WORDS for part in parts)

@@ -131,7 +131,10 @@ def _runs(ordered: Ordered, axes: Axes, names: Sequence[str], selection: Selecti
             else:
                 rows = np.arange(start, stop)
                 since = rows - ordered.starts[np.searchsorted(ordered.starts, rows, side="right") - 1]
-                time = np.round(since * (selection.dt or 1.0), 12)
+                # Nudged into the window where a multiple of dt misses one of its ends by rounding.
+                exact = since.astype(np.float64) * (selection.dt or 1.0)
+                inside = np.clip(exact, low, high)
+                time = np.where(np.isclose(exact, inside, rtol=1e-12, atol=0), inside, exact)
             keep = (low <= time) & (time <= high)
             outside += int((~keep & ~np.isnan(time)).sum())
         for values in table.cells.views([c.name for c in holed if c.type != "text"], start, stop):
@@ -162,8 +165,6 @@ def _measured(timeline: Timeline) -> Timeline:
             least, most = min(least, steps.min()), max(most, steps.max())
             slack = max(slack, rounding(ticks, float(steps.sum()) / spanned))
             sample.append(steps[::stride].copy())
-    if not np.isfinite(total):
-        raise InputError(f"The times in {shown(timeline.column or 'dt')} are too large to subtract. Rescale them.")
     if least <= 0:
         raise InputError(
             f"Two rows of column {shown(timeline.column or 'dt')} fall in the same step of the `calendar`. "

@@ -82,7 +82,8 @@ def read_text(path: Path, encoding: str, options: ReadOptions, limits: TableLimi
 
 def _ends(path: Path, encoding: str) -> tuple[list[str], list[str] | None]:
     """The first lines, and the last ones if the file goes on."""
-    head, size = [], 0
+    head: list[str] = []
+    size = 0
     with path.open(encoding=encoding) as file:
         while len(head) < HEAD_LINES and (size < SAMPLE_BYTES or len(head) < TAIL_LINES) and (line := _line(file)):
             head.append(line.rstrip("\n").strip("\ufeff\x1a"))

@@ -43,7 +43,7 @@ SELECTIONS = st.fixed_dictionaries(
     optional={
         **dict.fromkeys(["time", "group", "names_from"], NAMES),
         **dict.fromkeys(["reverse_time", "restarts"], st.booleans()),
-        "dt": st.sampled_from([1e-300, 0.5, 1e308]),
+        "dt": st.sampled_from([1e-100, 0.5, 1e100]),
         "start": st.sampled_from([1.0, "2024-01-02", "x"]),
         "calendar": st.sampled_from(["months", "business_days"]),
         "transform": st.just("log"),

@@ -61,6 +61,18 @@ def test_time_starting_again_splits_replicates(name):
     assert everything(found).track.tolist() == [0] * 10 + [1] * 10 + [2] * 10
 
 
+def test_trials_numbered_within_subjects_are_not_joined():
+    data = {"subject": np.repeat([1, 2], 30), "trial": np.tile(np.repeat([1, 2, 3], 10), 2), "x": noise(60)}
+    assert (paths(data).tracks, paths(data).states) == (6, ["x"])
+
+
+def test_dt_alone_does_not_run_interleaved_records_together():
+    data = {"t": np.repeat(np.arange(20), 2), "x": noise(40)}
+    with pytest.raises(InputError, match="occurs twice"):
+        paths(data, dt=1)
+    assert paths(data, dt=0.5, time="t").rows == 40
+
+
 def test_replicates_with_times_of_their_own():
     time = np.sort(np.random.default_rng(0).random((3, 30))).ravel()
     assert paths({"t": time, "x": noise(90)}).tracks == 3
