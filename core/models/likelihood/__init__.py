@@ -1,11 +1,12 @@
 """What the nonlinear families share: from a likelihood to its optimum, its quadratic losses and its refits."""
 
+from driftfit.core.models.likelihood.balance import balanced_start, location_starts
 from driftfit.core.models.likelihood.model import LikelihoodModel
 from driftfit.core.models.likelihood.newton import Optimum, minimize
 from driftfit.core.models.likelihood.objective import Expansion, Likelihood
 from driftfit.core.models.likelihood.solution import Solution, best_solution, solve
 from driftfit.core.models.likelihood.space import Space, parameter_space
-from driftfit.core.models.likelihood.starts import balanced_start, ranked_starts
+from driftfit.core.models.likelihood.starts import ranked_starts
 
 __all__ = [
     "Expansion",
@@ -16,6 +17,7 @@ __all__ = [
     "Space",
     "balanced_start",
     "best_solution",
+    "location_starts",
     "minimize",
     "parameter_space",
     "ranked_starts",

@@ -21,7 +21,33 @@ _CLEAR = 6.0
 _MOST_STRETCH, _PLAUSIBLE_RATIO = 1.6, 9.0
 
 
-def decoupling(solution: Solution, space: Space) -> Matrix:
+def calibration(solution: Solution, reference: Solution, space: Space, tested: Mask) -> Matrix:
+    """The change of variables after which each `tested` parameter's Wald statistic is about its likelihood ratio.
+
+    How the two differ is measured at `reference`: the same solution, or the true likelihood's that it was made from.
+    """
+    change, factors = _decoupling(solution, space), np.ones(len(solution.theta))
+    own = np.zeros(len(factors))
+    own[solution.regular] = solution.theta[solution.regular] ** 2 / ((change @ solution.covariance) * change).sum(
+        axis=1
+    )
+    regular, estimate = reference.regular, reference.theta[reference.regular]
+    reference_change = change if reference is solution else _decoupling(reference, space)
+    # Column j: how all the parameters move, in the quadratic, for each unit of the j-th decoupled one.
+    responses = reference.covariance @ reference_change.T
+    variances = np.einsum("ij,ji->i", reference_change, responses)
+    for position, index in enumerate(regular):
+        wald = estimate[position] ** 2 / variances[position]
+        if tested[index] and wald > 0 and 0 < own[index] < _BEYOND_DOUBT**2:
+            predicted = reference.theta.copy()
+            predicted[regular] -= responses[:, position] * estimate[position] / variances[position]
+            if (ratio := _likelihood_ratio(reference, space, index, predicted, wald)) is not None:
+                wanted = min(max(ratio / wald, 0.01) * own[index], max(ratio, own[index]), _BEYOND_DOUBT**2)
+                factors[index] = np.sqrt(own[index] / wanted)
+    return factors[solution.regular, None] * change
+
+
+def _decoupling(solution: Solution, space: Space) -> Matrix:
     """The change of variables after which the parameters inside a term cannot stand in for its factor."""
     covariance, regular = solution.covariance, solution.regular
     change = np.eye(len(regular))
@@ -30,25 +56,6 @@ def decoupling(solution: Solution, space: Space) -> Matrix:
         for position in np.flatnonzero(regular == gate):
             change[position, inside] = -covariance[position, inside] @ inverse(covariance[np.ix_(inside, inside)])
     return change
-
-
-def ratio_factors(solution: Solution, space: Space, change: Matrix, tested: Mask) -> Vector:
-    """For each regular parameter, the factor on its standard error that makes its Wald test the likelihood ratio's."""
-    regular, estimate = solution.regular, solution.theta[solution.regular]
-    # Column j: how all the parameters move, in the quadratic, for each unit of the j-th decoupled one.
-    responses = solution.covariance @ change.T
-    variances = np.einsum("ij,ji->i", change, responses)
-    factors = np.ones(len(regular))
-    for position, index in enumerate(regular):
-        wald = estimate[position] ** 2 / variances[position]
-        if not tested[index] or not 0 < wald < _BEYOND_DOUBT**2:
-            continue
-        predicted = solution.theta.copy()
-        predicted[regular] -= responses[:, position] * estimate[position] / variances[position]
-        ratio = _likelihood_ratio(solution, space, index, predicted, wald)
-        if ratio is not None:
-            factors[position] = np.sqrt(wald / np.clip(ratio, wald / 100, _BEYOND_DOUBT**2))
-    return factors
 
 
 def _likelihood_ratio(solution: Solution, space: Space, index: int, predicted: Vector, wald: float) -> float | None:

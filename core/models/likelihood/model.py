@@ -10,7 +10,7 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Model, Refit
-from driftfit.core.models.likelihood.calibration import decoupling, ratio_factors, skewed
+from driftfit.core.models.likelihood.calibration import calibration, skewed
 from driftfit.core.models.likelihood.solution import Solution, best_solution, inverse
 from driftfit.core.models.likelihood.space import Space
 from driftfit.core.result.base import Check
@@ -107,7 +107,10 @@ class LikelihoodModel(Model):
         return self._solution_on(np.isin(np.arange(len(self.space.names)), refit.indices))
 
     def dropped(self) -> list[Dropped]:
-        reason = "Its effect on these data is nil, or the same as that of other parameters, so it was set to zero."
+        reason = (
+            "Its effect on these data is nil, or the same as that of other parameters, so it was set to zero. "
+            "If a column varies little beside its level, subtract that level in the formula."
+        )
         return [Dropped(name=self.space.names[index], reason=reason) for index in np.flatnonzero(self._redundant)]
 
     def convergence(self, solution: Solution) -> Check:
@@ -128,8 +131,11 @@ class LikelihoodModel(Model):
             if self.full.free[index]:
                 free = structure.effective(self.full.free & (np.arange(len(self.space.names)) != index))
                 starts = [self._predicted(free), np.where(free, self.full.theta, 0.0)]
-                smaller = best_solution(self.full.likelihood, starts, free, self.space)
-                if smaller.converged and smaller.value <= self.full.value + 1e-3:
+                smaller = self.fit(starts, free)
+                if (
+                    smaller.converged
+                    and (smaller.origin or smaller).value <= (self.full.origin or self.full).value + 1e-3
+                ):
                     self._redundant |= self.full.free & ~free
                     self.full = smaller
 
@@ -143,9 +149,8 @@ class LikelihoodModel(Model):
 
     @cached_property
     def _calibration(self) -> Matrix:
-        change = decoupling(self.full, self.space)
         tested = ~(self.parameters.required | self.parameters.unpenalized | self.parameters.constant)
-        return ratio_factors(self.full, self.space, change, tested)[:, None] * change
+        return calibration(self.full, self.full.origin or self.full, self.space, tested)
 
     def _calibrate(self, covariance: Matrix) -> Matrix:
         return self._calibration @ covariance @ self._calibration.T

@@ -28,6 +28,8 @@ class Solution:
     held: Mask
     """The data do not determine these: other values would fit as well."""
     on_bound: Mask
+    origin: "Solution | None" = None
+    """Where this solves estimating equations: the optimum of the likelihood that they correct."""
 
     @property
     def theta(self) -> Vector:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.formulas import Formula, walk
+from driftfit.core.formulas import Formula, Node, walk
 from driftfit.core.spec.parameters import ParameterSpec
 
 
@@ -29,7 +29,19 @@ class Structure:
     gates: Mapping[int, Indices]
     """For each parameter whose zero leaves others without effect, those others."""
 
-    @property
+    @cached_property
+    def angles(self) -> tuple[Node, ...]:
+        """The arguments of sines and cosines."""
+        parts = walk(formula.tree for formula in self.formulas)
+        return tuple(dict.fromkeys(part.operands[0] for part in parts if part.operation in ("sin", "cos")))
+
+    @cached_property
+    def periods(self) -> Vector:
+        """For a parameter that only shifts an angle, the change that makes a whole turn; otherwise zero."""
+        slopes = {name: Formula(angle).derivative(name).constant for angle in self.angles for name in angle.names}
+        return np.array([2 * math.pi / abs(slope) if (slope := slopes.get(name)) else 0.0 for name in self.names])
+
+    @cached_property
     def dependants(self) -> Mask:
         mask = np.zeros(len(self.names), bool)
         for others in self.gates.values():
@@ -68,6 +80,13 @@ class Space:
 
     def clip(self, theta: Vector) -> Vector:
         return np.minimum(np.maximum(theta, self.lower), self.upper)
+
+    def inside(self, theta: Vector) -> Vector:
+        """Values outside the bounds are mirrored if that will do, else moved a little way inside the nearer bound."""
+        theta = np.where((self.clip(theta) != theta) & (self.clip(-theta) == -theta), -theta, theta)
+        margin = np.minimum((self.upper - self.lower) / 4, np.abs(self.clip(theta)) / 2)
+        theta = np.where(theta <= self.lower, self.lower + margin, theta)
+        return np.where(theta >= self.upper, self.upper - margin, theta)
 
 
 def parameter_space(

@@ -46,10 +46,10 @@ class _Anchored:
 
 
 class CorrectedEquations(Likelihood):
-    """One equation for each `active` parameter, with multipliers taken at `anchor`. It corrects the fit `euler`."""
+    """One equation for each `active` parameter, with multipliers taken at `anchor`."""
 
-    def __init__(self, record: Record, held: Sequence[str], anchor: Vector, active: Mask, euler: Vector) -> None:
-        self.record, self.held, self._anchor, self.euler = record, held, anchor, euler
+    def __init__(self, record: Record, held: Sequence[str], anchor: Vector, active: Mask) -> None:
+        self.record, self.held, self._anchor = record, held, anchor
         # Each fitted parameter of the drift takes up one step's worth of variance.
         self._unfitted = [
             max(1 - active[group.in_drift].sum() / (record.totals[0] * group.size), 0.5)

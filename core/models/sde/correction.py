@@ -49,14 +49,14 @@ class Corrector:
     def bias(self, solution: Solution, rate: float) -> Vector:
         """For each regular parameter, about how far the error of the quadrature may have moved it."""
         equations, regular = solution.likelihood, solution.regular
-        assert isinstance(equations, CorrectedEquations)
+        assert isinstance(equations, CorrectedEquations) and solution.origin
         last_change = solution.covariance @ equations.lower_order_gradient(solution.theta)[regular]
         # Where a track leaves room for no higher rule, the trapezoid's error is Euler's times rate × step / 6.
         cubes, squares = 0.0, 0.0
         for rule in equations.rules():
             cubes += float((rule.window.length[rule.trapezoid] ** 3).sum())
             squares += float((rule.window.length**2).sum())
-        from_euler = np.abs(solution.theta - equations.euler)[regular]
+        from_euler = np.abs(solution.theta - solution.origin.theta)[regular]
         tail = max(_TAIL * rate * self.record.paths.step, 1)
         return tail * np.abs(last_change) + rate / 6 * cubes / squares * from_euler
 
@@ -68,7 +68,7 @@ class Corrector:
     def _root(self, euler: Solution, theta: Vector, moving: Mask) -> Solution:
         iterations = euler.optimum.iterations
         for _ in range(_MOST_ANCHORINGS):
-            equations = CorrectedEquations(self.record, self.held, theta, moving, euler.theta)
+            equations = CorrectedEquations(self.record, self.held, theta, moving)
             solution = solve(equations, theta, moving, self.space, _TOLERANCE, _ITERATIONS)
             if solution.optimum.outcome == "undefined" and theta is euler.theta:
                 raise undefined(self.record, theta)
@@ -82,4 +82,4 @@ class Corrector:
             ):
                 break
         optimum = replace(solution.optimum, iterations=iterations)
-        return replace(solution, optimum=optimum, free=euler.free, held=euler.free & ~moving)
+        return replace(solution, optimum=optimum, free=euler.free, held=euler.free & ~moving, origin=euler)

@@ -8,8 +8,16 @@ import numpy as np
 from driftfit.core.arrays import Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, evaluator, quote, require_defined
-from driftfit.core.models.likelihood import Solution, Space, balanced_start, best_solution, ranked_starts
+from driftfit.core.models.likelihood import (
+    Solution,
+    Space,
+    balanced_start,
+    best_solution,
+    location_starts,
+    ranked_starts,
+)
 from driftfit.core.models.sde.euler import EulerLikelihood
+from driftfit.core.models.sde.frequencies import frequency_starts
 from driftfit.core.models.sde.record import Record
 from driftfit.core.models.sde.sampling import Survey, survey
 
@@ -31,9 +39,12 @@ def fit_pilot(record: Record, space: Space) -> Pilot:
     _require_enough_steps(record, space)
 
     varied = ~space.structure.linear & (~system.noise_only | space.structure.dependants)
+    hints = {}
+    if varied.any():
+        hints = frequency_starts(record, surveyed, space, start) | location_starts(space, surveyed.start)
     # Starts are sought on a sample first. It may miss the rows that rule them out.
     for searched in (record.sample, record)[record.sample is record :]:
-        if starts := ranked_starts(EulerLikelihood(searched), space, start, varied):
+        if starts := ranked_starts(EulerLikelihood(searched), space, start, varied, hints):
             least = 3 if record.sample is record and varied.any() else 1
             solution = best_solution(EulerLikelihood(record), starts, space.allowed, space, least)
             if solution.optimum.outcome != "undefined":

@@ -32,7 +32,6 @@ class Window:
     points: Values
     """Each name's values at all the rows."""
     clocks: tuple[str, ...]
-    """The names that stand for time."""
     left: Indices
     """The row at which each step starts."""
     start: Values
@@ -67,6 +66,14 @@ class Record:
             return self
         starts = np.linspace(0, self.paths.rows - _SAMPLE_RUN_ROWS, _SAMPLE_RUNS).astype(int).tolist()
         return replace(self, runs=tuple((start, start + _SAMPLE_RUN_ROWS) for start in starts))
+
+    @cached_property
+    def clocks(self) -> tuple[str, ...]:
+        """The names that stand for time: the time column, and `t` unless it is another column."""
+        return (
+            *(name for name in self.paths.inputs if name == self.paths.summary.time),
+            *({TIME} - {*self.paths.names}),
+        )
 
     def __iter__(self) -> Iterator[Window]:
         return iter(self._windows())
@@ -121,5 +128,4 @@ class Record:
         left, states = np.flatnonzero(usable), rows.values[: len(self.system.states)]
         at_left = {name: values[left] for name, values in points.items()}
         increments = states.take(left + 1, axis=1) - states.take(left, axis=1)
-        clocks = tuple(name for name in points if name == self.paths.summary.time or name not in self.paths.names)
-        return Window(start, rows, points, clocks, left, at_left, lengths[left], increments, steps - len(left))
+        return Window(start, rows, points, self.clocks, left, at_left, lengths[left], increments, steps - len(left))

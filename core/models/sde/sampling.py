@@ -63,7 +63,7 @@ def held_covariates(record: Record, surveyed: Survey, theta: Vector) -> tuple[st
     tell, a covariate is held if it is mostly unchanged or has little memory.
     """
     held = []
-    for name in record.system.covariates:
+    for name in (name for name in record.system.covariates if name not in record.clocks):
         score, information = sum((_response(record, window, theta, name) for window in record.sample), np.zeros(2))
         looks_held = np.mean(surveyed.changes[name] == 0) >= 0.5 or surveyed.persistence(name) < 0.5
         log_odds = information / 8 - score / 2 + (_PRIOR_LOG_ODDS if looks_held else -_PRIOR_LOG_ODDS)
