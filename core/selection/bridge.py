@@ -13,7 +13,7 @@ from driftfit.core.arrays import Indices, Matrix, Vector, compiled
 MOST_FOR_GLOBAL = 14
 """Up to this many penalised parameters, every support is searched."""
 
-_MOST_BOXES = 100_000
+_MOST_BOXES = 200_000
 _MOST_STEPS = 500
 _MOVES_TRIED = 3
 _TOLERANCE = 1e-11
@@ -149,7 +149,10 @@ def _descend(problem: _Problem, start: Vector) -> tuple[Vector, bool]:
         moved = _sweep(problem.hessian, pull, problem.strengths, thresholds, problem.q, x)
         if moved <= _TOLERANCE * np.abs(x).max(initial=0):
             return x, True
-        x = _step_on_support(problem, x)
+        # A sweep would bring back a term that has just reached zero, and block the next step as well.
+        size = len(x) + 1
+        while size > np.count_nonzero(x):
+            size, x = int(np.count_nonzero(x)), _step_on_support(problem, x)
     return x, False
 
 
@@ -244,8 +247,10 @@ def _search_supports(problem: _Problem, supports: Indices, best: Vector) -> tupl
     floors = np.maximum(floors, 1e-100)
     owner = np.arange(len(supports))
     low, high = np.full(supports.shape, -1e100), np.full(supports.shape, 1e100)
+    examined = 0
     for _ in range(_MOST_STEPS):
-        if not 0 < len(owner) <= _MOST_BOXES:
+        examined += len(owner)
+        if len(owner) == 0 or examined > _MOST_BOXES:
             break
         strengths, target, floor = problem.strengths[supports[owner]], problem.target[supports[owner]], floors[owner]
         sign = np.sign(np.sign(low) + np.sign(high))

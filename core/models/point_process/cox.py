@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
 
-from driftfit.core.arrays import Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, parse, quote, require_defined
 from driftfit.core.models.contract import Description, Refit, Task
@@ -37,6 +36,8 @@ class _Setup:
     likelihood: Poisson
     space: Space
     starts: list[Vector]
+    centres: Vector
+    """By parameter, what was subtracted from its covariate. The first parameter, the constant, makes up for it."""
 
 
 def prepare_cox(task: Task) -> LikelihoodModel:
@@ -48,6 +49,12 @@ def prepare_cox(task: Task) -> LikelihoodModel:
             "to the next, or `events`, a dataset of their times. Give one of these."
         )
     setup = _log_linear(task, spec) if spec.intensity is None else _written(task, spec, parse(spec.intensity))
+    rows, size = len(setup.likelihood.intervals.counts), int(setup.space.allowed.sum())
+    if rows < 2 * size:
+        raise InputError(
+            f"Selection starts from a fit of all {size:,} parameters, which takes at least twice as many intervals, "
+            f"but there are {rows:,}. Name fewer `columns`, or send a longer record."
+        )
     return _Cox(task.request, spec, setup)
 
 
@@ -60,12 +67,16 @@ def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int
 
 
 def _log_linear(task: Task, spec: CoxModel) -> _Setup:
-    intervals = _read(task, spec, None)
+    intervals, estimator = _read(task, spec, None), task.request.estimator
     names = ["1", *map(quote, intervals.names)]
-    space = parameter_space(names, spec.parameters, task.request.estimator.exclude)
+    space = parameter_space(names, spec.parameters, estimator.exclude)
     flat = np.append(np.log(intervals.rate), np.zeros(len(intervals.names)))
+    # A covariate far from zero would pass for the constant. Centring changes nothing while the constant is free.
+    is_free = estimator.fixed_penalty is None and space.allowed[0] and "1" not in spec.parameters
+    centres = intervals.covariates.mean(axis=1) * is_free
     # The loss is convex, and a flat intensity is defined whatever the covariates' units.
-    return _Setup(LogLinear(intervals), space, [np.where(space.allowed, space.clip(flat), 0.0)])
+    start = np.where(space.allowed, space.clip(flat), 0.0)
+    return _Setup(LogLinear(intervals, centres), space, [start], np.append(0, centres))
 
 
 def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
@@ -89,7 +100,7 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
     space = parameter_space(names, spec.parameters, task.request.estimator.exclude, positive=[formula])
     guess = balanced_start(space, [(formula, intervals.rate)], data)
     if starts := ranked_starts(likelihood, space, guess, ~space.structure.linear):
-        return _Setup(likelihood, space, starts)
+        return _Setup(likelihood, space, starts, np.zeros(len(names)))
     require_defined(formula, data | dict(zip(names, guess, strict=True)), intervals.source_row)
     impossible = (likelihood.means(guess) <= 0) & (intervals.counts > 0)
     raise InputError(
@@ -102,6 +113,7 @@ class _Cox(LikelihoodModel):
     def __init__(self, request: FitRequest, spec: CoxModel, setup: _Setup) -> None:
         self._request, self._spec, self._likelihood = request, spec, setup.likelihood
         self.space, size = setup.space, len(setup.space.names)
+        self._centres = setup.centres
         self._constant = (np.arange(size) == 0) & (spec.intensity is None)
         super().__init__(
             setup.space,
@@ -121,15 +133,40 @@ class _Cox(LikelihoodModel):
         solution = best_solution(self._likelihood, starts, free, self.space, least)
         if not solution.converged:
             return solution
-        clear = solution.value + chdtri(1, self._request.estimator.alpha / len(free)) / 2
-        faint = solution.theta[solution.regular] ** 2 < 1e-3 * solution.covariance.diagonal()
-        for index in solution.regular[faint & ~self._constant[solution.regular]]:
+        # The rise in the loss is the number of events that were expected, and the chance of none is exp(-rise).
+        clear = solution.value - np.log(self._request.estimator.alpha / (2 * len(free)))
+        for index in np.flatnonzero(_is_faint(solution) & ~self._constant):
             alone = np.arange(len(free)) == index
             start = np.where(alone, 0.0, solution.theta)
             if self._likelihood.value(start) > clear:
                 without = minimize(self._likelihood, start, free & ~alone, self.space, 0.1)
                 solution = replace(solution, held=solution.held | (alone & (without.expansion.value > clear)))
         return solution
+
+    def feedback(self) -> Vector:
+        """Where no event was seen, χ² overstates the evidence. The stricter threshold of a unit root covers that."""
+        return _is_faint(self.full).astype(float)
+
+    def refit(self, support: Indices) -> Refit:
+        centred = super().refit(support)
+        if not self._centres[centred.indices].any():
+            return centred
+        change, everything = np.eye(len(centred.indices)), np.arange(len(centred.indices))
+        change[0] -= self._centres[centred.indices]
+        covariance = change @ centred.covariance(everything) @ change.T
+        reasons = dict(centred.no_interval)
+        for index in filter(self._centres.item, centred.no_interval):
+            reasons.setdefault(0, reasons[index])
+        return replace(
+            centred,
+            estimate=change @ centred.estimate,
+            std_error=np.sqrt(covariance.diagonal()),
+            covariance=lambda at: covariance[np.ix_(at, at)],
+            no_interval=reasons,
+        )
+
+    def in_user_units(self, theta: Vector) -> Vector:
+        return np.append(theta[0] - self._centres @ theta, theta[1:])
 
     def describe(self, refit: Refit, reported: Vector) -> Description:
         solution, theta = self.solution(refit), np.zeros(len(self.space.names))
@@ -142,3 +179,10 @@ class _Cox(LikelihoodModel):
             settings={"scheme": self._request.estimator.scheme, "standard_errors": "sandwich"},
             dropped=self.dropped(),
         )
+
+
+def _is_faint(solution: Solution) -> Mask:
+    """The estimates that are dwarfed by their standard errors, as one that is running off to infinity is."""
+    faint = np.zeros(len(solution.theta), bool)
+    faint[solution.regular] = solution.theta[solution.regular] ** 2 < 1e-3 * solution.covariance.diagonal()
+    return faint

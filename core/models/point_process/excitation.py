@@ -1,6 +1,5 @@
 """Maximum likelihood for a Hawkes process: convex in each type's coefficients, with one search over the decay."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.optimize import minimize_scalar, nnls
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.runtime import Progress
 
 # In log β. Halfway between two points a kernel still has correlation 0.95 with either.
 _GRID_STEP = 1.25
@@ -25,7 +25,7 @@ class Optimum:
     loss: float
 
 
-def at_decay(record: Record, allowed: Mask, decay: float, start: Matrix | None = None) -> Optimum:
+def at_decay(record: Record, allowed: Mask, decay: float, near: Optimum | None = None) -> Optimum:
     """The least negative log-likelihood over coefficients ≥ 0, of which only the `allowed` may differ from zero."""
     kernel, theta, loss = Kernel(record, decay), np.zeros(allowed.shape), 0.0
     for kind, events in enumerate(record.explained):
@@ -34,7 +34,7 @@ def at_decay(record: Record, allowed: Mask, decay: float, start: Matrix | None =
         columns = np.flatnonzero(allowed[kind] & (kernel.exposure > 0))
         exposure, design = kernel.exposure[columns], kernel.regressors(events)[:, columns]
         design /= exposure
-        shares = np.zeros(len(columns)) if start is None else start[kind, columns] * exposure
+        shares = np.zeros(len(columns)) if near is None else near.theta[kind, columns] * exposure
         shares[0] = max(shares[0], 0.05 * len(events))
         shares, least = _attribute(design, shares * len(events) / shares.sum())
         theta[kind, columns] = shares / exposure
@@ -75,32 +75,32 @@ def decay_range(record: Record) -> tuple[float, float]:
 
 
 def over_decays(
-    record: Record, allowed: Mask, near: Optimum | None = None, progress: Callable[[float], None] | None = None
+    record: Record, allowed: Mask, near: Optimum | None = None, progress: Progress | None = None
 ) -> Optimum:
     """The optimum over the decay too: the best of its whole range, or the one downhill from `near`."""
     slowest, fastest = decay_range(record)
     width = np.log(fastest / slowest)
-    grid = np.linspace(0, width, int(width / _GRID_STEP) + 2)
+    grid: list[float] = np.linspace(0, width, int(width / _GRID_STEP) + 2).tolist()
     found: dict[float, Optimum] = {}
 
     def profile(position: float) -> float:
         if position not in found:
             nearest = found[min(found, key=lambda tried: abs(tried - position))] if found else near
             decay = fastest if position == width else slowest * np.exp(position)
-            found[position] = at_decay(record, allowed, decay, nearest and nearest.theta)
+            found[position] = at_decay(record, allowed, decay, nearest)
             if progress:
-                progress(min(len(found) / (len(grid) + 10), 1))
+                progress(min(len(found) / (len(grid) + 10), 1), "estimating the decay")
         return found[position].loss
 
     if near is None:
         best = int(np.argmin([profile(position) for position in grid[::-1]][::-1]))
     else:
-        best = int(np.abs(grid - np.log(near.decay / slowest)).argmin())
+        best = int(np.abs(np.subtract(grid, np.log(near.decay / slowest))).argmin())
     while True:
         neighbours = max(best - 1, 0), min(best + 1, len(grid) - 1)
         lowest = min(best, *neighbours, key=lambda point: profile(grid[point]))
         if lowest == best:
             break
         best = lowest
-    minimize_scalar(profile, bounds=grid[list(neighbours)], method="bounded", options={"xatol": 1e-4})
+    minimize_scalar(profile, bounds=[grid[i] for i in neighbours], method="bounded", options={"xatol": 1e-4})
     return min(found.values(), key=lambda optimum: optimum.loss)

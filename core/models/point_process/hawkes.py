@@ -8,15 +8,23 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Description, Model, Refit, Task
 from driftfit.core.models.point_process.excitation import Optimum, at_decay, decay_range, over_decays
 from driftfit.core.models.point_process.hawkes_description import HawkesFit, describe_hawkes
-from driftfit.core.models.point_process.information import Stretches, curvature, relative_regressors, uncertainty
+from driftfit.core.models.point_process.information import (
+    Stretches,
+    Uncertainty,
+    curvature,
+    relative_regressors,
+    uncertainty,
+    without_bounds,
+)
 from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.runtime import Progress
 from driftfit.core.spec.point_process import HawkesModel
 from driftfit.core.tables import Events, event_times
 
@@ -24,6 +32,7 @@ MOST_TYPES = 200
 MOST_CELLS = 5 * 10**7
 """The events of the commonest type, times the number of types."""
 _FEWEST_EVENTS = 3
+_TOO_FEW = "Too few events bear on this coefficient alone. Record for longer, or merge types."
 
 
 def prepare_hawkes(task: Task) -> Model:
@@ -72,7 +81,7 @@ class _Hawkes(Model):
         for index in np.extract(baseline[excluded], excluded):
             raise InputError(f"`exclude` names {names[index]!r}, but every type needs its baseline. Remove it.")
         self._allowed = ~self._mask(np.array(excluded, np.int64))
-        self._full = self._optimum(self._allowed, None, task)
+        self._full = self._optimum(self._allowed, None, task.runtime.stage(0.1, 0.8).progress)
         self._columns = {
             kind: np.union1d([0], np.flatnonzero(theta)) for kind, theta in enumerate(self._full.theta) if theta.any()
         }
@@ -104,18 +113,17 @@ class _Hawkes(Model):
     def refit(self, support: Indices) -> Refit:
         """Baselines are always fitted: without one, some event would be impossible."""
         fit = self._fit(support)
-        theta, spread = fit.optimum.theta.ravel(), fit.uncertainty
-        indices = np.flatnonzero(theta)
-        doubts = {index: doubt for index in indices.tolist() if (doubt := fit.doubt(*divmod(index, self._width)))}
+        indices = np.flatnonzero(fit.optimum.theta)
         self._fits[self._with_baselines(indices).tobytes()] = fit
-        return Refit(
-            indices,
-            theta[indices],
-            spread.std_errors[indices],
-            lambda at: spread.covariance(indices[at]),
-            spread.dof[indices // self._width],
-            doubts,
-        )
+        return self._refit(fit, fit.optimum.theta, fit.uncertainty, indices, {})
+
+    def refit_all(self) -> Refit:
+        """Every candidate, without the bound at zero: only so is the estimate of an absent excitation normal."""
+        indices = np.flatnonzero(self._allowed)
+        fit = self._fit(indices)
+        theta, blocks, informed = without_bounds(self._record, fit.optimum, self._allowed)
+        spread = replace(fit.uncertainty, blocks=blocks)
+        return self._refit(fit, theta, spread, indices, dict.fromkeys(np.flatnonzero(~informed).tolist(), _TOO_FEW))
 
     def describe(self, refit: Refit, reported: Vector) -> Description:
         theta = np.zeros(self._allowed.shape)
@@ -126,16 +134,28 @@ class _Hawkes(Model):
         """A penalty can push the quadratic's minimum past the bound at zero."""
         return np.maximum(theta, 0)
 
+    def _refit(
+        self, fit: HawkesFit, theta: Matrix, spread: Uncertainty, indices: Indices, doubts: dict[int, str]
+    ) -> Refit:
+        own = {index: doubt for index in indices.tolist() if (doubt := fit.doubt(*divmod(index, self._width)))}
+        return Refit(
+            indices,
+            theta.ravel()[indices],
+            spread.std_errors[indices],
+            lambda at: spread.covariance(indices[at]),
+            spread.dof[indices // self._width],
+            doubts | own,
+        )
+
     def _mask(self, indices: Indices) -> Mask:
         return np.isin(np.arange(len(self.parameters.names)), indices).reshape(-1, self._width)
 
     def _with_baselines(self, support: Indices) -> Mask:
         return self._mask(support) | self.parameters.constant.reshape(-1, self._width)
 
-    def _optimum(self, allowed: Mask, near: Optimum | None, task: Task | None = None) -> Optimum:
+    def _optimum(self, allowed: Mask, near: Optimum | None, progress: Progress | None = None) -> Optimum:
         if self._spec.decay or not allowed[:, 1:].any():
-            return at_decay(self._record, allowed, self._spec.decay or self._decays[0], near and near.theta)
-        progress = task and (lambda share: task.runtime.progress(0.1 + 0.5 * share, "estimating the decay"))
+            return at_decay(self._record, allowed, self._spec.decay or self._decays[0], near)
         return over_decays(self._record, allowed, near, progress)
 
     def _fit(self, support: Indices) -> HawkesFit:
@@ -158,7 +178,7 @@ class _Hawkes(Model):
         As a function of log β a false term's z has correlation sech(u/2) at distance u, so Rice's formula bounds the
         chance that it passes a level anywhere in the range.
         """
-        chance = self._request.estimator.alpha / max(np.count_nonzero(self._allowed[:, 1:]), 1)
+        chance = self._request.estimator.alpha / max(int(self._allowed[:, 1:].sum()), 1)
         crossings = np.log(self._decays[1] / self._decays[0]) / (4 * np.pi)
         plain = -ndtri(chance / 2)
         raised = max(brentq(lambda z: ndtr(-z) + crossings * np.exp(-z * z / 2) - chance, -10, 20), plain)

@@ -102,7 +102,7 @@ def _dropped(fit: HawkesFit, names: Sequence[str], keep: Sequence[str]) -> list[
 
 def _equation(kind: int, kinds: Sequence[str], theta: Matrix, decay: float) -> str:
     terms = [f"{theta[0]:.4g}"]
-    for source in np.flatnonzero(theta[1:]):
+    for source in np.flatnonzero(theta[1:]).tolist():
         terms.append(f"{theta[source + 1]:.4g}*Σ[{quote(kinds[source])}] {decay:.4g}*exp(-{decay:.4g}*(t - tₖ))")
     return f"λ[{quote(kinds[kind])}] = {' + '.join(terms)}"
 

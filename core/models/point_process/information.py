@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.models.point_process.excitation import Optimum
 from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.models.point_process.stretches import stretch_count
 from driftfit.core.models.score_variance import ScoreVariance, inverse_root, score_variance
 
-_MOST_STRETCHES = 1000
-_EVENTS_A_STRETCH = 20
 # In log β: central differences are then right to about seven digits.
 _NUDGE = 1e-3
+_FEWEST_PAIRS = 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Stretches:
     @classmethod
     def of(cls, kernel: Kernel, count: int | None = None) -> "Stretches":
         events = len(kernel.record.time)
-        count = count or int(np.clip(events // _EVENTS_A_STRETCH, 10, _MOST_STRETCHES))
+        count = count or stretch_count(events - 1, kernel.record.types + 1)
         cuts = np.linspace(0, events - 1, count + 1).astype(np.int64)
         return cls(kernel, cuts, kernel.exposure_between(cuts))
 
@@ -97,7 +97,8 @@ class Uncertainty:
 
     @property
     def std_errors(self) -> Vector:
-        return np.sqrt(np.concatenate([np.diag(block) for block in self.blocks]) + self.with_decay**2)
+        errors: Vector = np.sqrt(np.concatenate([np.diag(block) for block in self.blocks]) + self.with_decay**2)
+        return errors
 
 
 def uncertainty(record: Record, optimum: Optimum, decay_is_free: bool) -> Uncertainty:
@@ -129,6 +130,28 @@ def uncertainty(record: Record, optimum: Optimum, decay_is_free: bool) -> Uncert
     variance = score_variance(decay_scores[:, None], np.array([[decay_curvature]]), 1)
     error = float(np.sqrt(variance.matrix[0, 0]) / decay_curvature)
     return Uncertainty(blocks, response.ravel() * error, error, dof, collinear)
+
+
+def without_bounds(record: Record, optimum: Optimum, allowed: Mask) -> tuple[Matrix, list[Matrix], Mask]:
+    """One Newton step from an optimum, past zero if need be, with each type's covariance at a known decay.
+
+    The mask has the coefficients for which enough events follow their source for that step to be near normal.
+    """
+    stretches, stepped = Stretches.of(Kernel(record, optimum.decay)), optimum.theta.copy()
+    blocks, informed = [np.zeros((record.types + 1,) * 2) for _ in stepped], np.zeros(stepped.shape, bool)
+    for kind in np.flatnonzero(stepped.any(axis=1)).tolist():
+        theta, columns = optimum.theta[kind], np.flatnonzero(allowed[kind])
+        relative = relative_regressors(stretches.kernel, kind, theta, columns)
+        enough = relative.sum(axis=0) ** 2 > _FEWEST_PAIRS * (relative**2).sum(axis=0)
+        informed[kind, columns[enough]] = True
+        columns = columns[enough | (theta[columns] > 0)]
+        own = curvature(stretches, kind, theta, columns)
+        root = inverse_root(own.hessian)
+        inverse = root.T @ root
+        informed[kind] &= len(root) == len(columns)
+        stepped[kind, columns] += inverse @ own.scores.sum(axis=0)
+        blocks[kind][np.ix_(columns, columns)] = inverse @ own.variance.matrix @ inverse
+    return stepped, blocks, informed
 
 
 def _log_likelihood(stretches: Stretches, kind: int, theta: Vector) -> Vector:

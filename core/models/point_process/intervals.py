@@ -119,7 +119,7 @@ def _codes(table: Table, column: str, codes: dict[str, int]) -> Vector:
     labels = table.cells.slice([column], 0, table.rows).to_series()
     distinct = labels.drop_nulls().unique()
     numbers = [codes.setdefault(label, len(codes)) for label in as_labels(distinct)]
-    return labels.replace_strict(distinct, numbers, default=-1).to_numpy().astype(float)
+    return np.asarray(labels.replace_strict(distinct, numbers, default=-1), np.float64)
 
 
 def _intervals(paths: Trajectories, selection: Selection) -> tuple[Intervals, Indices]:
@@ -150,4 +150,5 @@ def _until_next_row(timeline: Timeline, rows: Indices, time: str) -> Vector:
     (saved,) = table.cells.views([time], 0, table.rows)
     known, length = ~np.isnan(saved[rows + 1]), np.full(len(rows), np.nan)
     length[known] = timeline.clock.ticks(saved[rows[known] + 1]) - timeline.clock.ticks(saved[rows[known]])
-    return length / timeline.clock.ticks_per_unit
+    length /= timeline.clock.ticks_per_unit
+    return length

@@ -11,10 +11,9 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Evaluator, Formula, evaluator
 from driftfit.core.models.likelihood import Expansion, Likelihood
 from driftfit.core.models.point_process.intervals import Intervals
+from driftfit.core.models.point_process.stretches import stretch_count
 
 _CHUNK_CELLS = 2**19
-_MOST_STRETCHES = 2000
-_EVENTS_A_STRETCH = 2
 
 
 class Poisson(Likelihood):
@@ -65,7 +64,7 @@ class Poisson(Likelihood):
     @np.errstate(all="ignore")
     def scores(self, theta: Vector) -> Matrix:
         counts = self.intervals.counts
-        stretches = min(int(np.clip(counts.sum() // _EVENTS_A_STRETCH, 10, _MOST_STRETCHES)), len(counts))
+        stretches = stretch_count(len(counts), self.size)
         stretch, residuals = np.arange(len(counts)) * stretches // len(counts), self.means(theta) - counts
         scores = np.zeros((stretches, self.size))
         for rows in self.chunks():
@@ -84,18 +83,19 @@ class Poisson(Likelihood):
 
 
 class LogLinear(Poisson):
-    """λ = exp(θ₀ + θ·X)."""
+    """λ = exp(θ₀ + θ·(X - centres))."""
 
-    def __init__(self, intervals: Intervals) -> None:
+    def __init__(self, intervals: Intervals, centres: Vector) -> None:
         super().__init__(intervals, len(intervals.names) + 1)
+        self._design = np.vstack([np.ones(len(intervals.counts)), intervals.covariates])
+        self._design[1:] -= centres[:, None]
 
     def rates(self, theta: Vector, rows: slice) -> Vector:
-        rates: Vector = np.exp(theta[0] + theta[1:] @ self.intervals.covariates[:, rows])
+        rates: Vector = np.exp(theta @ self._design[:, rows])
         return rates
 
     def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
-        covariates = self.intervals.covariates[:, rows]
-        return np.vstack([np.ones(covariates.shape[1]), covariates])
+        return self._design[:, rows]
 
 
 class Written(Poisson):
@@ -110,7 +110,7 @@ class Written(Poisson):
         self._rate, self._first = evaluator([formula]), evaluator([formula, *self._slopes])
 
     def rates(self, theta: Vector, rows: slice) -> Vector:
-        return np.maximum(self._evaluate(self._rate, theta, rows)[0], 0)
+        return np.maximum(self._evaluate(self._rate, theta, rows).ravel(), 0)
 
     def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
         first = self._evaluate(self._first, theta, rows)

@@ -64,15 +64,15 @@ def _standardised(covariance: Matrix, names: Sequence[str]) -> tuple[Vector, Mat
     variance = np.diag(covariance)
     if (bad := (variance < 1 / _EXTREME) | (variance > _EXTREME)).any():
         raise InputError(
-            f"The variance of {names[bad.argmax()]!r}, on the diagonal of `covariance`, is {variance[bad][0]:g}, but "
-            "must be positive, between 1e-100 and 1e100. Leave out parameters that were fixed, and export all digits."
+            f"The variance of {names[int(bad.argmax())]!r}, on the diagonal of `covariance`, is {variance[bad][0]:g}, "
+            "but must be positive, between 1e-100 and 1e100. Leave out parameters that were fixed."
         )
     spread = np.sqrt(variance)
     # Far past ±1 the exact value no longer matters, and it could overflow.
     correlation = np.clip(covariance, -2 * np.outer(spread, spread), 2 * np.outer(spread, spread))
     correlation /= np.outer(spread, spread)
     asymmetry = np.abs(correlation - correlation.T)
-    i, j = np.unravel_index(asymmetry.argmax(), asymmetry.shape)
+    i, j = divmod(int(asymmetry.argmax()), len(names))
     if asymmetry[i, j] > _ROUNDING:
         raise InputError(
             f"`covariance` is not symmetric: it has {covariance[i, j]:g} for {names[i]!r} with {names[j]!r}, but "
@@ -91,4 +91,5 @@ def _inverse(correlation: Matrix, names: Sequence[str]) -> Matrix:
             "variance. Export the matrix with all its digits, or leave out a parameter that the others determine."
         )
     root = vectors / np.sqrt(values)
-    return root @ root.T
+    inverse: Matrix = root @ root.T
+    return inverse

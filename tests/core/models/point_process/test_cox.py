@@ -173,3 +173,17 @@ def test_bad_input_is_named(change, model, message):
 def test_events_on_another_clock_are_refused(times, message):
     with pytest.raises(ValueError, match=message):
         fit(without_counts(uneven_table()), {"model": {"kind": "cox"}}, events={"t": times})
+
+
+def test_a_covariate_far_from_zero_is_not_taken_for_the_constant():
+    table = uneven_table()
+    plain = fit(table, {"model": COUNTS})
+    moved = fit(table | {"x": table["x"] + 1e7, "z": table["z"] + 1e7}, {"model": COUNTS})
+    assert moved["support"] == plain["support"]
+    assert estimates(moved, "ci")["x"] == pytest.approx(estimates(plain, "ci")["x"])
+    assert estimates(moved)["1"] == pytest.approx(estimates(plain)["1"] - 1e7 * estimates(plain)["x"])
+
+
+def test_more_covariates_than_the_rows_can_bear_are_refused():
+    with pytest.raises(ValueError, match="twice as many"):
+        fit(uneven_table(rows=7), {"model": COUNTS})

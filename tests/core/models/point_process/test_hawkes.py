@@ -173,3 +173,9 @@ def test_a_real_spike_train():
 def test_bad_input_is_named(table, spec, message):
     with pytest.raises(ValueError, match=message):
         fit(table, spec)
+
+
+def test_debiased_intervals_cover_absent_excitations_too(chain):
+    found = {each["name"]: each for each in fit(chain, {"model": MARKED, "include": ["debiased"]})["debiased"]}
+    truth = {f"{'abc'[i]}:{'abc'[j]}": value for (i, j), value in np.ndenumerate(CHAIN)}
+    assert all(abs(found[name]["estimate"] - value) < 3 * found[name]["std_error"] for name, value in truth.items())
