@@ -24,7 +24,7 @@ def default_start(process: Process, given: Mapping[str, float], horizon: float) 
     if free.any() and (later := drift_ahead(process, start, 1000 * horizon)):
         near, far = later
         resting = free & (np.abs(far - near) < 1e-4 * np.abs(far))
-        start[resting] = [float(f"{value:.12g}") for value in far[resting]]
+        start[resting] = [float(f"{value:.9g}") for value in far[resting]]
     return start
 
 

@@ -22,7 +22,6 @@ LARGEST = 1e100
 _HALVINGS = 60
 _OPENING_STEPS = 16
 _FAR_TOO_LONG = 6.0**2
-_MOST_REFINEMENT = 32
 # Not Python integers, for each of which numba would compile a function again.
 _START, _MIDDLE, _END = np.arange(3)
 
@@ -70,8 +69,9 @@ class _Work(NamedTuple):
     kick: Vector
     change: Vector
     """The squared change of each row of σ in the first half of the step."""
-    speed: Vector
-    """Each drift's recent size, which does not vanish when it changes sign."""
+    roughness: Vector
+    """Near 0 for a drift that has lately been smooth in time, and over a half for one that jitters."""
+    mean_speed: Vector
     mean_variance: Vector
 
 
@@ -79,7 +79,7 @@ def advance(program: Program, plan: Plan, block: Block, rng: np.random.Generator
     """Fills `out[column, path, row]` after row `rows[0]` and up to `rows[1]`. Returns the number of steps tried."""
     size, depth = len(program.drift), _HALVINGS + 3
     stack = np.zeros((depth, program.sources)), np.zeros(depth)
-    work = _Work(np.tile(program.memory, (3, 1)), *np.zeros((3, 3, size)), *stack, *np.zeros((4, size)))
+    work = _Work(np.tile(program.memory, (3, 1)), *np.zeros((3, 3, size)), *stack, *np.zeros((5, size)))
     return _advance(program, plan, block, work, rng, out, rows)
 
 
@@ -94,7 +94,8 @@ def _advance(
         if block.fate[path] != RUNNING:
             continue
         for i in range(size):
-            work.point[_START, i], work.speed[i] = block.state[path, i], 0.0
+            work.point[_START, i], work.roughness[i] = block.state[path, i], 0.5
+            work.mean_speed[i] = work.mean_variance[i] = 0.0
         _load(work.memory, size + 1, block.parameters, path)
         wanted = dt / plan.euler_steps if euler else dt * 0.5**_OPENING_STEPS
         fate, taken, elapsed, mean_step, time, shortest = RUNNING, 0, 0.0, 0.0, 0.0, 0.0
@@ -129,7 +130,7 @@ def _advance(
                     reached = _END
                     _second_half(program, work, pending, step)
                     finite = _evaluate(program, plan, work, _END, time + step)
-                    drift_error, noise_error = _errors(plan, work, step, step * _MOST_REFINEMENT < mean_step)
+                    drift_error, noise_error = _errors(plan, work, step, max(mean_step, shortest))
                 if not euler and step > shortest and not (finite and drift_error < _FAR_TOO_LONG and step < 2 * wanted):
                     work.lengths[pending] = work.lengths[pending + 1] = step / 2
                     pending += 2
@@ -217,19 +218,27 @@ def _second_half(program: Program, work: _Work, top: int, step: float) -> None:
 
 
 @inlined
-def _errors(plan: Plan, work: _Work, step: float, refined: bool) -> tuple[float, float]:
-    """The largest squared changes of drift and of noise, over their tolerances."""
+def _errors(plan: Plan, work: _Work, step: float, mean_step: float) -> tuple[float, float]:
+    """The largest squared relative changes of drift and of noise, over their tolerances."""
+    # A relative change has no bound where a drift or a noise passes through zero. So in steps that are much shorter
+    # than the average, changes are taken relative to the average sizes.
+    drift_floor, noise_floor = 1 - 2 * step / mean_step, 1 - 4 * step / mean_step
     drift_error = noise_error = 0.0
     for i in range(len(work.kick)):
         first, middle, last = work.drift[_START, i], work.drift[_MIDDLE, i], work.drift[_END, i]
         variance = (work.variance[_START, i] + work.variance[_MIDDLE, i]) / 2
-        movement = step * max(work.speed[i], abs(first), abs(middle)) + math.sqrt(step * variance)
-        unit = step / (plan.drift_tolerance[i] * (movement + 1e-9 * abs(work.point[_START, i])) + 1e-290)
+        travel = step * max(abs(first), abs(middle), drift_floor * work.mean_speed[i])
+        spread = math.sqrt(step * variance)
+        if math.sqrt(work.mean_variance[i] / step) <= 0.1 * work.mean_speed[i] and spread < 0.1 * travel:
+            # A drift that jitters with another column's noise changes as √step, and most of that is no error.
+            rough = abs(first + last - 2 * middle) / (abs(middle - first) + abs(last - middle) + 1e-300)
+            work.roughness[i] += 0.2 * (rough**2 - work.roughness[i])
+            travel *= 1 + 6 * work.roughness[i]
+        unit = step / (plan.drift_tolerance[i] * (travel + spread + 1e-9 * abs(work.point[_START, i])) + 1e-290)
         drift_error = max(drift_error, (((middle - first) * unit) ** 2 + ((last - middle) * unit) ** 2) / 2)
-        # Where noise dies out, as at the zero of a square root, its relative change has no bound.
-        if work.change[i] > 0 and not (refined and variance < work.mean_variance[i]):
-            noise_error = max(noise_error, work.change[i] / (variance * plan.noise_tolerance**2))
-    return drift_error, noise_error
+        if work.change[i] > 0:
+            noise_error = max(noise_error, work.change[i] / max(variance, noise_floor * work.mean_variance[i]))
+    return drift_error, noise_error / plan.noise_tolerance**2
 
 
 @inlined
@@ -242,7 +251,7 @@ def _accept(program: Program, work: _Work, reached: int, step: float, share_of_t
         drift, variance, seen = work.drift[reached, i], work.variance[reached, i], work.memory[reached, i]
         work.point[_START, i], work.memory[_START, i] = work.point[reached, i], seen
         work.drift[_START, i], work.variance[_START, i] = drift, variance
-        work.speed[i] = max(abs(drift), 0.95 * work.speed[i])
+        work.mean_speed[i] += share_of_time * (abs(drift) - work.mean_speed[i])
         work.mean_variance[i] += share_of_time * (variance - work.mean_variance[i])
         overshoot = work.point[reached, i] - seen
         if overshoot != 0:
