@@ -43,7 +43,11 @@ def assemble(model: Model, request: FitRequest, selector: Selector, choice: Choi
         dropped=description.dropped,
         diagnostics=description.diagnostics | checks,
         data=description.data,
-        settings=_settings(request, description, choice, len(parameters.names)),
+        settings=_settings(request, description, choice)
+        | {
+            "candidates": selector.candidates,
+            "forced": [parameters.names[index] for index in support[selector.factors[support] == 0].tolist()],
+        },
         path=selector.path(choice) if "path" in request.include else None,
         covariance=_covariance(model, refit, everything) if "covariance" in request.include else None,
         debiased=debiased(model, refit, level) if "debiased" in request.include else None,
@@ -78,7 +82,7 @@ def _covariance(model: Model, refit: Refit, positions: Indices) -> Covariance:
     return Covariance(names=names, matrix=np.nan_to_num(refit.covariance(positions), posinf=0, neginf=0).tolist())
 
 
-def _settings(request: FitRequest, description: Description, choice: Choice, candidates: int) -> dict[str, JsonValue]:
+def _settings(request: FitRequest, description: Description, choice: Choice) -> dict[str, JsonValue]:
     data = request.data.model_dump(mode="json", include=set(Selection.model_fields))
     if summary := description.data:
         data |= summary.model_dump(mode="json", include={"time", "group", "columns", "inputs", "time_unit"})
@@ -88,6 +92,5 @@ def _settings(request: FitRequest, description: Description, choice: Choice, can
         "model": request.model.model_dump(mode="json", exclude={"names", "estimate", "covariance"}),
         "estimator": request.estimator.model_dump(mode="json") | choice.settings,
         "level": request.level,
-        "candidates": candidates,
         "chosen": description.settings,
     }

@@ -1,6 +1,7 @@
 """What the caller lends to a computation: threads, other machines, and an ear for progress."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import joblib
@@ -27,6 +28,8 @@ class Runtime:
     threads: int = field(default_factory=joblib.cpu_count)
     scatter: Scatter | None = None
     workers: int = 1
+    core: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Held by each pool thread while it computes. The caller may let fewer than `threads` in at once."""
 
     def stage(self, start: float, end: float) -> "Runtime":
         """The same, for a part of the work that takes the progress from `start` to `end`."""

@@ -38,6 +38,11 @@ def coefficients(
             if absent > (1 - level) / 2:
                 rivals[int(place)] = [parameters.names[index] for index in _stand_ins(rivalry, term).tolist()]
 
+    scales = np.zeros(len(errors), bool) if refit.log_scale is None else refit.log_scale & (refit.estimate != 0)
+    for each in (limits, plain.limits):
+        size = refit.estimate[scales, None]
+        each[scales] = size * np.exp(np.clip(each[scales] / size - 1, -100, 100))
+
     found = []
     rows = zip(refit.indices.tolist(), reported.tolist(), errors.tolist(), strict=True)
     for place, (index, value, error) in enumerate(rows):
@@ -53,10 +58,11 @@ def coefficients(
                 estimate=value,
                 std_error=error,
                 ci=limits[place].tolist(),
-                p_value=p_values[place],
+                p_value=None if scales[place] else p_values[place],
                 wald_ci=plain.limits[place].tolist(),
-                wald_p_value=plain.p_values[place],
+                wald_p_value=None if scales[place] else plain.p_values[place],
                 rivals=rivals.get(place, []),
+                note=_note(limits[place], plain.limits[place], bool(rivals.get(place))),
             )
         )
     return found
@@ -91,6 +97,14 @@ def estimates(
         else Estimate(name=name, estimate=value, std_error=error, ci=limits, p_value=p_value)
         for name, value, error, limits, p_value, reason in rows
     ]
+
+
+def _note(limits: Vector, wald_limits: Vector, has_rivals: bool) -> str | None:
+    if not limits[0] <= 0 <= limits[1] or wald_limits[0] <= 0 <= wald_limits[1]:
+        return None
+    if has_rivals:
+        return "Its rivals fit about as well, so its interval reaches zero."
+    return "It passed the threshold narrowly, as a false term would have, so its interval reaches zero."
 
 
 def _stand_ins(rivalry: Rivalry, term: int) -> Indices:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.loss import Loss, Parameters
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.data import DataSummary
@@ -48,6 +48,8 @@ class Refit:
     dof: Vector | float = np.inf
     no_interval: Mapping[int, str] = field(default_factory=dict)
     """By parameter index: why no interval is honest, and what would help."""
+    log_scale: Mask | None = None
+    """Estimates that are scales: their intervals are symmetric in the logarithm, and zero is no hypothesis for them."""
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,9 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     values = np.maximum(level * (1 + shape_share * (values / mean - 1)), _QUIETEST_SHARE * level)
     root = vectors.T @ root
     colour = working @ root.T * np.sqrt(values)
-    # A variance whose relative variance is v has 2/v degrees of freedom.
-    relative_variance = (level_share**2 * mean_chance + shape_share**2 * 2 * chance / (size * (size + 1))) / mean**2
+    # Heavy tails make the sandwich noisy, but large with the score itself; so normal theory gives the Student tails.
+    one_direction = 2 * (1 + 2 * sum(weight**2 for weight in kernel)) / count
+    relative_variance = one_direction * (shape_share**2 + level_share**2 * (1 - shape_share**2) * 2 / (size + 1))
     dof = max(2 / relative_variance - shape_share * (size - 1), 3.0) if relative_variance > 0 else np.inf
     return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel), level)
 

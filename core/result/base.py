@@ -22,7 +22,7 @@ class Check(Answer):
 
 def listing(names: Sequence[str], most: int = 6) -> str:
     """Names for a message, cut short where they are many."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 class Quantity(Answer):

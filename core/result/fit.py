@@ -24,6 +24,8 @@ class Coefficient(Estimate):
     wald_p_value: float | None = None
     rivals: list[str] = []
     """Terms that could stand in for this one: the data cannot tell them apart."""
+    note: str | None = None
+    """Why `ci` reaches zero where `wald_ci` does not."""
 
 
 class Dropped(Answer):

@@ -10,7 +10,7 @@ from driftfit.core.selection.thresholds import normal_threshold
 from driftfit.core.spec.estimator import Estimator
 
 _FEW_TERMS = 32
-_STEPS_A_TERM = 50
+_STEPS_A_TERM = 30
 _MOST_PICKS = 300
 _MOST_STAND_INS = 24
 _CLEAR_CHANCE = 0.02
@@ -23,19 +23,25 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
     one are listed too.
     """
     factors = penalty_factors(parameters, estimator)
-    factors[parameters.constant & (factors < np.inf)] = 0
+    factors[(parameters.constant | parameters.required) & (factors < np.inf)] = 0
     # A false discovery rate lets through terms far weaker than a bound on any false term does.
     chance = estimator.alpha / (5 if estimator.tuning == "fdr" else len(factors))
     lenient = 0.6 * normal_threshold(chance) ** 2
-    lists = []
+    lists, inverses = [], {}
     for block in loss:
         size = len(block.indices)
         clear_gain = normal_threshold(_CLEAR_CHANCE / max(size, 1)) ** 2
-        most = int(min(size, _MOST_PICKS + (factors[block.indices] == 0).sum(), max(block.dof / 2, 1)))
+        own = factors[block.indices]
+        if id(block.hessian) not in inverses:
+            inverses[id(block.hessian)] = _inverse(block)
+        if (inverse := inverses[id(block.hessian)]) is not None:
+            # Terms that matter only together, such as the two sides of a spread, show in the fit of all at once.
+            own[(block.scale * (inverse @ block.target) ** 2 > clear_gain * inverse.diagonal()) & (own < np.inf)] = 0
+        most = int(min(size, _MOST_PICKS + (own == 0).sum(), max(block.dof / 2, 1)))
         picks, clear, swap_costs = _greedy(
             np.ascontiguousarray(block.hessian),
             block.target * np.sqrt(block.scale),
-            factors[block.indices],
+            own,
             clear_gain,
             min(lenient, clear_gain),
             most,
@@ -48,6 +54,18 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
             listed = np.union1d(picks, stand_ins)
         lists.append((np.sort(picks[:clear]), listed))
     return lists
+
+
+def _inverse(block: Block) -> Matrix | None:
+    """H⁻¹, where the record is long enough and the terms distinct enough for it to mean something."""
+    if block.dof < 2 * len(block.indices):
+        return None
+    try:
+        inverse: Matrix = np.linalg.inv(block.hessian)
+    except np.linalg.LinAlgError:
+        return None
+    inflation = inverse.diagonal() * block.hessian.diagonal()
+    return inverse if ((inflation > 0) & (inflation < 1 / COLLINEAR)).all() else None
 
 
 def explaining_terms(block: Block) -> list[Indices]:
@@ -110,8 +128,6 @@ def _greedy(
             rest[j] += basis[i, j] ** 2
     swap_costs, direction, along = np.full(size, np.inf), np.zeros(most), np.zeros(size)
     for leaving in range(clear):
-        if factors[picks[leaving]] == 0:
-            continue
         # The direction, in the orthonormal basis, that the clear terms lose with this one.
         norm, loss = 0.0, 0.0
         along[:] = 0.0

@@ -31,6 +31,7 @@ class Selector:
         self.model = model
         self.estimator = estimator
         self.factors = penalty_factors(model.parameters, estimator)
+        self.candidates = int(np.count_nonzero((self.factors > 0) & (self.factors < np.inf)))
         self.controls_errors = estimator.tuning in ("error_control", "fdr") and estimator.method != "mle"
         self.gamma = 0.0 if estimator.method == "lasso" else estimator.gamma
         self.has_fixed_penalty = estimator.fixed_penalty is not None
@@ -40,21 +41,22 @@ class Selector:
             return self._everything()
         if self.controls_errors:
             estimator = self.estimator.model_copy(update={"gamma": self.gamma})
-            choice = control_errors(self._penalized, estimator, self._count_candidates(), len(self.factors))
+            choice = control_errors(self._penalized, estimator, self.candidates, len(self.factors))
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
         return replace(choice, settings=settings | {"q": self.estimator.exponent} | choice.settings)
 
     def path(self, choice: Choice, most_terms: int = _MOST_PATH_TERMS, most_blocks: int | None = None) -> PenaltyPath:
-        """The method's estimates over the grid of λ, for the terms that enter first."""
+        """The method's estimates over the grid of λ, for the selected terms and then those that enter first."""
         penalties, curves = self._grid, {}
         for each in self._penalized[:most_blocks]:
             rows = each.path(penalties, MOST_TERMS)
             penalties = penalties[: len(rows)]
             for position in np.flatnonzero(rows.any(axis=0)):
                 curves[int(each.problem.indices[position])] = rows[:, position] / each.problem.units[position]
-        earliest = sorted(curves, key=lambda index: int((curves[index] != 0).argmax()))[:most_terms]
+        chosen = set(choice.support.tolist())
+        earliest = sorted(curves, key=lambda index: (index not in chosen, (curves[index] != 0).argmax()))[:most_terms]
         names = self.model.parameters.names
         return PenaltyPath(
             penalties=(penalties / self._penalty_unit).tolist(),
@@ -62,9 +64,6 @@ class Selector:
             criterion=None if choice.criterion is None else _finite(choice.criterion[: len(penalties)]).tolist(),
             chosen=choice.penalty,
         )
-
-    def _count_candidates(self) -> int:
-        return int(np.count_nonzero((self.factors > 0) & (self.factors < np.inf)))
 
     def _everything(self) -> Choice:
         estimate = np.zeros(len(self.factors))

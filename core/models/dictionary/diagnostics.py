@@ -8,7 +8,6 @@ from pydantic import JsonValue
 from driftfit.core.arrays import Matrix
 from driftfit.core.models.dictionary.dynamics import echo
 from driftfit.core.models.dictionary.estimation import Round
-from driftfit.core.models.dictionary.resolution import truncation_shares
 from driftfit.core.models.dictionary.revision import echo_verdicts
 from driftfit.core.result.base import Check, listing
 
@@ -45,7 +44,7 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
     values: dict[str, JsonValue] = {
         "rate_times_step": float(latest.rates.max() * step),
         "bias_in_standard_errors": bias,
-        "truncation_share": float(truncation_shares(latest).max()),
+        "truncation_share": float(latest.evidence.residuals.truncation_shares.max()),
         "unresolved": _names(states, unresolved),
     }
     rule = _RULES.get(order, f"the rule of order {order}")

@@ -94,7 +94,7 @@ class Estimation:
         self, scheme: Scheme, sums: Sums, fitted: Sequence[Indices], listed: Sequence[Indices], variances: Vector
     ) -> Round:
         """Scores each block's `listed` coefficients, on the residuals of a fit of its `fitted` ones."""
-        layout = self.record.layout
+        layout, data = self.record.layout, self.record.trajectories
         theta = np.zeros(len(layout.names))
         drifts, listed_rows = [], []
         for states, own_fitted, own_listed in zip(layout.blocks, fitted, listed, strict=True):
@@ -106,9 +106,7 @@ class Estimation:
                 listed_rows.append(equation.rows[equation.positions_of(own_listed)])
         probe = Probe.of(drifts, listed_rows)
         residuals = second_pass(self.record, scheme, probe, self._next_pass())
-        evidence = Evidence(
-            layout, scheme, sums, theta, probe, residuals, probe.batch_length(self.record.trajectories.rows)
-        )
+        evidence = Evidence(layout, scheme, sums, theta, probe, residuals, probe.batch_length(data.rows), data.tracks)
 
         used = np.repeat(
             [len(own) / len(states) for own, states in zip(fitted, layout.blocks, strict=True)], len(layout.blocks[0])

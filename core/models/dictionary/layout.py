@@ -103,6 +103,11 @@ class Layout:
         self.offset_rows = np.array([terms.offset.get(state, -1) for state in range(count)], np.int64)
         self.constants = np.arange(count) * terms.common if terms.monomials else np.zeros(0, np.int64)
 
+    @property
+    def own_terms(self) -> Indices:
+        """For each equation, the coefficient of its own state, where the dictionary has monomials."""
+        return self.constants + 1 + np.arange(len(self.constants)) if len(self.terms.monomials) > 1 else self.constants
+
     def panel_of(self, state: int) -> int:
         return state if self.is_joint else 0
 

@@ -56,8 +56,10 @@ class Dictionary(Model):
             raise InputError("No fitted column changes from one row to the next, so there is nothing to fit.")
         self._dropped = degenerate_candidates(self._record, sums, wanted, kept)
         self._candidates = wanted & ~_mask(size, list(self._dropped))
+        # A decay too weak to select would still, if left in the residuals, pass for measurement noise.
+        screened = replace(parameters, required=_mask(size, layout.own_terms))
         self._settled, self.loss = self._estimation.settle(
-            scheme, sums, self._candidates, lambda loss: task.screen(loss, parameters)
+            scheme, sums, self._candidates, lambda loss: task.screen(loss, screened)
         )
         self._rounds: dict[bytes, Round] = {}
         self.calibrated_loss = [scored.quadratic() for scored in self._settled.scored]
@@ -88,7 +90,7 @@ class Dictionary(Model):
             support[~np.concatenate([fit.identified for fit in fits])].tolist(),
             "Other fitted terms can stand in for it exactly. Fit fewer terms, or record for longer.",
         )
-        for state, reason in unresolved_equations(latest, support, self._record.trajectories.step).items():
+        for state, reason in unresolved_equations(latest, support).items():
             equation = self._layout.equations[state]
             no_interval |= dict.fromkeys(equation.indices[equation.positions_of(support)].tolist(), reason)
         return Refit(
@@ -113,7 +115,7 @@ class Dictionary(Model):
         theta[refit.indices] = refit.estimate
         jacobian = mean_jacobian(evidence, theta)
         noise = NoiseEstimate(latest, jacobian, self._estimation.known)
-        unresolved = unresolved_equations(latest, refit.indices, data.step)
+        unresolved = unresolved_equations(latest, refit.indices)
         checks, plots = residual_checks(
             layout.terms.states, evidence.standardized_residuals(), bool(evidence.scheme.lag)
         )

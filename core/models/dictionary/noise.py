@@ -106,8 +106,9 @@ class NoiseEstimate:
     def _all_errors(self, covariance: Matrix) -> Matrix:
         """Off the diagonal the noise is taken as elliptical, with the tails that the diagonal shows."""
         variances = covariance.diagonal()
-        correlation = covariance / np.sqrt(np.maximum(np.outer(variances, variances), 1e-300))
-        errors: Matrix = np.sqrt(np.outer(self._errors, self._errors) * (1 + np.minimum(correlation**2, 1)) / 2)
+        sigmas = np.sqrt(np.where(variances > 0, variances, np.inf))
+        correlation = covariance / sigmas / sigmas[:, None]
+        errors: Matrix = np.outer(*[np.sqrt(self._errors)] * 2) * np.sqrt((1 + np.clip(correlation, -1, 1) ** 2) / 2)
         np.fill_diagonal(errors, self._errors)
         return errors
 

@@ -40,7 +40,8 @@ def run_part(record: Record, part: Arrays, runtime: Runtime) -> Arrays:
     start, stop, alignment = part["rows"].tolist()
 
     def run(span: tuple[int, int]) -> Arrays:
-        return sum_span(record, scheme, *span) if probe is None else probe_span(record, scheme, probe, *span)
+        with runtime.core():
+            return sum_span(record, scheme, *span) if probe is None else probe_span(record, scheme, probe, *span)
 
     values = (stop - start) * len(record.layout.terms)
     count = min(2 * (values // (2 * _FEWEST_VALUES_A_SPAN)), _MOST_SPANS, 2 * ((stop - start) // record.chunk_rows))

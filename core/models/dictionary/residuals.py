@@ -48,6 +48,8 @@ class Residuals:
 
     along_scores: Matrix
     """Σ ω φ r, for each listed term and batch."""
+    along_truncations: Matrix
+    """Σ ω φ e, for each listed term and batch."""
     along_squares: Matrix
     """Σ u², for each equation and batch."""
     along_echoes: Matrix
@@ -56,8 +58,6 @@ class Residuals:
     """For each batch: the time used, the steps used, and the steps that follow another."""
     along_sample: Matrix
     """At some windows of rows: u/√Δ, NaN where there is no step; the drift; all columns; the time."""
-    truncations: Vector
-    """Σ ω φ e, for each listed term."""
     comovements: Vector
     """Σ Δφ u, for each listed term."""
     totals: Matrix
@@ -85,12 +85,29 @@ class Residuals:
         return int(self.along_counts[1].sum())
 
     @property
+    def truncation_shares(self) -> Vector:
+        """For each equation, the share of its residual variance that a higher rule would change."""
+        return self.totals[:, 2] / np.maximum(self.totals[:, 0], 1e-300)
+
+    @property
     def sampled_residuals(self) -> Matrix:
         return self.along_sample[: len(self.totals)]
 
     @property
     def sampled_drift(self) -> Matrix:
         return self.along_sample[len(self.totals) : 2 * len(self.totals)]
+
+    def drift_persistence(self, lag: int) -> Vector:
+        """The share of each equation's drift that is left after a step. Measurement noise cancels if `lag` is one."""
+        present = ~np.isnan(self.sampled_residuals[0])
+        starts = np.flatnonzero(present[:-2] & (present[1:-1] | (lag == 0)))
+        drift = self.sampled_drift - self.sampled_drift.mean(axis=1, keepdims=True)
+        if not len(starts):
+            return np.ones(len(drift))
+        now, then, later = (drift.take(starts + shift, axis=1) for shift in (0, lag, lag + 1))
+        before = np.einsum("ij,ij->i", now, then) + np.einsum("ij,ij->i", later, later if lag == 0 else then)
+        varies = self.sampled_drift.min(axis=1) < self.sampled_drift.max(axis=1)
+        return np.where(varies, 2 * np.einsum("ij,ij->i", now, later) / np.maximum(before, 1e-300), 1.0)
 
     @property
     def sampled_columns(self) -> Matrix:
@@ -107,7 +124,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: i
     batches, listed = -((start - stop) // length), len(probe.listed_rows)
     scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
     squares, echoes, totals = np.zeros((states, batches)), np.zeros((states, batches)), np.zeros((states, 3))
-    truncations, comovements = np.zeros(listed), np.zeros(listed)
+    truncations, comovements = np.zeros((listed, batches)), np.zeros(listed)
     total: Arrays = {}
     samples = []
     for chunk in chunks(record, scheme, start, stop):
@@ -125,9 +142,9 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: i
         sampled, window_ends = _sampled_steps(chunk, record.trajectories.rows, states)
         plains, drifts = _probe_chunk(
             (chunk.columns, chunk.bank, weights, check, plain, noise_weights),
-            (used.astype(float), follows.astype(float), probe.drift_values, truncations, comovements),
+            (used.astype(float), follows.astype(float), probe.drift_values, comovements),
             (probe.drift_starts, probe.drift_rows, probe.listed_starts, probe.listed_rows, weight_rows, edges, sampled),
-            (scores, squares, echoes, totals),
+            (scores, truncations, squares, echoes, totals),
             (scheme.lag, first_batch),
         )
         by_batch = np.add.reduceat(np.stack([chunk.used, used, follows]), edges[:-1], axis=1)
@@ -154,7 +171,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: i
         "along_echoes": echoes,
         "along_counts": counts,
         "along_sample": np.hstack(samples),
-        "truncations": truncations,
+        "along_truncations": truncations,
         "comovements": comovements,
         "totals": totals,
     }
@@ -206,9 +223,9 @@ def _probe_chunk(
 ) -> tuple[Matrix, Matrix]:
     """Adds to the sums, one equation at a time while its rows are in cache. Gives u, and the sampled drift."""
     columns, bank, weights, check, plain, noise_weights = matrices
-    used, follows, drift_values, truncations, comovements = vectors
+    used, follows, drift_values, comovements = vectors
     drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges, sampled = lists
-    scores, squares, echoes, totals = sums
+    scores, truncations, squares, echoes, totals = sums
     lag, first_batch = shifts
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
@@ -250,11 +267,10 @@ def _probe_chunk(
             term = bank[listed_rows[place]]
             multiplier, now, then = term[1 - lag :], term[1:], term[2:]
             _add_batches(multiplier, residual, edges, scores[place][first_batch:])
-            truncation, comovement = 0.0, 0.0
+            _add_batches(multiplier, error, edges, truncations[place][first_batch:])
+            comovement = 0.0
             for t in range(count):
-                truncation += multiplier[t] * error[t]
                 comovement += (then[t] - now[t]) * own[t]
-            truncations[place] += truncation
             comovements[place] += comovement
     return plains, drifts
 

@@ -2,22 +2,15 @@
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Vector
+from driftfit.core.arrays import Indices
 from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, LEAST_PERSISTENCE
 
-# Beyond this many relaxation times in a step, almost nothing of the last row is left in the next.
-_MOST_RELAXATIONS = 2.0
-_LARGEST_TRUNCATION = 0.1
+_LARGEST_PREDICTABLE_TRUNCATION = 0.01
 _NEGLIGIBLE_TRUNCATION = 1e-4
 
 
-def truncation_shares(latest: Round) -> Vector:
-    """For each equation, the share of its residual variance that a higher rule would change."""
-    totals = latest.evidence.residuals.totals
-    return totals[:, 2] / np.maximum(totals[:, 0], 1e-300)
-
-
-def unresolved_equations(latest: Round, support: Indices, step: float) -> dict[int, str]:
+def unresolved_equations(latest: Round, support: Indices) -> dict[int, str]:
     """By equation, why none of its intervals would be honest, and what would help."""
     evidence = latest.evidence
     layout, residuals = evidence.layout, evidence.residuals
@@ -26,17 +19,20 @@ def unresolved_equations(latest: Round, support: Indices, step: float) -> dict[i
     total, square, change = residuals.term_totals.T
     variance = square - total**2 / residuals.steps
     # Measurement noise also lowers a term's autocorrelation, but does no harm once the multiplier is lagged.
-    forgetful = (change > 2 * variance * (1 - np.exp(-_MOST_RELAXATIONS))) & (change > 0) & (evidence.scheme.lag == 0)
-    # With hardly any noise truncation is all the residual there is, and harmless if it is tiny beside the increments.
-    truncated = (truncation_shares(latest) > _LARGEST_TRUNCATION) & (
-        residuals.totals[:, 2] > _NEGLIGIBLE_TRUNCATION * evidence.sums.squares
+    forgetful = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (evidence.scheme.lag == 0)
+    biases = np.repeat([each.truncation for each in latest.scored], len(layout.blocks[0]))
+    truncated = (
+        (residuals.truncation_shares > LARGE_TRUNCATION)
+        & (biases > _LARGEST_PREDICTABLE_TRUNCATION * residuals.steps)
+        # With hardly any noise truncation is all the residual there is, and harmless if tiny beside the increments.
+        & (residuals.totals[:, 2] > _NEGLIGIBLE_TRUNCATION * evidence.sums.squares)
     )
     remedy = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
     reasons = {}
     for state, equation in enumerate(layout.equations):
         name = layout.terms.states[state]
         rows = equation.rows[equation.positions_of(support)]
-        if truncated[state] or latest.rates[state] * step > _MOST_RELAXATIONS:
+        if truncated[state] or evidence.persistence[state] < LEAST_PERSISTENCE:
             reasons[state] = f"The step is too long for the dynamics of {name}: truncation outweighs noise. {remedy}"
         elif forgetful[rows].any():
             term = layout.terms.texts[rows[forgetful[rows]][0]]

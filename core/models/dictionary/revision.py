@@ -8,8 +8,9 @@ from scipy import special
 from driftfit.core.arrays import Mask, Vector
 from driftfit.core.models.dictionary.dynamics import Echo, echo
 from driftfit.core.models.dictionary.noise_shape import noise_shapes
+from driftfit.core.models.dictionary.residuals import Residuals
 from driftfit.core.models.dictionary.scheme import HIGHEST_ORDER, Scheme
-from driftfit.core.models.dictionary.scores import Evidence
+from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, Evidence
 from driftfit.core.models.dictionary.sums import STEP_EDGES
 from driftfit.core.tables import Trajectories
 
@@ -17,7 +18,7 @@ from driftfit.core.tables import Trajectories
 _LONG_RECORD = 2000
 _TOLERATED_BIAS = 0.4
 _ECHO_CHANCE = 0.002
-_FIRST_LONGEST, _SHORTEST_LONGEST = 4, 2
+_FIRST_LONGEST, _SHORTEST_LONGEST = 4, 3
 
 
 def first_scheme(data: Trajectories, euler: bool) -> Scheme:
@@ -48,12 +49,13 @@ class Reviser:
     def revise(self, evidence: Evidence, biases: Vector, rate: float) -> Scheme | None:
         """A better scheme, if there is one. `biases` are the blocks' squared truncation errors in standard errors."""
         scheme, residuals = evidence.scheme, evidence.residuals
-        order, longest = self._order(scheme, biases), self._longest(evidence, rate)
+        smooth = scheme.smooth or _is_mostly_smooth(residuals)
+        order, longest = 2 if smooth else self._order(scheme, biases), self._longest(evidence, rate)
         lag, blur = _against_measurement_noise(evidence)
         shapes = noise_shapes(residuals.sampled_residuals, residuals.sampled_columns[: len(residuals.totals)])
         shapes = {state: shape for state, shape in shapes.items() if not self._shapeless[state]}
-        revised = Scheme(order, blur, lag, longest, shapes)
-        if not revised.has_same_sums(scheme):
+        revised = Scheme(order, blur, lag, longest, shapes, smooth)
+        if not revised.has_same_sums(scheme) or smooth != scheme.smooth:
             return revised
         return (
             replace(scheme, noise_shapes=shapes | scheme.noise_shapes) if shapes.keys() - scheme.noise_shapes else None
@@ -77,6 +79,12 @@ class Reviser:
         change = times[wanted] - times[now]
         matters = change > 0.1 * times[now] or change < -0.02 * times[now]
         return float(edges[wanted]) if matters else evidence.scheme.longest
+
+
+def _is_mostly_smooth(residuals: Residuals) -> bool:
+    """The residuals of most equations follow one another, and not because the rule is too low."""
+    smooth = echo_verdicts(echo(residuals))[1] & (residuals.truncation_shares < LARGE_TRUNCATION)
+    return bool(smooth.mean() >= 0.5)
 
 
 def _against_measurement_noise(evidence: Evidence) -> tuple[int, Vector]:

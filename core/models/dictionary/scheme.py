@@ -21,16 +21,13 @@ class Scheme:
     """A longer step is a gap, and is not used."""
     noise_shapes: dict[int, Matrix] = field(default_factory=dict)
     """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
+    smooth: bool = False
+    """The data are no diffusion, so there is no limit for higher rules to approach, and no truncation error."""
 
     @property
     def check_order(self) -> int:
         """The order of the rule against which this one's truncation error is measured."""
         return self.order + 2 - self.order % 2
-
-    @property
-    def memory(self) -> int:
-        """Over how many steps residuals are correlated by construction."""
-        return max(self.order - 2, 0) + self.lag
 
     def has_same_sums(self, other: "Scheme") -> bool:
         same_rule = (self.order, self.lag, self.longest) == (other.order, other.lag, other.longest)

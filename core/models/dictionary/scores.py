@@ -1,6 +1,7 @@
 """From the second pass's sums to each block's estimating equations, with the variance that their score really has."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from driftfit.core.models.dictionary.residuals import Probe, Residuals
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.models.score_variance import ScoreVariance, inverse_root, score_variance
+
+LEAST_PERSISTENCE = float(np.exp(-2))
+"""After two relaxation times too little of one row is left in the next to tell a rate from a faster one."""
+LARGE_TRUNCATION = 0.1
+"""Past this share of the residual variance, residuals tell more of the rule than of the noise."""
+_STRETCHES, _BATCHES_A_STRETCH = 32, 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,11 @@ class Evidence:
     probe: Probe
     residuals: Residuals
     batch_length: int
+    tracks: float
+
+    @cached_property
+    def persistence(self) -> Vector:
+        return self.residuals.drift_persistence(self.scheme.lag)
 
     def standardized_residuals(self) -> Matrix:
         """The sampled residuals, each over the size of the noise where it arose."""
@@ -64,8 +76,8 @@ def score_block(
     """
     layout, scheme, residuals, size = evidence.layout, evidence.scheme, evidence.residuals, len(indices)
     gram, design = np.zeros((2, size, size))
-    scores = np.zeros((size, residuals.along_scores.shape[1]))
-    truncation, comovement, change, square = np.zeros((4, size))
+    scores, truncations = np.zeros((2, size, residuals.along_scores.shape[1]))
+    comovement, change, square = np.zeros((3, size))
     for state in states:
         equation, panel, listed = layout.equations[state], layout.panel_of(state), evidence.probe.listed(state)
         own, share = equation.positions_of(indices), 1 / variances[state]
@@ -79,25 +91,44 @@ def score_block(
         gram[places[:, None], places] += share * own_gram
         design[places[:, None], places] += share * own_design
         scores[places] += share * residuals.along_scores[listed]
-        truncation[places] += share * residuals.truncations[listed]
+        truncations[places] += share * residuals.along_truncations[listed]
         comovement[places] += share * residuals.comovements[listed]
         change[places] += share * residuals.term_totals[equation.rows[own], 2]
         square[places] += share * residuals.products[state, state]
     theta = evidence.theta[indices]
     target = scores.sum(axis=1) + design @ theta
-    feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square, 1e-300))
+    # Over many trajectories the t-ratio of a random walk becomes normal again.
+    feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square * evidence.tracks, 1e-300))
 
     if scheme.order == 1:
         variance = ScoreVariance(gram, inverse_root(gram), np.inf)
-        bias = float(((variance.inverse_root @ truncation) ** 2).sum())
+        bias = _squared_bias(truncations, design @ theta, variance.inverse_root)
         return Scored(indices, design, target, variance, scores, feedback, dof, bias)
 
-    # The overlap of neighbouring residuals is slight, so long batches hide it. That of measurement noise is not.
-    overlaps = scheme.lag > 0 or evidence.batch_length < 4 * scheme.memory
-    memory = -(-scheme.memory // evidence.batch_length) if overlaps else 0
-    variance = score_variance(scores.T, gram, np.count_nonzero(theta), memory)
+    # Measurement noise enters two steps running, and cancels between them.
+    variance = score_variance(scores.T, gram, np.count_nonzero(theta), memory=scheme.lag)
     unchecked = rate**2 / 12 * residuals.step_cubes[1] / residuals.duration
-    bias = float(((variance.inverse_root @ (truncation + unchecked * design @ theta)) ** 2).sum())
+    # Each further order removes about the share of the error that a step leaves of the drift.
+    tail = 1 / (1 - (1 - np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1)) ** 2)
+    bias = tail**2 * _squared_bias(truncations, design @ theta, variance.inverse_root)
+    bias += float(((variance.inverse_root @ design @ theta * unchecked) ** 2).sum())
+    bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
     return Scored(indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias)
+
+
+def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> float:
+    """The squared sum of the batches, less what their scatter would give it by chance: high rules amplify noise.
+
+    Its part along the drift's own score, where most of the bias lies and little of the noise, counts in full.
+    """
+    size, batches = len(inverse_root), truncations.shape[1]
+    count = max(min(_STRETCHES, batches // _BATCHES_A_STRETCH), 2)
+    stretches = inverse_root @ np.add.reduceat(truncations, np.arange(count) * batches // count, axis=1)
+    total = stretches.sum(axis=1)
+    chance = ((stretches - total[:, None] / count) ** 2).sum() * count / (count - 1)
+    along = inverse_root @ drift
+    return float(
+        max(total @ total - chance * (1 + np.sqrt(2 / max(size, 1))), (total @ along) ** 2 / max(along @ along, 1e-300))
+    )
