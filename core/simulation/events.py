@@ -27,7 +27,7 @@ def draw_counts(integrated: Matrix, dt: float, rng: np.random.Generator) -> Indi
 
 def place_events(counts: Indices, dt: float, rng: np.random.Generator) -> tuple[Indices, Vector]:
     """Paths and times, for steps so short that the intensity is constant within each."""
-    _require_few_events(float(counts.sum(dtype=float)))
+    require_few_events(float(counts.sum(dtype=float)))
     path, row = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     time = (row + rng.random(len(row))) * dt
     order = np.lexsort((time, path))
@@ -46,6 +46,16 @@ class Hawkes:
     @property
     def branching_ratio(self) -> float:
         return float(np.abs(np.linalg.eigvals(self.branching)).max())
+
+    @property
+    def rates(self) -> Vector:
+        """Events of each type per unit of time, in the long run."""
+        return np.linalg.solve(np.eye(len(self.kinds)) - self.branching, self.baseline)
+
+    def excitation(self, initial: Mapping[str, float]) -> Vector:
+        if min(initial.values(), default=0) < 0:
+            raise InputError("`initial` is the excitation left by earlier events of each type, and cannot be negative.")
+        return np.array([initial.get(kind, 0.0) for kind in self.kinds])
 
 
 def hawkes_process(values: Mapping[str, float], decay: float, more_kinds: Collection[str] = ()) -> Hawkes:
@@ -66,7 +76,7 @@ def draw_hawkes(
     """Paths, times and types, in order. Exact: each event begets a Poisson number of children, a generation at a time."""
     size, offspring = len(process.kinds), process.branching.sum(axis=0)
     spontaneous, inherited = process.baseline * horizon, process.branching @ excitation / process.decay
-    _require_few_events(paths * float(spontaneous.sum() + inherited.sum()))
+    require_few_events(paths * float(spontaneous.sum() + inherited.sum()))
     path, origin = np.divmod(_repeated(rng.poisson(np.tile(np.r_[spontaneous, inherited], paths))), 2 * size)
     waits = rng.exponential(1 / process.decay, len(path))
     time, kind = np.where(origin < size, horizon * rng.random(len(path)), waits), origin % size
@@ -81,7 +91,7 @@ def draw_hawkes(
         if not len(time):
             break
         total += len(time)
-        _require_few_events(total + float(offspring[kind].sum()))
+        require_few_events(total + float(offspring[kind].sum()))
         parent = _repeated(rng.poisson(offspring[kind]))
         path, time = path[parent], time[parent] + rng.exponential(1 / process.decay, len(parent))
         kind = np.searchsorted(ladder, kind[parent] + rng.random(len(parent)), side="right") % size
@@ -94,7 +104,7 @@ def _repeated(counts: Indices) -> Indices:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def _require_few_events(count: float) -> None:
+def require_few_events(count: float) -> None:
     if count > MAX_EVENTS:
         raise LimitError(
             f"There would be more than the limit of {MAX_EVENTS:,} events. "

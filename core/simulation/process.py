@@ -85,16 +85,18 @@ def build_process(
     coefficients: Collection[str],
     covariates: Covariates | None = None,
     columns: Sequence[str] | None = None,
+    inputs: Sequence[str] = (),
 ) -> Process:
-    """The model's equations, in which each of the `coefficients` is still a name."""
+    """The model's equations, in which each of the `coefficients`, and of the `inputs`, is still a name."""
     driving = written_process(covariates) if covariates else Process()
+    others = (*driving.columns, *inputs)
     if isinstance(model, SdeModel):
-        return written_process(model, driving.columns).then(driving)
+        return written_process(model, others).then(driving)
     own = [name for name in coefficients if name not in driving.free_names]
     if isinstance(model, DictionaryModel):
-        return _dictionary_process(model, own, columns, driving.columns).then(driving)
+        return _dictionary_process(model, own, columns, others).then(driving)
     if model.intensity:
-        intensity = parse(model.intensity).among(driving.columns).tree
+        intensity = parse(model.intensity).among(others).tree
     else:
         terms = (variable(coefficient_symbol(name)) for name in own)
         factors = (ONE if name == "1" else variable(unquote(name)) for name in own)

@@ -181,12 +181,8 @@ def _simulate_hawkes(spec: SimulationSpec, model: HawkesModel, rng: np.random.Ge
             f"The simulation would blow up: its branching ratio is {ratio:.4g}, so each event begets at least one more. "
             "Lower the excitations until the ratio is under 1."
         )
-    given = by_column(spec.initial, "initial", process.kinds, process.kinds)
-    excitation = np.array([given.get(kind, 0.0) for kind in process.kinds])
-    if (excitation < 0).any():
-        raise InputError("`initial` is the excitation left by earlier events of each type, and cannot be negative.")
-    rates = np.linalg.solve(np.eye(len(excitation)) - process.branching, process.baseline)
-    require_within_limits(int(min(3 * rates.sum() * spec.duration * spec.paths, 1e18)), len(rates))
+    excitation = process.excitation(by_column(spec.initial, "initial", process.kinds, process.kinds))
+    require_within_limits(int(min(3 * process.rates.sum() * spec.duration * spec.paths, 1e18)), len(process.kinds))
     path, times, kind = draw_hawkes(process, excitation, spec.duration, spec.paths, rng)
     if not len(times):
         raise InputError("No event fell within the `horizon`. Lengthen it, or raise the baselines.")

@@ -1,0 +1,77 @@
+"""From a finished fit to its forecast."""
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix
+from driftfit.core.errors import InputError
+from driftfit.core.forecasts.diffusion import diffusion_futures
+from driftfit.core.forecasts.hawkes import hawkes_futures
+from driftfit.core.forecasts.question import Question, read_question
+from driftfit.core.result.fit import Fit
+from driftfit.core.result.forecast import Band, ColumnForecast, ForecastResult
+from driftfit.core.runtime import Runtime
+from driftfit.core.simulation import draw_seed
+from driftfit.core.simulation.linear import single_threaded_blas
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.point_process import CoxModel, HawkesModel
+from driftfit.core.spec.sde import SdeModel
+
+_LARGEST = 1e150
+
+
+def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = None) -> ForecastResult:
+    """The same fit, request and seed give the same answer, whatever the runtime."""
+    question, runtime = read_question(fit, request), runtime or Runtime()
+    seed = draw_seed() if request.seed is None else request.seed
+    model, rng = question.spec.model, np.random.default_rng(seed)
+    with single_threaded_blas():
+        if isinstance(model, HawkesModel):
+            futures = hawkes_futures(question, model, rng, runtime.stage(0, 0.9))
+        else:
+            assert isinstance(model, SdeModel | CoxModel)
+            futures = diffusion_futures(question, model, rng, runtime.stage(0, 0.9))
+    runtime.progress(0.9, "taking quantiles")
+    resolved = {
+        "horizon": question.horizon,
+        "dt": question.dt,
+        "columns": [*futures.columns],
+        "seed": seed,
+        "time_unit": question.data.time_unit,
+        "time_origin": question.data.time_origin,
+    }
+    return ForecastResult(
+        time=question.times.tolist(),
+        columns=[_summary(name, paths, request) for name, paths in futures.columns.items()],
+        notes=futures.notes + _record_notes(question),
+        settings=request.model_dump(mode="json") | resolved | futures.settings,
+    )
+
+
+def _summary(name: str, paths: Matrix, request: ForecastRequest) -> ColumnForecast:
+    if not np.abs(paths).max() < _LARGEST:
+        raise InputError(f"The fitted model is unstable: {name!r} grows without bound. Ask for a shorter `horizon`.")
+    # Between these order statistics a new path falls with just the stated probability, however few the paths.
+    bands = np.quantile(paths, request.quantiles, axis=0, method="weibull")
+    moves = paths - paths[0, 0]
+    return ColumnForecast(
+        name=name,
+        mean=(paths[0, 0] + moves.mean(axis=0)).tolist(),
+        std=moves.std(axis=0).tolist(),
+        quantiles=[Band(probability=p, values=band.tolist()) for p, band in zip(request.quantiles, bands, strict=True)],
+        paths=paths[: request.sample_paths].tolist(),
+    )
+
+
+def _record_notes(question: Question) -> list[str]:
+    notes, data = [], question.data
+    if data.trajectories > 1:
+        notes.append(
+            f"The record has {data.trajectories:,} trajectories, and the forecast continues the last. "
+            "To continue another, give its state in `initial`."
+        )
+    if question.horizon > data.duration:
+        notes.append(f"The horizon is longer than the whole record, which lasts {data.duration:.4g}.")
+    doubts = question.fit.result.diagnostics.items()
+    if warned := [f"`{name}`" for name, check in doubts if check.status == "warning"]:
+        notes.append(f"The bands hold only if the model does, and the fit's diagnostics warn of {', '.join(warned)}.")
+    return notes

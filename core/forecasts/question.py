@@ -1,0 +1,92 @@
+"""A forecast request read against its fit: the times, the columns and the limits."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import JsonValue
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.result.base import listing
+from driftfit.core.result.data import DataSummary
+from driftfit.core.result.fit import Fit, FittedProcess
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.simulation import SimulationSpec
+
+MAX_CELLS = 100_000_000
+MAX_REPORTED = 5_000_000
+_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 50, 500
+
+
+@dataclass(frozen=True)
+class Question:
+    """`steps` rows, `dt` apart, after the end of the record."""
+
+    request: ForecastRequest
+    fit: Fit
+    data: DataSummary
+    process: FittedProcess
+    spec: SimulationSpec
+    dt: float
+    steps: int
+
+    @property
+    def horizon(self) -> float:
+        return self.dt * self.steps
+
+    @property
+    def times(self) -> Vector:
+        return self.process.end_time + self.dt * np.arange(self.steps + 1)
+
+    def reported(self, columns: Sequence[str], held: int) -> list[str]:
+        """The columns to report, provided that they, and the `held` numbers of each row, are within the limits."""
+        request, rows = self.request, self.steps + 1
+        require_known("columns", request.columns or (), columns)
+        chosen = list(dict.fromkeys(request.columns or columns))
+        if request.paths * (rows * len(columns) + held) > MAX_CELLS:
+            raise LimitError(
+                f"The forecast's paths would hold more than the limit of {MAX_CELLS:,} numbers. "
+                "Raise `dt`, shorten the `horizon` or ask for fewer `paths`."
+            )
+        if rows * len(chosen) * (2 + len(request.quantiles) + min(request.sample_paths, request.paths)) > MAX_REPORTED:
+            raise LimitError(
+                f"The forecast's result would hold more than the limit of {MAX_REPORTED:,} numbers. "
+                "Raise `dt`, or ask for fewer `columns`, `quantiles` or `sample_paths`."
+            )
+        return chosen
+
+
+@dataclass(frozen=True)
+class Futures:
+    """Paths × rows for each reported column, in the units of the data."""
+
+    columns: dict[str, Matrix]
+    notes: list[str] = field(default_factory=list)
+    settings: dict[str, JsonValue] = field(default_factory=dict)
+
+
+def read_question(fit: Fit, request: ForecastRequest) -> Question:
+    process, data = fit.details.process, fit.result.data
+    if data is None:
+        raise InputError("A `quadratic` fit has no dynamics to run forward. Forecast from a fit of data.")
+    if process is None:
+        raise InputError(
+            "This fit cannot be run forward, since its model uses a column `t` that is not its time. "
+            "Rename that column and fit again."
+        )
+    spec = SimulationSpec.model_validate(process.simulation)
+    # A record of events has no step, so the mean wait for one stands in.
+    step = spec.dt or data.duration / data.rows
+    horizon = request.horizon or _DEFAULT_STEPS * (request.dt or step)
+    dt = request.dt or min(horizon, step * math.ceil(horizon / step / _MOST_DEFAULT_STEPS * (1 - 1e-9)))
+    if dt > horizon * (1 + 1e-9):
+        raise InputError(f"`horizon` ({horizon:g}) is shorter than one step `dt` ({dt:g}).")
+    return Question(request, fit, data, process, spec, dt, math.ceil(horizon / dt * (1 - 1e-9)))
+
+
+def require_known(field: str, given: Collection[str], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        choice = f"can only name {listing([*map(repr, known)], 12)}" if known else "this fit has none"
+        raise InputError(f"`{field}` names {unknown[0]!r}, but {choice}.")

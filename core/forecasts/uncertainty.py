@@ -1,0 +1,61 @@
+"""Coefficients drawn from their estimated distribution."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from driftfit.core.arrays import Mask, Vector
+from driftfit.core.forecasts.question import Question
+from driftfit.core.result.base import Quantity, listing
+from driftfit.core.simulation.linear import square_root
+
+Draws = dict[str, Vector]
+"""By key in the fitted process's `values`, a number for each draw."""
+
+_REDRAWS = 20
+
+
+def draw_values(
+    question: Question, count: int, rng: np.random.Generator, admits: Callable[[Draws], Mask] | None = None
+) -> Draws:
+    """Jointly normal, but cut to what the model `admits`. A draw that is refused every time becomes the estimate."""
+    keys, values = question.process.value_names, question.spec.values
+    roots = []
+    for block in question.fit.details.covariances:
+        places = [place for place, name in enumerate(block.names) if keys.get(name) in values]
+        if places:
+            root = square_root(np.array(block.matrix)[np.ix_(places, places)])
+            roots.append(([keys[block.names[place]] for place in places], root))
+    draws = {key: np.full(count, values[key]) for names, _ in roots for key in names}
+    wanting = np.arange(count)
+    for _ in range(_REDRAWS):
+        fresh = {
+            key: values[key] + error
+            for names, root in roots
+            for key, error in zip(names, root @ rng.standard_normal((root.shape[1], len(wanting))), strict=True)
+        }
+        good = np.broadcast_to(admits(fresh) if admits else True, len(wanting))
+        for key, drawn in fresh.items():
+            draws[key][wanting[good]] = drawn[good]
+        if not len(wanting := wanting[~good]):
+            break
+    return draws
+
+
+def draw_factors(scale: Quantity, count: int, rng: np.random.Generator) -> Vector:
+    """How far a positive quantity may be from its estimate, as log-normal factors."""
+    relative = scale.std_error / scale.estimate if scale.std_error and scale.estimate else 0.0
+    return np.exp(min(relative, 1.0) * rng.standard_normal(count))
+
+
+def uncertainty_notes(question: Question, draws: Mapping[str, Vector]) -> list[str]:
+    if not question.request.parameter_uncertainty:
+        return ["The bands carry the noise alone: the coefficients are taken as exact."]
+    notes = ["The bands carry the noise and the uncertainty of the fitted coefficients. Terms left out count as zero."]
+    keys = question.process.value_names
+    doubtful = [
+        term.name for term in question.fit.result.coefficients if term.ci is None or keys.get(term.name) not in draws
+    ]
+    if doubtful:
+        notes.append(f"The fit cannot say how uncertain {listing(doubtful)} may be, so the bands may be too narrow.")
+    return notes
