@@ -8,7 +8,7 @@ from driftfit.core.result.base import Answer
 
 
 class Measure(Answer):
-    """An average over the replicates that succeeded."""
+    """An average over replicates: those that gave a fit, unless its field says otherwise."""
 
     mean: float
     mc_error: float | None
@@ -26,7 +26,7 @@ class Statistic(Measure):
     std_mc_error: float | None
     """The Monte Carlo standard error of `std`."""
     values: list[float]
-    """One for each replicate."""
+    """One for each fit whose true terms could all be estimated."""
 
 
 class Failure(Answer):
@@ -49,16 +49,18 @@ class Outcome(Answer):
     false_terms: Measure | None = None
     missed_terms: Measure | None = None
     exact_support: Measure | None = None
-    """The share of replicates with neither."""
+    """The share of all replicates with neither. One that gave no fit counts against it."""
+    all_true_terms: Measure | None = None
+    """The share of all replicates that miss no true term. One that gave no fit counts against it."""
     any_false_term: Measure | None = None
-    """The share of replicates with a false term, which `alpha` bounds under `error_control`."""
+    """The share of fits with a false term, which `alpha` bounds under `error_control`."""
     l1_error: Measure | None = None
     l2_error: Measure | None = None
     coverage: Measure | None = None
     """The share of reported terms whose interval holds the truth. A term without an interval is a miss."""
     statistic: Statistic | None = None
     detection: dict[str, Measure] = {}
-    """For each term that is true in every replicate, the share of replicates that find it."""
+    """For each term that is true in every replicate, the share of all replicates that find it."""
     example: dict[str, float] | None = None
     """The non-zero estimates of the first replicate."""
 

@@ -2,13 +2,17 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from driftfit.core.errors import InputError
 from driftfit.core.spec.base import Spec
 from driftfit.core.spec.estimator import Estimator
-from driftfit.core.spec.simulation import Duration, ProcessModel, Seed, SimulationSpec
+from driftfit.core.spec.simulation import Covariates, Duration, ProcessModel, Seed, SimulationSpec
 
 Swept = Literal["horizon", "candidates", "dt"]
+
+FIT_MULTIPLES = (0.25, 0.5, 1.0, 2.0, 4.0)
+"""The default horizons of a study from a fit, as multiples of its record's."""
 
 
 class Contender(Estimator):
@@ -45,6 +49,23 @@ class Sweep(Spec):
         return self
 
 
+def simulation_at(simulation: SimulationSpec, swept: Swept, value: float) -> SimulationSpec:
+    """The simulation at one value of a sweep. Step and horizon are pinned, since by default each follows the other."""
+    fields = simulation.model_dump() | {"dt": simulation.spacing, "horizon": simulation.duration}
+    preset, model = simulation.preset, simulation.model
+    if swept == "dt" and "hawkes" in (preset and preset.name, model and model.kind):
+        raise InputError("A `hawkes` model has no step. Sweep over `horizon` instead.")
+    if swept != "candidates":
+        fields[swept] = value
+    elif preset and preset.sweeps:
+        fields["preset"][preset.sweeps] = value
+    try:
+        return SimulationSpec.model_validate(fields)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"The sweep cannot set `{swept}` to {value:g}: {reason}") from None
+
+
 class StudyRequest(Spec):
     """Simulates a process many times, fits each record with every estimator, and compares the fits with the truth."""
 
@@ -52,6 +73,10 @@ class StudyRequest(Spec):
     """The process."""
     fit: str | None = None
     """The id of a finished fit, in place of `simulation`: its fitted model is taken as the truth."""
+    covariates: Covariates | None = None
+    """With `fit`: how its inputs or covariates move, which a fit does not find out."""
+    initial: float | list[float] | dict[str, float] | None = None
+    """With `fit`: the first state of each simulated record. By default the last state of the fitted one."""
     model: ProcessModel | None = None
     """The model to fit. By default the simulation's own, or the one that `fit` used."""
     estimators: list[Contender] | None = Field(None, min_length=1, max_length=12)
@@ -68,22 +93,19 @@ class StudyRequest(Spec):
     """The same request and seed give the same answer. By default the simulation's; else one is drawn, and reported."""
 
     @property
-    def fits(self) -> int:
-        """How many fits it asks for, at most."""
-        points = len(self.sweep.points) if self.sweep else 5 if self.fit else 1
-        return points * self.replicates * len(self.estimators or "1")
-
-    @property
     def largest_simulation(self) -> SimulationSpec | None:
-        """The simulation at the costliest horizon or step of the sweep; None when it comes from a fit."""
+        """The simulation at the costliest value of the sweep; None when it comes from a fit."""
         if not (self.simulation and self.sweep):
             return self.simulation
-        horizon = max(self.sweep.horizon or [self.simulation.duration])
-        dt = min(self.sweep.dt or [self.simulation.spacing])
-        return self.simulation.model_copy(update={"horizon": horizon, "dt": dt})
+        return simulation_at(self.simulation, self.sweep.over, self.sweep.points[0 if self.sweep.dt else -1])
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.simulation is None) == (self.fit is None):
             raise ValueError("give either a `simulation` or the id of a finished `fit`, but not both")
+        if self.simulation and (self.covariates or self.initial is not None):
+            raise ValueError("`covariates` and `initial` go with a `fit`; here, put them in the `simulation`")
+        if self.simulation and self.sweep:
+            for value in self.sweep.points:
+                simulation_at(self.simulation, self.sweep.over, value)
         return self

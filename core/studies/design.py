@@ -1,0 +1,105 @@
+"""A study request with every default resolved: what to simulate and what to fit at each value of the sweep."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from driftfit.core.errors import InputError
+from driftfit.core.result.fit import Fit
+from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.spec.estimator import Estimator
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
+from driftfit.core.spec.study import FIT_MULTIPLES, Contender, StudyRequest, Sweep, Swept, simulation_at
+from driftfit.core.studies.source import Source, fitted_source
+
+Origin = tuple[FitRequest, Fit]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One value of the sweep. A `model` of None is the simulation's own."""
+
+    value: float
+    simulation: SimulationSpec
+    model: ProcessModel | None
+
+
+@dataclass(frozen=True)
+class Design:
+    request: StudyRequest
+    source: Source
+    swept: Swept
+    points: list[Point]
+    estimators: dict[str, Estimator]
+    """By label."""
+    seed: int
+
+    @property
+    def records(self) -> int:
+        return len(self.points) * self.request.replicates
+
+    @property
+    def settings(self) -> dict[str, JsonValue]:
+        simulation, model = self.source.simulation, self.request.model or self.source.model
+        sampled = {"dt": simulation.spacing, "horizon": simulation.duration}
+        return {
+            "seed": self.seed,
+            "simulation": simulation.model_dump(mode="json", exclude={"seed"}, exclude_none=True) | sampled,
+            "fit": self.request.fit,
+            "model": model.model_dump(mode="json") if model else None,
+            "estimators": {label: each.model_dump(mode="json") for label, each in self.estimators.items()},
+            "sweep": {self.swept: [point.value for point in self.points]},
+        }
+
+
+def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> Design:
+    if request.simulation:
+        source, multiples = Source(request.simulation), (1.0,)
+    elif origin:
+        source, multiples = fitted_source(*origin, request), FIT_MULTIPLES
+    else:
+        raise InputError("`fit` names a job of a running service. Without one, give a `simulation`.")
+    horizons = (max(source.simulation.duration * multiple, source.simulation.spacing) for multiple in multiples)
+    sweep = request.sweep or Sweep(horizon=[float(f"{horizon:.12g}") for horizon in horizons])
+    points = [_point(source, request.model or source.model, sweep.over, value) for value in sweep.points]
+    contenders = request.estimators or [Contender(**source.estimator.model_dump())]
+    return Design(request, source, sweep.over, points, _labelled(contenders), seed)
+
+
+def _point(source: Source, model: ProcessModel | None, swept: Swept, value: float) -> Point:
+    simulation = simulation_at(source.simulation, swept, value)
+    if swept == "candidates" and not (simulation.preset and simulation.preset.sweeps):
+        model = _with_candidates(model or simulation.model, int(value))
+    return Point(value, simulation, model)
+
+
+def _with_candidates(model: ProcessModel | None, count: int) -> DictionaryModel:
+    if not isinstance(model, DictionaryModel) or not (model.shared or model.terms):
+        raise InputError(
+            "A sweep over `candidates` needs a preset that has a size, or a dictionary `model` with a list of `shared` "
+            "fields or `terms`, of which the first so many are offered."
+        )
+    field = "shared" if model.shared else "terms"
+    listed = getattr(model, field)
+    if count > len(listed):
+        raise InputError(f"The sweep asks for {count} candidates, but the model's `{field}` lists only {len(listed)}.")
+    return model.model_copy(update={field: listed[:count]})
+
+
+def _labelled(contenders: list[Contender]) -> dict[str, Estimator]:
+    estimators, seen = {}, Counter[str]()
+    for contender in contenders:
+        label = name = contender.label or _described(contender)
+        while label in estimators:
+            seen[name] += 1
+            label = f"{name} #{seen[name] + 1}"
+        estimators[label] = Estimator(**contender.model_dump(exclude={"label"}))
+    return estimators
+
+
+def _described(contender: Contender) -> str:
+    changed = contender.model_dump(exclude_defaults=True, exclude={"method"})
+    settings = (name if isinstance(value, list | dict) else f"{name}={value}" for name, value in changed.items())
+    return f"{contender.method} ({', '.join(settings)})" if changed else contender.method

@@ -1,0 +1,139 @@
+"""One simulated record, fitted by every estimator and compared with its truth."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+from pydantic import BaseModel
+
+from driftfit.core.assembly import MOST_COVARIANCE_ROWS
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.fitting import fit_model, prepare_model
+from driftfit.core.inference.truth import truth_errors
+from driftfit.core.models.contract import Model
+from driftfit.core.result.fit import FitResult
+from driftfit.core.runtime import Runtime
+from driftfit.core.selection.prior import penalty_factors
+from driftfit.core.simulation import Simulated, simulate, truth_for
+from driftfit.core.spec.estimator import Estimator
+from driftfit.core.spec.fit import Data, FitRequest
+from driftfit.core.spec.point_process import CoxModel, HawkesModel
+from driftfit.core.spec.simulation import ProcessModel
+from driftfit.core.studies.design import Design, Point
+
+_MOST_LISTED_CANDIDATES = 400
+_NO_FIT = (InputError, np.linalg.LinAlgError)
+
+
+class Trial(BaseModel):
+    """How one fit compares with the truth."""
+
+    false_terms: int
+    missed_terms: list[str]
+    l1_error: float
+    l2_error: float
+    reported: int
+    covered: int
+    statistic: float | None
+    estimates: dict[str, float] | None
+    """In the first replicate only."""
+
+
+class Replicate(BaseModel):
+    """What is kept of one record."""
+
+    trials: list[Trial | str]
+    """For each estimator its trial, or why it gave no fit."""
+    truth: dict[str, float] | None = None
+    """The true terms, and in the first replicate the other candidates. None where no model could be set up."""
+
+
+def replicate_seed(seed: int, number: int) -> int:
+    """The same at every value of the sweep, so that a preset's truth is too, and differences are less noisy."""
+    return int(np.random.SeedSequence(seed, spawn_key=(number,)).generate_state(1, np.uint64)[0]) >> 16
+
+
+def run_replicate(design: Design, point: Point, number: int, runtime: Runtime) -> Replicate:
+    try:
+        simulated = simulate(point.simulation.model_copy(update={"seed": replicate_seed(design.seed, number)}), runtime)
+    except LimitError:
+        raise
+    except InputError as error:
+        return Replicate(trials=[str(error)] * len(design.estimators))
+    data = Data(**simulated.selection.model_dump() | design.source.roles)
+    spec = _reading(point.model, simulated.model)
+    values = design.source.truth if point.model == design.source.model else None
+    if values is None and (values := truth_for(simulated, spec, data)) is None:
+        raise InputError(
+            f"The model to fit cannot express the simulated process (at {design.swept} {point.value:g}), so there is "
+            "no truth to compare with. Offer it every true term."
+        )
+
+    replicate = Replicate(trials=[])
+    for estimator in design.estimators.values():
+        request = FitRequest(data=data, model=spec, estimator=estimator, level=design.request.level)
+        try:
+            model = prepare_model(simulated.table, request, runtime, simulated.events, details=False)
+            truth = _true_terms(model, values)
+            replicate.truth = _with_zeros(model, truth) if number == 0 else truth
+            result = fit_model(model, request, runtime, details=False).result
+            replicate.trials.append(_trial(model, estimator, result, truth, is_example=number == 0))
+        except _NO_FIT as error:
+            replicate.trials.append(str(error))
+    return replicate
+
+
+def _reading(model: ProcessModel | None, own: ProcessModel) -> ProcessModel:
+    """The model to fit, told where the simulated table holds its events."""
+    if isinstance(model, CoxModel) and isinstance(own, CoxModel):
+        return model.model_copy(update={"counts": own.counts, "events": None})
+    if isinstance(model, HawkesModel) and isinstance(own, HawkesModel):
+        return model.model_copy(update={"mark": own.mark})
+    return model or own
+
+
+def _true_terms(model: Model, values: dict[str, float]) -> dict[str, float]:
+    """Constants and baselines are outside every support, and so outside a study's figures."""
+    constants = {model.parameters.names[index] for index in np.flatnonzero(model.parameters.constant).tolist()}
+    return {name: value for name, value in values.items() if name not in constants}
+
+
+def _with_zeros(model: Model, truth: dict[str, float]) -> dict[str, float]:
+    candidates = np.flatnonzero(~model.parameters.constant)
+    if len(candidates) > _MOST_LISTED_CANDIDATES:
+        return truth
+    return {model.parameters.names[index]: 0.0 for index in candidates.tolist()} | truth
+
+
+def _trial(model: Model, estimator: Estimator, result: FitResult, truth: dict[str, float], is_example: bool) -> Trial:
+    errors, support = truth_errors(result, truth), set(result.support)
+    if not math.isfinite(errors.l2_error):
+        raise InputError("The estimates are not finite.")
+    estimates = {each.name: each.estimate for each in result.coefficients if each.name in support}
+    summed_error = sum(estimates.get(name, 0.0) - value for name, value in truth.items())
+    std_error = _oracle_error(model, estimator, list(truth))
+    return Trial(
+        false_terms=len(errors.false_terms),
+        missed_terms=errors.missed_terms,
+        l1_error=errors.l1_error,
+        l2_error=errors.l2_error,
+        reported=len(estimates),
+        covered=round((errors.coverage or 0) * len(estimates)),
+        statistic=summed_error / std_error if std_error else None,
+        estimates=estimates if is_example else None,
+    )
+
+
+def _oracle_error(model: Model, estimator: Estimator, terms: list[str]) -> float | None:
+    """Theorem 2.6's 𝔰/√T for equal weights: the standard error of the true terms' sum, had the support been known."""
+    if not 0 < len(terms) <= MOST_COVARIANCE_ROWS:
+        return None
+    parameters, factors = model.parameters, penalty_factors(model.parameters, estimator)
+    with suppress(*_NO_FIT):
+        true = np.array([parameters.index_of(name, "values") for name in terms])
+        support = np.union1d(true, np.flatnonzero(parameters.constant | parameters.required))
+        refit = model.refit(support[factors[support] < np.inf])
+        places = np.flatnonzero(np.isin(refit.indices, true))
+        if len(places) == len(true) and 0 < (variance := float(refit.covariance(places).sum())) < np.inf:
+            return math.sqrt(variance)
+    return None

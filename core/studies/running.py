@@ -1,0 +1,80 @@
+"""Runs a study's records here or on other workers. Each depends on its number alone, and they are tallied in order."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from pydantic import TypeAdapter
+from threadpoolctl import threadpool_limits
+
+from driftfit.core.arrays import Arrays
+from driftfit.core.errors import InputError
+from driftfit.core.result.study import StudyPoint, StudyResult
+from driftfit.core.runtime import Runtime
+from driftfit.core.simulation import draw_seed
+from driftfit.core.spec.study import StudyRequest
+from driftfit.core.studies.design import Design, Origin, design_study
+from driftfit.core.studies.replicate import Replicate, run_replicate
+from driftfit.core.studies.tally import PointTally, record_lengths
+
+_REPLICATES = TypeAdapter(list[Replicate])
+# Enough parts for a smooth progress bar and an even load, and few enough for their passage to cost little.
+_FEWEST_PARTS, _PARTS_PER_WORKER = 64, 4
+
+
+def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Origin | None = None) -> StudyResult:
+    """`origin` is the request and the answer of the fit that `request.fit` names."""
+    runtime = runtime or Runtime()
+    seeds = (request.seed, request.simulation.seed if request.simulation else None, draw_seed())
+    design = design_study(request, origin, next(seed for seed in seeds if seed is not None))
+    tallies = [PointTally(point.value, list(design.estimators)) for point in design.points]
+    runtime.progress(0, "fitting simulated records")
+    with threadpool_limits(limits=1, user_api="blas"):
+        for record, replicate in enumerate(_all_records(design, runtime)):
+            tallies[record % len(tallies)].add(replicate)
+            runtime.progress((record + 1) / design.records, "fitting simulated records")
+    points = [tally.point() for tally in tallies]
+    _require_a_fit(points)
+    return StudyResult(
+        sweep=design.swept,
+        estimators=list(design.estimators),
+        replicates=request.replicates,
+        level=request.level,
+        power=request.power,
+        points=points,
+        record_lengths=record_lengths(points, request.power) if design.swept == "horizon" else [],
+        notes=design.source.notes,
+        settings=design.settings,
+    )
+
+
+def study_part(request: StudyRequest, part: Arrays, runtime: Runtime, origin: Origin | None = None) -> Arrays:
+    """What `Runtime.scatter` runs on another worker."""
+    design = design_study(request, origin, int(part["seed"]))
+    with threadpool_limits(limits=1, user_api="blas"):
+        replicates = list(_records(design, range(*part["records"].tolist()), runtime))
+    return {"replicates": np.frombuffer(_REPLICATES.dump_json(replicates), np.uint8)}
+
+
+def _all_records(design: Design, runtime: Runtime) -> Iterator[Replicate]:
+    if runtime.scatter is None:
+        yield from _records(design, range(design.records), runtime)
+        return
+    count = min(design.records, max(_FEWEST_PARTS, _PARTS_PER_WORKER * runtime.workers))
+    edges = [design.records * part // count for part in range(count + 1)]
+    parts: list[Arrays] = [{"seed": np.array(design.seed), "records": np.array(span)} for span in pairwise(edges)]
+    for answer in runtime.scatter(parts):
+        yield from _REPLICATES.validate_json(answer["replicates"].tobytes())
+
+
+def _records(design: Design, records: range, runtime: Runtime) -> Iterator[Replicate]:
+    """Records take turns through the sweep, so that progress is even and a bad value of it shows at once."""
+    quiet = Runtime(threads=runtime.threads, core=runtime.core)
+    for record in records:
+        number, place = divmod(record, len(design.points))
+        yield run_replicate(design, design.points[place], number, quiet)
+
+
+def _require_a_fit(points: list[StudyPoint]) -> None:
+    if not any(outcome.succeeded for point in points for outcome in point.outcomes):
+        raise InputError(f"No replicate gave a fit. {points[-1].outcomes[0].failures[0].message}")
