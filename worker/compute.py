@@ -1,11 +1,9 @@
 """The program of a compute process: it warms up, then computes one job or part at a time, from storage to storage."""
 
 import time
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
-
-from threadpoolctl import ThreadpoolController
 
 from driftfit.core import fitting, forecasts, simulation, studies
 from driftfit.core.arrays import Arrays
@@ -19,6 +17,7 @@ from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import Table, write_table
 from driftfit.worker import layout
+from driftfit.worker.cores import Cores
 from driftfit.worker.datasets import store_table, stored_table
 from driftfit.worker.logs import log
 from driftfit.worker.parts import Parts
@@ -100,24 +99,19 @@ class Computer:
     def __init__(self, parent: Parent) -> None:
         self._parent = parent
         self._storage = open_storage(parent.settings)
-        self._libraries = ThreadpoolController()
+        cores = Cores(lambda: parent.ask(share=None)["share"])
+        self._runtime = Runtime(threads=parent.settings.cores, core=cores.hold)
         self._last_told = 0.0
 
-    def compute(self, order: dict[str, Any], threads: int, workers: int) -> list[dict[str, Any]]:
+    def compute(self, order: dict[str, Any], workers: int) -> list[dict[str, Any]]:
         computation = Computation(self._storage, order)
         prefix = layout.parts_prefix(order["job"], order["attempt"])
-        parts = Parts(self._parent, self._storage, prefix, partial(self._part, computation.part))
+        parts = Parts(self._parent, self._storage, prefix, partial(computation.part, runtime=self._runtime))
         if order["part"] is not None:
             parts.answer(order["part"])
             return []
-        runtime = Runtime(self._tell_progress, threads, parts.scatter if workers > 1 else None, workers)
-        with self._libraries.limit(limits=threads):
-            return computation.whole(runtime)
-
-    def _part(self, compute: Callable[[Arrays, Runtime], Arrays], part: Arrays) -> Arrays:
-        threads = self._parent.ask(threads=None)["threads"]
-        with self._libraries.limit(limits=threads):
-            return compute(part, Runtime(threads=threads))
+        scatter = parts.scatter if workers > 1 else None
+        return computation.whole(replace(self._runtime, progress=self._tell_progress, scatter=scatter, workers=workers))
 
     def _tell_progress(self, fraction: float, stage: str) -> None:
         if time.monotonic() > self._last_told + _PROGRESS_SECONDS:

@@ -84,7 +84,7 @@ class Runner:
 
     def _attend(self, child: Child, claim: Record) -> None:
         part = layout.part_number(claim.id) if claim.parent else None
-        event("job started", kind=claim.kind, part=part, attempt=claim.attempt, pid=child.pid, threads=self._threads())
+        event("job started", kind=claim.kind, part=part, attempt=claim.attempt, pid=child.pid, cores=self._share())
         started = time.monotonic()
         try:
             outcome = self._compute(child, claim)
@@ -102,7 +102,7 @@ class Runner:
         workers = 1 if claim.parent else self._persist(lambda: self._workers_for(claim.kind))
         progress: Message = {}
         renewed = time.monotonic()
-        for message in child.work("compute", order=order, threads=self._threads(), workers=workers):
+        for message in child.work("compute", order=order, workers=workers):
             if "done" in message:
                 return self._finish(claim, None, [NewDataset(**dataset) for dataset in message["done"]])
             if "progress" in message:
@@ -122,9 +122,9 @@ class Runner:
         return "stopped"
 
     def _answer(self, claim: Record, message: Message) -> Message:
-        """The database's side of `parts.Parts`."""
-        if "threads" in message:
-            return {"threads": self._threads()}
+        """This side of `cores.Cores` and `parts.Parts`."""
+        if "share" in message:
+            return {"share": self._share()}
         if "scatter" in message:
             self._dispatcher.publish(self._leases.add_parts(claim, range(*message["scatter"])), parts=True)
             return {}
@@ -146,13 +146,13 @@ class Runner:
             self._dispatcher.publish([claim.id], parts=claim.kind == PART)
         return "crashed" if crash else "released"
 
-    def _threads(self) -> int:
+    def _share(self) -> int:
         return max(self._settings.cores // max(len(self._running), 1), 1)
 
     def _workers_for(self, kind: str) -> int:
         """A fit uses all of a machine's cores by itself, so only other machines help it. A study can use any slot."""
         if self._settings.broker_url is None or kind not in ("fit", "study"):
-            return self._settings.slots if kind == "study" else 1
+            return min(self._settings.slots, self._settings.cores) if kind == "study" else 1
         machines, slots = self._leases.capacity()
         return max(slots if kind == "study" else machines, 1)
 

@@ -41,7 +41,7 @@ def test_a_job_alone_gets_every_core_and_a_second_one_its_share(server):
     result_of(server.http, second)
     process.resume()
     assert_close(result_of(server.http, first), result_of(server.http, second))
-    assert [server.events("job started", job_id=job)[0]["threads"] for job in (first, second)] == [2, 1]
+    assert [server.events("job started", job_id=job)[0]["cores"] for job in (first, second)] == [2, 1]
 
 
 def test_studies_that_hold_every_slot_do_their_own_parts(server):

@@ -25,6 +25,8 @@ from driftfit.worker.settings import Settings
 Message = dict[str, Any]
 
 _TICK = 0.1
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+"""The last bits of a BLAS result depend on its number of threads. The jobs' own threads share out the work instead."""
 
 
 class Crash(Exception):
@@ -41,6 +43,7 @@ class Child:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("DRIFTFIT_")}
         if not os.access(environment.get("NUMBA_CACHE_DIR") or Path(core.__file__).parent, os.W_OK):
             environment["NUMBA_CACHE_DIR"] = str(settings.data_dir.absolute() / "cache")
+        environment |= _ONE_THREAD | {"POLARS_MAX_THREADS": str(settings.cores)}
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],

@@ -28,7 +28,7 @@ class Parent:
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")
         self._channel = Connection(int(sys.argv[1]))
-        self._sending = threading.Lock()
+        self._sending, self._asking = threading.Lock(), threading.Lock()
         self.settings = Settings(**self._receive())
         configure_logs([])
 
@@ -37,8 +37,9 @@ class Parent:
             self._channel.send_bytes(json.dumps(message).encode())
 
     def ask(self, **message: Any) -> Message:
-        self.tell(**message)
-        return self._receive()
+        with self._asking:
+            self.tell(**message)
+            return self._receive()
 
     def serve(self, tasks: Mapping[str, Callable[..., object]]) -> None:
         self.tell(ready=True)
