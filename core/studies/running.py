@@ -1,5 +1,6 @@
 """Runs a study's records here or on other workers. Each depends on its number alone, and they are tallied in order."""
 
+import time
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,8 +19,9 @@ from driftfit.core.studies.replicate import Replicate, run_replicate
 from driftfit.core.studies.tally import PointTally, record_lengths
 
 _REPLICATES = TypeAdapter(list[Replicate])
-# Enough parts for a smooth progress bar and an even load, and few enough for their passage to cost little.
-_FEWEST_PARTS, _PARTS_PER_WORKER = 64, 4
+# A part is long enough for its passage to cost little, and short enough for another job not to wait on it.
+_PART_SECONDS = 1.0
+_FIRST_PARTS_PER_WORKER, _PARTS_PER_WORKER = 2, 64
 
 
 def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Origin | None = None) -> StudyResult:
@@ -50,21 +52,28 @@ def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Ori
 
 def study_part(request: StudyRequest, part: Arrays, runtime: Runtime, origin: Origin | None = None) -> Arrays:
     """What `Runtime.scatter` runs on another worker."""
-    design = design_study(request, origin, int(part["seed"]))
+    design, start = design_study(request, origin, int(part["seed"])), time.perf_counter()
     with threadpool_limits(limits=1, user_api="blas"):
         replicates = list(_records(design, range(*part["records"].tolist()), runtime))
-    return {"replicates": np.frombuffer(_REPLICATES.dump_json(replicates), np.uint8)}
+    packed = np.frombuffer(_REPLICATES.dump_json(replicates), np.uint8)
+    return {"replicates": packed, "seconds": np.array(time.perf_counter() - start)}
 
 
 def _all_records(design: Design, runtime: Runtime) -> Iterator[Replicate]:
     if runtime.scatter is None:
         yield from _records(design, range(design.records), runtime)
         return
-    count = min(design.records, max(_FEWEST_PARTS, _PARTS_PER_WORKER * runtime.workers))
-    edges = [design.records * part // count for part in range(count + 1)]
-    parts: list[Arrays] = [{"seed": np.array(design.seed), "records": np.array(span)} for span in pairwise(edges)]
-    for answer in runtime.scatter(parts):
-        yield from _REPLICATES.validate_json(answer["replicates"].tobytes())
+    # The first parts hold one record each, and show how long a record takes.
+    done, size, parts_per_worker, seconds = 0, 1, _FIRST_PARTS_PER_WORKER, 0.0
+    while done < design.records:
+        stop = min(done + size * parts_per_worker * runtime.workers, design.records)
+        spans = pairwise([*range(done, stop, size), stop])
+        for answer in runtime.scatter([{"seed": np.array(design.seed), "records": np.array(span)} for span in spans]):
+            seconds += float(answer["seconds"])
+            yield from _REPLICATES.validate_json(answer["replicates"].tobytes())
+        even_share = (design.records - stop) / (_FIRST_PARTS_PER_WORKER * runtime.workers)
+        done, parts_per_worker = stop, _PARTS_PER_WORKER
+        size = max(1, int(min(_PART_SECONDS * done / max(seconds, 1e-9), even_share)))
 
 
 def _records(design: Design, records: range, runtime: Runtime) -> Iterator[Replicate]:
