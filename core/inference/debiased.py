@@ -20,7 +20,7 @@ def debiased(model: Model, refit: Refit, level: float) -> list[Estimate]:
     sizes = [len(block.indices) for block in loss]
     roomy = all(block.dof > 2 * size for block, size in zip(loss, sizes, strict=True))
     if roomy and sum(size**2 for size in sizes) <= MOST_REFITTED_PAIRS:
-        full = model.refit(np.sort(np.concatenate([block.indices for block in loss])))
+        full = model.refit_all()
         indices = full.indices.tolist()
         reasons = [full.no_interval.get(index) for index in indices]
         return estimates([names[i] for i in indices], full.estimate, full.std_error, full.dof, level, reasons)

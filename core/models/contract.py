@@ -50,6 +50,8 @@ class Refit:
     """By parameter index: why no interval is honest, and what would help."""
     log_scale: Mask | None = None
     """Estimates that are scales: their intervals are symmetric in the logarithm, and zero is no hypothesis for them."""
+    stretch: Matrix | None = None
+    """For each estimate, how many times further than Wald's its interval must reach, below and above."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,10 @@ class Model(ABC):
     @abstractmethod
     def describe(self, refit: Refit, reported: Vector) -> Description:
         """Diagnostics of the refit, and equations with the `reported` values, one for each of `refit.indices`."""
+
+    def refit_all(self) -> Refit:
+        """The fit of every candidate at once, which owes nothing to selection."""
+        return self.refit(np.sort(np.concatenate([block.indices for block in self.loss])))
 
     def in_user_units(self, theta: Vector) -> Vector:
         """Undoes any change of variables between the losses and the reported coefficients."""

@@ -1,14 +1,16 @@
 """A record cut into overlapping chunks, each with the dictionary's values and its usable steps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.models.dictionary.stiffness import FAST, local_rates
+from driftfit.core.models.dictionary.terms import Terms
 from driftfit.core.tables import Trajectories
 
 _VALUES_A_CHUNK = 2**18
@@ -43,10 +45,18 @@ class Chunk:
     """For each of the `count` steps its length, or zero if the scheme cannot use it."""
     steps: Vector
     """The same with gaps included."""
+    stiff: int
+    """How many steps the scheme leaves out as too long for the drift where they start."""
+
+    def paces(self, terms: Terms, drift: Matrix, lag: int) -> Vector:
+        """Each used step, times this drift's rate at the row of its multiplier."""
+        rows = slice(1 - lag, self.count + 1 - lag)
+        return self.used * local_rates(terms, drift, self.columns[:, rows], self.time[rows])
 
 
-def chunks(record: Record, scheme: Scheme, start: int, stop: int) -> Iterator[Chunk]:
-    data = record.trajectories
+def chunks(record: Record, scheme: Scheme, start: int, stop: int, only: Indices | None = None) -> Iterator[Chunk]:
+    """`only` names the terms that will be read, where those are not all."""
+    data, terms = record.trajectories, record.layout.terms
     pieces = max(-((start - stop) // record.chunk_rows), 1)
     edges = np.linspace(start, stop, pieces + 1).astype(int).tolist()
     for first, last in pairwise(edges):
@@ -64,5 +74,9 @@ def chunks(record: Record, scheme: Scheme, start: int, stop: int) -> Iterator[Ch
         steps = spans[1 : count + 1].copy()
         spans[spans > scheme.longest] = 0
         used = spans[1 : count + 1] * (spans[1 - scheme.lag : count + 1 - scheme.lag] > 0)
-        bank = record.layout.terms.values(columns, time, source_row, scheme.blur, record.centre)
-        yield Chunk(first, count, columns, time, bank, spans, used, steps)
+        bank = terms.values(columns, time, source_row, scheme.blur, record.centre, only)
+        chunk = Chunk(first, count, columns, time, bank, spans, used, steps, 0)
+        if len(scheme.stiff_drift):
+            stiff = chunk.paces(terms, scheme.stiff_drift, scheme.lag) > FAST
+            chunk = replace(chunk, used=used * ~stiff, stiff=int(stiff.sum()))
+        yield chunk

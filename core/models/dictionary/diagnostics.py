@@ -51,7 +51,10 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
     if unresolved:
         message = f"The step does not resolve {listing([states[state] for state in unresolved])}. Sample more often."
     elif bias < 1:
-        return Check(status="ok", message=f"With {rule}, the step's bias is below the standard errors.", values=values)
+        message = f"With {rule}, the step's bias is below the standard errors."
+        if stiff := latest.evidence.sums.stiff_steps:
+            message += f" Steps that start where the drift is too fast for them were left out: {stiff:,}."
+        return Check(status="ok", message=message, values=values)
     elif order == 1:
         message = (
             f"If these data come from a continuous process, {rule} is biased by about {bias:.2g} standard errors."

@@ -37,8 +37,11 @@ def echo(residuals: Residuals) -> Echo:
 def mean_jacobian(evidence: Evidence, theta: Vector) -> Matrix:
     """The derivative of the drift by the state, averaged over the record."""
     layout, residuals = evidence.layout, evidence.residuals
-    slopes = layout.terms.mean_slopes(residuals.sampled_columns, residuals.sampled_time)
-    drifts = (layout.drift(state, theta) for state in range(len(layout.equations)))
+    drifts = [layout.drift(state, theta) for state in range(len(layout.equations))]
+    slopes = np.zeros((len(layout.terms), len(drifts)))
+    for row in np.unique(np.concatenate([rows for rows, _ in drifts])).tolist():
+        for column, slope in layout.terms.slopes(row, residuals.sampled_columns, residuals.sampled_time):
+            slopes[row, column] = np.mean(slope)
     return np.array([values @ slopes[rows] for rows, values in drifts])
 
 

@@ -20,7 +20,7 @@ from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.runtime import Runtime
 
 FEWEST_STEPS = 4
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 12
 _SETTLED = 0.25
 # Nothing is claimed to be known to better than a millionth of the increments; below that, rounding would select terms.
 _LEAST_NOISE = 1e-12

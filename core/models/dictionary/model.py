@@ -144,6 +144,7 @@ class Dictionary(Model):
             "longest_step": scheme.longest
             if sums.time_by_step.sum() > sums.duration * 1.000001 and scheme.order > 1
             else None,
+            "stiff_steps": sums.stiff_steps,
             "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
             "standard_errors": "model" if scheme.order == 1 else "sandwich",
             "correlated_steps": max(each.variance.lags for each in latest.scored) * latest.evidence.batch_length,

@@ -1,14 +1,15 @@
 """Runs a pass over spans of rows, on threads or on other workers, and adds up the parts."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import fields
 from itertools import pairwise
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
 from driftfit.core.models.dictionary.residuals import Probe, Residuals, probe_span
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums, add_into, sum_span
@@ -39,9 +40,12 @@ def run_part(record: Record, part: Arrays, runtime: Runtime) -> Arrays:
     probe = Probe(*(part[field.name] for field in fields(Probe))) if "drift_rows" in part else None
     start, stop, alignment = part["rows"].tolist()
 
+    only = None if probe is None else np.union1d(probe.drift_rows, probe.listed_rows)
+
     def run(span: tuple[int, int]) -> Arrays:
-        with runtime.core():
-            return sum_span(record, scheme, *span) if probe is None else probe_span(record, scheme, probe, *span)
+        each = _in_turn(chunks(record, scheme, *span, only), runtime)
+        with closing(each):
+            return sum_span(record, scheme, each) if probe is None else probe_span(record, scheme, probe, each, *span)
 
     values = (stop - start) * len(record.layout.terms)
     count = min(2 * (values // (2 * _FEWEST_VALUES_A_SPAN)), _MOST_SPANS, 2 * ((stop - start) // record.chunk_rows))
@@ -50,6 +54,15 @@ def run_part(record: Record, part: Arrays, runtime: Runtime) -> Arrays:
         return _combined(map(run, spans), len(spans), runtime)
     with ThreadPoolExecutor(runtime.threads) as pool:
         return _combined(pool.map(run, spans), len(spans), runtime)
+
+
+def _in_turn(chunks: Iterator[Chunk], runtime: Runtime) -> Generator[Chunk, None, None]:
+    """Holds a core while each chunk is made and used, and offers it to other jobs in between."""
+    while True:
+        with runtime.core():
+            if (chunk := next(chunks, None)) is None:
+                return
+            yield chunk
 
 
 def _run(record: Record, order: Arrays, start: int, stop: int, alignment: int, runtime: Runtime) -> Arrays:

@@ -1,14 +1,15 @@
 """The second pass: residuals of a first fit, and their products with each equation's shortlisted terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
-from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
+from driftfit.core.models.dictionary.chunks import Chunk, Record
 from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
 from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.models.dictionary.stiffness import FAST, TOO_FAST
 from driftfit.core.models.dictionary.sums import add_into, integrals
 
 _MOST_BATCHES, _FEWEST_BATCHES, _BATCH_SUMS = 2048, 64, 2**21
@@ -29,6 +30,12 @@ class Probe:
     def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices]) -> "Probe":
         rows, values = zip(*drifts, strict=True)
         return cls(_starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed))
+
+    @property
+    def drift(self) -> Matrix:
+        """Rows of an equation, a term and its coefficient."""
+        states = np.repeat(np.arange(len(self.drift_starts) - 1), np.diff(self.drift_starts))
+        return np.column_stack([states, self.drift_rows, self.drift_values])
 
     def listed(self, state: int) -> slice:
         return slice(self.listed_starts[state], self.listed_starts[state + 1])
@@ -68,6 +75,8 @@ class Residuals:
     """Σ u uᵀ."""
     step_cubes: Vector
     """Σ Δ³, over all steps and over those that only the trapezoid rule reaches."""
+    fast_steps: Indices
+    """How many of the steps used are past `FAST`, and past `TOO_FAST`, for this drift."""
     weighted: Arrays
     """For each equation with weights, its listed terms' G and A."""
 
@@ -118,7 +127,7 @@ class Residuals:
         return self.along_sample[-1, :]
 
 
-def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: int) -> Arrays:
+def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Chunk], start: int, stop: int) -> Arrays:
     """`start` is a multiple of the batch length."""
     length, states = probe.batch_length(record.trajectories.rows), len(record.layout.equations)
     batches, listed = -((start - stop) // length), len(probe.listed_rows)
@@ -127,7 +136,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: i
     truncations, comovements = np.zeros((listed, batches)), np.zeros(listed)
     total: Arrays = {}
     samples = []
-    for chunk in chunks(record, scheme, start, stop):
+    for chunk in chunks:
         used = chunk.used > 0
         follows = used & (chunk.spans[: chunk.count] > 0)
         weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * used
@@ -157,7 +166,11 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, start: int, stop: i
             "products": plains @ plains.T,
             "term_totals": _term_totals(chunk.bank, used.astype(float)),
             "step_cubes": np.array([chunk.used @ chunk.used**2, unchecked @ unchecked**2]),
+            "fast_steps": np.zeros(2, np.int64),
         }
+        if scheme.order > 1 and not record.layout.terms.is_linear:
+            paces = chunk.paces(record.layout.terms, probe.drift, scheme.lag)
+            sums["fast_steps"] += [np.count_nonzero(paces > limit) for limit in (FAST, TOO_FAST)]
         for state in scheme.noise_shapes:
             rows = probe.listed_rows[probe.listed(state)]
             terms = chunk.bank[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]

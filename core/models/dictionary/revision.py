@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Mask, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.models.dictionary.dynamics import Echo, echo
 from driftfit.core.models.dictionary.noise_shape import noise_shapes
 from driftfit.core.models.dictionary.residuals import Residuals
@@ -18,6 +18,7 @@ from driftfit.core.tables import Trajectories
 _LONG_RECORD = 2000
 _TOLERATED_BIAS = 0.4
 _ECHO_CHANCE = 0.002
+_MOST_STIFF_REVISIONS = 3
 _FIRST_LONGEST, _SHORTEST_LONGEST = 4, 3
 
 
@@ -45,21 +46,35 @@ class Reviser:
         self._shapeless = shapeless
         self._biases: dict[tuple[int, int], float] = {}
         self._order_is_final = False
+        self._stiff_revisions = 0
 
     def revise(self, evidence: Evidence, biases: Vector, rate: float) -> Scheme | None:
         """A better scheme, if there is one. `biases` are the blocks' squared truncation errors in standard errors."""
         scheme, residuals = evidence.scheme, evidence.residuals
         smooth = scheme.smooth or _is_mostly_smooth(residuals)
+        if (stiff_drift := self._stiff_drift(evidence)) is not None:
+            # What else the residuals seem to ask for may come from those steps alone.
+            self._biases.clear()
+            return replace(scheme, stiff_drift=stiff_drift)
         order, longest = 2 if smooth else self._order(scheme, biases), self._longest(evidence, rate)
         lag, blur = _against_measurement_noise(evidence)
         shapes = noise_shapes(residuals.sampled_residuals, residuals.sampled_columns[: len(residuals.totals)])
         shapes = {state: shape for state, shape in shapes.items() if not self._shapeless[state]}
-        revised = Scheme(order, blur, lag, longest, shapes, smooth)
+        revised = Scheme(order, blur, lag, longest, shapes, smooth, scheme.stiff_drift)
         if not revised.has_same_sums(scheme) or smooth != scheme.smooth:
             return revised
         return (
             replace(scheme, noise_shapes=shapes | scheme.noise_shapes) if shapes.keys() - scheme.noise_shapes else None
         )
+
+    def _stiff_drift(self, evidence: Evidence) -> Matrix | None:
+        """The latest drift, if it is too fast for some steps that are still in use, and slow enough for most."""
+        fast, too_fast = evidence.residuals.fast_steps
+        sums = evidence.sums
+        if not too_fast or self._stiff_revisions == _MOST_STIFF_REVISIONS or 2 * fast > sums.steps - sums.stiff_steps:
+            return None
+        self._stiff_revisions += 1
+        return evidence.probe.drift
 
     def _order(self, scheme: Scheme, biases: Vector) -> int:
         """Rules converge only where a step is short beside an oscillation, so a higher one must prove better."""

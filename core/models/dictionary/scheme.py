@@ -23,6 +23,8 @@ class Scheme:
     """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
     smooth: bool = False
     """The data are no diffusion, so there is no limit for higher rules to approach, and no truncation error."""
+    stiff_drift: Matrix = field(default_factory=lambda: np.zeros((0, 3)))
+    """Steps are not used where this drift is too fast for them. Each row holds an equation, a term and its coefficient."""
 
     @property
     def check_order(self) -> int:
@@ -31,14 +33,17 @@ class Scheme:
 
     def has_same_sums(self, other: "Scheme") -> bool:
         same_rule = (self.order, self.lag, self.longest) == (other.order, other.lag, other.longest)
-        return same_rule and np.array_equal(self.blur, other.blur)
+        return (
+            same_rule and np.array_equal(self.blur, other.blur) and np.array_equal(self.stiff_drift, other.stiff_drift)
+        )
 
     def as_arrays(self) -> Arrays:
         shapes = {f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()}
-        return {"rule": np.array([self.order, self.lag, self.longest], float), "blur": self.blur, **shapes}
+        rule = np.array([self.order, self.lag, self.longest], float)
+        return {"rule": rule, "blur": self.blur, "stiff_drift": self.stiff_drift, **shapes}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Scheme":
         order, lag, longest = arrays["rule"]
         shapes = {int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")}
-        return cls(int(order), arrays["blur"], int(lag), float(longest), shapes)
+        return cls(int(order), arrays["blur"], int(lag), float(longest), shapes, stiff_drift=arrays["stiff_drift"])

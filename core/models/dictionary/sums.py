@@ -1,11 +1,12 @@
 """The first pass: sums over time of products of all candidates, which are sufficient for the loss."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
-from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
+from driftfit.core.models.dictionary.chunks import Chunk, Record
 from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
 from driftfit.core.models.dictionary.scheme import Scheme
 
@@ -26,6 +27,7 @@ class Sums:
     squares: Vector
     """For each equation, Σ (ΔX - ∫ offset dt)²."""
     steps: int
+    stiff_steps: int
     duration: float
     time_by_step: Vector
     """The time in steps below each of `STEP_EDGES` and above the one before, gaps included."""
@@ -39,6 +41,7 @@ class Sums:
             [arrays[f"target_{panel}"] for panel in range(panels)],
             arrays["squares"],
             int(arrays["steps"]),
+            int(arrays["stiff_steps"]),
             float(arrays["duration"]),
             arrays["time_by_step"],
         )
@@ -52,9 +55,9 @@ def add_into(total: Arrays, part: Arrays) -> None:
             total[key] = np.asarray(value)
 
 
-def sum_span(record: Record, scheme: Scheme, start: int, stop: int) -> Arrays:
+def sum_span(record: Record, scheme: Scheme, chunks: Iterable[Chunk]) -> Arrays:
     total: Arrays = {}
-    for chunk in chunks(record, scheme, start, stop):
+    for chunk in chunks:
         add_into(total, _sum_chunk(record, scheme, chunk))
     return total
 
@@ -69,6 +72,7 @@ def _sum_chunk(record: Record, scheme: Scheme, chunk: Chunk) -> Arrays:
     sums: Arrays = {
         "squares": squares,
         "steps": np.array(np.count_nonzero(root)),
+        "stiff_steps": np.array(chunk.stiff),
         "duration": chunk.used.sum(),
         "time_by_step": _time_by_step(record, chunk),
     }

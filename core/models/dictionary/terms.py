@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -37,7 +37,6 @@ class Terms:
         if not self.common and not self.fields:
             raise InputError("The model has no candidates. Give `polynomial` a degree, or list `terms` or `shared`.")
 
-        self._evaluate = evaluator(self.formulas)
         places = {monomial: row for row, monomial in enumerate(self.monomials)}
         self._recipes = np.array(
             [(m[-1], places[m[:-1]], places[m[:-2]], m.count(m[-1]) - 1) for m in self.monomials[1:]], np.int64
@@ -50,26 +49,37 @@ class Terms:
     def is_linear(self) -> bool:
         return not self.formulas and len(self.monomials[-1]) <= 1
 
-    def values(self, columns: Matrix, time: Vector, source_row: Indices, blur: Vector, centre: Vector) -> Matrix:
-        """The bank on these rows (terms × rows), less `centre`.
+    def values(
+        self,
+        columns: Matrix,
+        time: Vector,
+        source_row: Indices,
+        blur: Vector,
+        centre: Vector,
+        only: Indices | None = None,
+    ) -> Matrix:
+        """The bank on these rows (terms × rows), less `centre`. Formulas that are not in `only` are left at zero.
 
         Noise of variance `blur` in a column shifts the mean of a curved term, by half the variance times its second
         derivative. That is taken off: exactly for monomials, which become Hermite polynomials.
         """
-        bank = np.empty((len(self), len(time)))
+        bank, first = np.empty((len(self), len(time))), len(self.monomials)
         if self.monomials:
             _fill_monomials(columns, self._recipes, blur, centre, bank)
         if self.formulas:
-            named = self._named(columns, time)
-            rows = bank[len(self.monomials) :]
-            for row, value in zip(rows, self._evaluate(named), strict=True):
-                row[:] = value
-            for position in np.flatnonzero(~np.isfinite(rows.sum(axis=1))):
+            rows = range(first, len(self)) if only is None else only[only >= first].tolist()
+            formulas, named = {row: self.formulas[row - first] for row in rows}, self._named(columns, time)
+            if only is not None:
+                bank[first:] = 0
+            for row, value in zip(rows, evaluator(formulas.values())(named), strict=True):
+                np.subtract(value, centre[row], out=bank[row])
+            for position in np.flatnonzero(~np.isfinite(bank[first:].sum(axis=1))):
                 require_defined(self.formulas[position], named, source_row)
             for column in np.flatnonzero(blur):
-                for position, bend in self._derivatives(self.columns[column], named, times=2):
-                    rows[position] -= blur[column] / 2 * bend
-            rows -= centre[len(self.monomials) :, None]
+                name = self.columns[column]
+                bends = {row: f.derivative(name).derivative(name) for row, f in formulas.items() if name in f.names}
+                for row, bend in zip(bends, evaluator(bends.values())(named), strict=True):
+                    bank[row] -= blur[column] / 2 * _finite(bend)
         return bank
 
     def require_moderate(self, sizes: Vector) -> None:
@@ -77,27 +87,19 @@ class Terms:
         if (huge := np.flatnonzero(~(np.abs(sizes) < _LARGEST_VALUE**2))).size:
             raise InputError(f"The term {self.texts[huge[0]]} is too large to compute with. Rescale the columns.")
 
-    def mean_slopes(self, columns: Matrix, time: Vector) -> Matrix:
-        """The mean derivative of each term (rows) by each state (columns), over these rows of data."""
-        slopes = np.zeros((len(self), len(self.columns)))
-        for row, monomial in enumerate(self.monomials):
+    def slopes(self, row: int, columns: Matrix, time: Vector) -> Iterator[tuple[int, Vector | float]]:
+        """The states on which a term depends, each with the derivative by it on these rows of data."""
+        if row < len(self.monomials):
+            monomial = self.monomials[row]
             for column, power in Counter(monomial).items():
-                rest = list(monomial)
-                rest.remove(column)
-                slopes[row, column] = power * (columns[rest].prod(axis=0).mean() if rest else 1)
-        named = self._named(columns, time)
-        for column, name in enumerate(self.states if self.formulas else []):
-            for position, slope in self._derivatives(name, named, times=1):
-                slopes[len(self.monomials) + position, column] = np.mean(slope)
-        return slopes[:, : len(self.states)]
-
-    def _derivatives(self, name: str, named: Values, times: int) -> list[tuple[int, Vector]]:
-        """For the formulas that hold this name. At a kink or a pole the derivative counts as zero."""
-        holding = {position: formula for position, formula in enumerate(self.formulas) if name in formula.names}
-        for _ in range(times):
-            holding = {position: formula.derivative(name) for position, formula in holding.items()}
-        values = evaluator(holding.values())(named)
-        return [(position, np.where(np.isfinite(v), v, 0.0)) for position, v in zip(holding, values, strict=True)]
+                if column < len(self.states):
+                    place = monomial.index(column)
+                    yield column, math.prod((columns[c] for c in monomial[:place] + monomial[place + 1 :]), start=power)
+            return
+        formula, named = self.formulas[row - len(self.monomials)], self._named(columns, time)
+        for name in formula.names:
+            if name in self.states:
+                yield self.states.index(name), _finite(evaluator([formula.derivative(name)])(named)[0])
 
     def _named(self, columns: Matrix, time: Vector) -> Values:
         return {"t": time, **dict(zip(self.columns, columns, strict=True))}
@@ -135,6 +137,11 @@ class Terms:
     @property
     def _hint(self) -> str:
         return f"The columns are {', '.join(map(quote, self.columns[:12]))}{', …' * (len(self.columns) > 12)}."
+
+
+def _finite(derivative: Vector) -> Vector:
+    """At a kink or a pole a derivative counts as zero."""
+    return np.where(np.isfinite(derivative), derivative, 0.0)
 
 
 def _field_name(field: VectorField) -> str:
