@@ -17,7 +17,7 @@ from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
 
-STANDARD_INPUT = Path("-")
+STANDARD_STREAM = Path("-")
 
 # Where each field stands in a request. A flag has the name of the field that it sets.
 _SECTIONS = {
@@ -28,6 +28,8 @@ _SECTIONS = {
     **dict.fromkeys(Estimator.model_fields, ("estimator",)),
     "level": (),
 }
+_IMPLIED_KINDS = {"drift": "sde", "diffusion": "sde", "counts": "cox", "intensity": "cox"}
+_IMPLIED_KINDS |= {"mark": "hawkes", "decay": "hawkes"}
 
 
 @dataclass(frozen=True)
@@ -46,28 +48,35 @@ class Order:
         """The spec, overridden by the flags, overridden by `--set`."""
         document = _read_spec(self.spec) if self.spec else {}
         for name, value in self.flags.items():
-            if name in _SECTIONS and value not in (None, (), []):
+            if name in ("drift", "diffusion"):
+                for text in value or ():
+                    column, formula = _sides(text, f"--{name} takes COLUMN=FORMULA, such as x=a*x")
+                    _assign(document, ("model", name, column), formula)
+            elif name in _SECTIONS and value not in (None, (), []):
                 _assign(document, (*_SECTIONS[name], name), _flag_value(name, value))
         for assignment in self.assignments:
-            field, sign, text = assignment.partition("=")
-            if not sign:
-                raise InputError(f"--set takes FIELD=VALUE, such as q=0.7, not {assignment!r}.")
-            place = field.strip().split(".")
+            field, text = _sides(assignment, "--set takes FIELD=VALUE, such as q=0.7")
+            place = field.split(".")
             _assign(document, (*_SECTIONS.get(place[0], ()), *place), _json_or_text(text))
+        if isinstance(model := document.setdefault("model", {}) if self.events else document.get("model"), dict):
+            implied = [_IMPLIED_KINDS[name] for name in model if name in _IMPLIED_KINDS] + ["cox"] * bool(self.events)
+            model.setdefault("kind", next(iter(implied), "dictionary"))
         try:
             request = FitRequest.model_validate(document)
         except ValidationError as error:
-            from driftfit.service.documents import _explain
+            from driftfit.service.documents import invalid_fields
 
-            raise InputError(_explain(error, document)) from None
+            raise invalid_fields(error, document) from None
         self._check_sources(request)
         return request
 
     def check_outputs(self) -> None:
         """Before the work, so that none is lost to a mistyped path, and no input is overwritten."""
+        if [self.report, self.csv].count(STANDARD_STREAM) + self.as_json > 1:
+            raise InputError("Only one of --json, --report - and --csv - can have the standard output.")
         taken = [path for path in (self.file, self.events, self.spec) if path]
         for flag, path in (("--report", self.report), ("--csv", self.csv)):
-            if path is None:
+            if path is None or path == STANDARD_STREAM:
                 continue
             if any(_is_same(path, other) for other in taken):
                 raise InputError(f"{flag} would overwrite {path}, which this command also uses. Give it another name.")
@@ -80,12 +89,12 @@ class Order:
             taken.append(path)
 
     def hint(self, message: str) -> str:
-        """How to give, on a command line, the first field that a message names."""
-        field = next((word for word in message.split("`")[1::2] if word in _SECTIONS), None)
-        if field is None or self.flags.get(field):
-            return ""
-        flag = "term" if field == "terms" else field.replace("_", "-")
-        return f" Here, `{field}` is {f'--{flag}' if field in self.flags else f'--set {field}=VALUE'}."
+        """How to give, on a command line, the fields that a message names and that no flag has set."""
+        words = (word.partition(":")[0].rpartition(".")[2] for word in message.split("`")[1::2])
+        fields = dict.fromkeys(word for word in words if word in _SECTIONS and not self.flags.get(word))
+        flags = {name: "--term" if name == "terms" else f"--{name.replace('_', '-')}" for name in self.flags}
+        ways = [flags.get(field, f"--set {field}=VALUE") for field in fields]
+        return f" On the command line: {', '.join(ways)}." if ways else ""
 
     def _check_sources(self, request: FitRequest) -> None:
         data, kind = request.data, request.model.kind
@@ -94,7 +103,7 @@ class Order:
         if self.file and data.dataset:
             raise InputError("There are two sources of data, FILE and `data.dataset`. Leave one out.")
         if self.events and kind != "cox":
-            raise InputError("--events is for a `cox` model. Add --kind cox, or leave it out.")
+            raise InputError("--events is for a `cox` model. Leave it out, or the other `kind`.")
         if not self.url and (data.dataset or (getattr(request.model, "events", None) and not self.events)):
             raise InputError("The spec names a dataset of a service. Give its --url, or use FILE and --events instead.")
 
@@ -104,6 +113,8 @@ class Outcome:
     result: FitResult
     report: str | None
     """The page, if one was ordered."""
+    job: str | None = None
+    """The job's address, where a service keeps one."""
 
 
 def _read_spec(path: Path) -> dict[str, Any]:
@@ -114,6 +125,13 @@ def _read_spec(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold a JSON object, in braces.")
     return document
+
+
+def _sides(assignment: str, form: str) -> tuple[str, str]:
+    left, sign, right = assignment.partition("=")
+    if not sign:
+        raise InputError(f"{form}, not {assignment!r}.")
+    return left.strip(), right
 
 
 def _flag_value(name: str, value: Any) -> Any:

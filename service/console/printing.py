@@ -1,37 +1,39 @@
 """A result as text for a terminal. It is built from plain strings, so no name is ever read as markup."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import typer
 from rich.cells import cell_len
 
-from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import FitResult
-from driftfit.service.wording import conclusions
+from driftfit.service.wording import conclusions, estimates
 from driftfit.service.wording.data import data_facts
-from driftfit.service.wording.numbers import counted, estimate_and_interval, p_value, percent, printable
+from driftfit.service.wording.model import equation_notes
+from driftfit.service.wording.numbers import counted, percent, printable
 
 _INDENT = "  "
 _WIDEST_ALIGNED = 40
 _NARROWEST = 40
+_MOST_SIDE_ROWS = 6
 
 
 def result_text(result: FitResult, width: int | None, styled: bool) -> str:
     """Prose is wrapped to `width`, if there is one. Warnings come last, where they stay in view."""
-    level, support = percent(conclusions.settings_of(result)["level"]), set(result.support)
+    level = percent(conclusions.settings_of(result)["level"])
     facts = data_facts(result.data) if result.data else []
-    constants = [(each.name, each) for each in result.coefficients if each.name not in support]
-    others = [*constants, *conclusions.other_quantities(result.model_copy(update={"noise": None}))]
-    terms = [(each.name, each) for each in conclusions.selected(result)]
-    remarks = [*conclusions.findings(result), *conclusions.doubts(result), *conclusions.limits(result)]
-    warnings = conclusions.warnings(result)
+    equations = [_wrapped("", text, width, hang=4) for text in result.equations]
+    notes = [_wrapped("", " ".join(equation_notes(result)), width)] * bool(result.data)
+    limits = [*conclusions.doubts(result), *conclusions.limits(result)]
+    warnings, most_others = conclusions.warnings(result), _MOST_SIDE_ROWS + len(result.contrasts)
     sections = [
         ("Data", [_wrapped(f"{name:<10}", text, width) for name, text in facts]),
-        ("Equations", [_wrapped("", text, width, hang=4) for text in result.equations]),
-        ("Constants and other estimates", list(_table(others, level))),
-        (conclusions.headline(result), list(_table(terms, level)) or [""]),
-        ("What this shows", [_wrapped("- ", text, width) for text in remarks]),
+        ("Equations", equations + notes),
+        ("Constants", list(_table(estimates.constants(result), level, width, _MOST_SIDE_ROWS))),
+        ("Other estimates", list(_table(estimates.others(result), level, width, most_others))),
+        (conclusions.headline(result), list(_table(estimates.terms(result), level, width)) or [""]),
+        ("What can be concluded", [_wrapped("- ", text, width) for text in conclusions.findings(result)]),
+        ("What cannot", [_wrapped("- ", text, width) for text in limits]),
         (counted(len(warnings), "warning"), [_wrapped("! ", text, width) for text in warnings]),
     ]
     return "\n\n".join(
@@ -41,15 +43,19 @@ def result_text(result: FitResult, width: int | None, styled: bool) -> str:
     )
 
 
-def _table(rows: Sequence[tuple[str, Quantity]], level: str) -> Iterator[str]:
-    if not rows:
+def _table(quantities: estimates.Named, level: str, width: int | None, most: int | None = None) -> Iterator[str]:
+    if not quantities:
         return
-    cells = [("name", "estimate", f"{level} interval", "p-value")]
-    cells += [(printable(name), *estimate_and_interval(each), p_value(each)) for name, each in rows]
+    rows, footnotes = estimates.table(quantities[:most])
+    cells = [("name", "estimate", f"{level} interval", "p-value" * any(row.p_value for row in rows))]
+    cells += [(printable(row.name), row.estimate, row.interval, row.p_value) for row in rows]
     widths = [min(max(map(cell_len, column)), _WIDEST_ALIGNED) for column in zip(*cells, strict=True)]
-    for name, *figures in cells:
-        aligned = "".join(f"   {figure:>{width}}" for figure, width in zip(figures, widths[1:], strict=True))
-        yield f"{_INDENT}{name}{' ' * (widths[0] - cell_len(name))}{aligned}".rstrip()
+    for (name, *figures), remark in zip(cells, ["", *(row.remark for row in rows)], strict=True):
+        aligned = "".join(f"   {figure:>{size}}" for figure, size in zip(figures, widths[1:], strict=True))
+        yield f"{_INDENT}{name}{' ' * (widths[0] - cell_len(name))}{aligned}   {printable(remark)}".rstrip()
+    if len(rows) < len(quantities):
+        yield f"{_INDENT}and {len(quantities) - len(rows):,} more, which --json and --report show"
+    yield from (_wrapped("", text, width, hang=4) for text in footnotes)
 
 
 def _wrapped(lead: str, text: str, width: int | None, hang: int = 0) -> str:

@@ -1,5 +1,6 @@
 """A fit on a running service."""
 
+import io
 import os
 import time
 import uuid
@@ -15,6 +16,7 @@ from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
 from driftfit.service.console.failures import ServiceError
 from driftfit.service.console.order import Order, Outcome
+from driftfit.service.wording.numbers import printable
 
 if TYPE_CHECKING:
     from driftfit.core.runtime import Progress
@@ -29,16 +31,15 @@ _BAD_INPUT = (400, 413, 422)
 
 def fit_there(order: Order, request: FitRequest, progress: "Progress") -> Outcome:
     with _client(order.url or "") as client:
-        service = _Service(client)
+        service = _Service(client, progress)
         # A wrong address or key should show before a long upload, not after it.
         service.call("GET", "v1/jobs", params={"limit": 1}, timeout=_BRIEF_SECONDS)
-        progress(0, "uploading")
-        job = service.finish(service.start(order, request), progress)
-        result = FitResult.model_validate(job["result"])
+        job = service.finish(service.start(order, request))
+        result, address = FitResult.model_validate(job["result"]), service.address_of(job["id"])
         if order.report is None:
-            return Outcome(result, None)
+            return Outcome(result, None, address)
         progress(1, "drawing the report")
-        return Outcome(result, service.send("GET", f"v1/jobs/{job['id']}/report").text)
+        return Outcome(result, service.send("GET", f"v1/jobs/{job['id']}/report").text, address)
 
 
 def _client(url: str) -> httpx.Client:
@@ -52,10 +53,26 @@ def _client(url: str) -> httpx.Client:
     raise InputError("--url takes the whole address of a service, such as http://127.0.0.1:8000.")
 
 
+class _Upload(io.FileIO):
+    """A file that tells how much of it has been sent."""
+
+    def __init__(self, path: Path, progress: "Progress") -> None:
+        super().__init__(path)
+        self._size, self._progress = max(path.stat().st_size, 1), progress
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        piece = super().read(size)
+        self._progress(self.tell() / self._size, "uploading" if piece else "the service is reading the file")
+        return piece
+
+
 class _Service:
-    def __init__(self, client: httpx.Client) -> None:
-        self._client = client
+    def __init__(self, client: httpx.Client, progress: "Progress") -> None:
+        self._client, self._progress = client, progress
         self._address = str(client.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
+
+    def address_of(self, job: str) -> str:
+        return f"{self._address}/v1/jobs/{printable(job)}"
 
     def start(self, order: Order, request: FitRequest) -> dict[str, Any]:
         document, uploads = request.model_dump(mode="json", exclude_unset=True), []
@@ -73,10 +90,10 @@ class _Service:
                     self.send("DELETE", f"v1/datasets/{dataset}", timeout=_BRIEF_SECONDS)
             raise
 
-    def finish(self, job: dict[str, Any], progress: "Progress") -> dict[str, Any]:
+    def finish(self, job: dict[str, Any]) -> dict[str, Any]:
         try:
             while job["status"] in ("queued", "running"):
-                progress(job["progress"], job["stage"] or job["status"])
+                self._progress(job["progress"], job["stage"] or job["status"])
                 job = self._poll(job["id"])
         except KeyboardInterrupt:
             raise self._cancelled(job["id"]) from None
@@ -108,7 +125,7 @@ class _Service:
         raise ServiceError(f"{self._address} answered {status}, but not as driftfit does. Check --url.")
 
     def _upload(self, path: Path, options: ReadOptions) -> str:
-        with path.open("rb") as file:
+        with _Upload(path, self._progress) as file:
             name = "".join(filter(str.isprintable, path.name))
             form = {"read": options.model_dump_json(exclude_unset=True)}
             return str(self.call("POST", "v1/datasets", files={"file": (name, file)}, data=form)["id"])
@@ -131,7 +148,7 @@ class _Service:
                 raise
             except ServiceError as error:
                 if time.monotonic() > deadline:
-                    raise ServiceError(f"{error} The job may still finish, at {self._address}/v1/jobs/{job}") from None
+                    raise ServiceError(f"{error} The job may still finish, at {self.address_of(job)}") from None
                 time.sleep(1)
 
     def _cancelled(self, job: str) -> KeyboardInterrupt:

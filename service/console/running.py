@@ -17,14 +17,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from driftfit.core.errors import InputError
 from driftfit.service.console.failures import ExitCode, ServiceError
-from driftfit.service.console.order import STANDARD_INPUT, Order, Outcome
+from driftfit.service.console.order import STANDARD_STREAM, Order, Outcome
 from driftfit.service.console.printing import result_text
 from driftfit.service.wording.numbers import printable
 
 
 def run(order: Order) -> ExitCode:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8" if order.as_json else None, errors="backslashreplace")
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _interrupted_by_termination():
             _deliver(order, _fit(order))
@@ -66,25 +66,30 @@ def _fit(order: Order) -> Outcome:
 
 def _deliver(order: Order, outcome: Outcome) -> None:
     """Files first, so that a reader who stops reading does not cost them."""
-    if order.report and outcome.report:
-        order.report.write_bytes(outcome.report.encode())
+    files = {order.report: outcome.report or ""} if order.report else {}
     if order.csv:
         from driftfit.service.reports import coefficients_csv
 
-        order.csv.write_bytes(coefficients_csv(outcome.result).encode())
-    if order.as_json:
-        print(outcome.result.model_dump_json(), flush=True)
-        return
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    print(result_text(outcome.result, width, styled=bool(width) and not os.environ.get("NO_COLOR")), flush=True)
+        files[order.csv] = coefficients_csv(outcome.result)
+    piped = files.pop(STANDARD_STREAM, outcome.result.model_dump_json() + "\n" if order.as_json else None)
+    for path, text in files.items():
+        path.write_bytes(text.encode())
+    if outcome.job:
+        print(f"driftfit: The service keeps this job, and its data, at {outcome.job}", file=sys.stderr)
+    if piped is not None:
+        sys.stdout.buffer.write(piped.encode())
+    else:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        print(result_text(outcome.result, width, styled=bool(width) and not os.environ.get("NO_COLOR")))
+    sys.stdout.flush()
 
 
 def _on_disk(source: Path | None, copy: Path) -> Path | None:
     """A pipe can be read only once, and a file is read several times."""
     if source is None:
         return None
-    with nullcontext(sys.stdin.buffer) if source == STANDARD_INPUT else source.open("rb") as stream:
-        if source != STANDARD_INPUT and source.is_file():
+    with nullcontext(sys.stdin.buffer) if source == STANDARD_STREAM else source.open("rb") as stream:
+        if source != STANDARD_STREAM and source.is_file():
             return source
         with copy.open("wb") as target:
             shutil.copyfileobj(stream, target)

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
 from driftfit.core.result.base import listing
-from driftfit.core.result.data import DataSummary
-from driftfit.core.result.fit import Coefficient, FitResult, PenaltyPath, ResidualPlot, Series
+from driftfit.core.result.fit import FitResult, PenaltyPath, ResidualPlot, Series
+from driftfit.core.tables.clock import MICROSECONDS
 from driftfit.service.reports.plot import (
     COLOURS,
     HALF,
@@ -22,27 +23,27 @@ from driftfit.service.reports.plot import (
     label,
     logarithmic_x,
 )
+from driftfit.service.reports.structure import variables
 from driftfit.service.wording.conclusions import selected, settings_of
 from driftfit.service.wording.numbers import counted, percent
 
-_MOST_INTERVALS = 30
+_MOST_INTERVALS = 25
 _MOST_SERIES = 9
 
 
 def intervals(result: FitResult) -> Plot | None:
-    terms = selected(result)
-    if not terms:
+    """The first terms, as in the table. The clearest would be those that chance has most exaggerated."""
+    terms, level = selected(result), percent(settings_of(result)["level"])
+    shown = [each for each in terms if each.ci][:_MOST_INTERVALS]
+    if not shown:
         return None
-    clearest = {each.name for each in sorted(terms, key=_clarity, reverse=True)[:_MOST_INTERVALS]}
-    shown, level = [each for each in terms if each.name in clearest], percent(settings_of(result)["level"])
 
     def draw(figure: FigureBase) -> None:
         axes, rows = figure.subplots(), range(len(shown))
         inks = [POSITIVE if each.estimate > 0 else NEGATIVE for each in shown]
         axes.axvline(0, color="#555555", linewidth=0.8)
-        axes.hlines(rows, *np.transpose([each.ci or [each.estimate] * 2 for each in shown]), colors=inks, linewidth=2)
-        fills = [ink if each.ci else "white" for each, ink in zip(shown, inks, strict=True)]
-        axes.scatter([each.estimate for each in shown], rows, 24, fills, edgecolors=inks, zorder=3)
+        axes.hlines(rows, *np.array([each.ci for each in shown]).T, colors=inks, linewidth=2)
+        axes.scatter([each.estimate for each in shown], rows, 24, inks, zorder=3)
         if result.truth:
             truths = [result.truth.values.get(each.name, 0) for each in shown]
             axes.scatter(truths, rows, 110, "black", marker="|", linewidths=1, zorder=4)
@@ -51,9 +52,8 @@ def intervals(result: FitResult) -> Plot | None:
         axes.grid(axis="y")
 
     caption = "Each coefficient is in its own units. An interval may be narrower than its dot."
-    caption += " A hollow dot has none." * any(not each.ci for each in shown)
     caption += " A black stroke marks the truth." * bool(result.truth)
-    caption += f" These are the {len(shown)} clearest of {len(terms):,} terms." * (len(shown) < len(terms))
+    caption += f" Drawn: the first {len(shown)} that have one, of {len(terms):,} terms." * (len(shown) < len(terms))
     alt = f"Estimates and {level} intervals of {listing([each.name for each in shown])}."
     return Plot("Intervals", caption, alt, (WIDE, 0.8 + 0.21 * len(shown)), draw)
 
@@ -62,23 +62,24 @@ def penalty_path(path: PenaltyPath | None, support: list[str]) -> Plot | None:
     if not path or not path.estimates or len(path.penalties) < 2:
         return None
     chosen = set(support)
-    named = [name for name in path.estimates if name in chosen][: len(COLOURS)]
+    named = sorted(path.estimates, key=lambda name: name not in chosen)[: len(COLOURS)]
 
     def draw(figure: FigureBase) -> None:
-        axes, kinds = figure.subplots(), {}
-        for name, values in path.estimates.items():
-            if name in named:
-                (kinds[label(name, 30)],) = axes.plot(path.penalties, values, color=colour(named.index(name)), zorder=3)
-        for name, values in path.estimates.items():
-            if name not in named:
-                kind, style = ("also selected", "-") if name in chosen else ("not selected", ":")
-                (kinds[kind],) = axes.plot(path.penalties, values, style, color=MUTED, linewidth=1)
+        axes, lines = figure.subplots(), {}
+        for name in dict.fromkeys([*named, *path.estimates]):
+            style = "-" if name in chosen else ":"
+            ink = {"color": colour(named.index(name)), "zorder": 3} if name in named else {"color": MUTED, "lw": 1}
+            (line,) = axes.plot(path.penalties, path.estimates[name], style, **ink)
+            other = "others, selected" if name in chosen else "others, not selected"
+            lines[name if name in named else other] = line
         _penalty_axis(axes, path, "penalised estimate")
-        axes.legend(kinds.values(), kinds.keys(), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(lines.values(), [label(name, 30) for name in lines], loc="upper left", bbox_to_anchor=(1, 1))
 
-    caption = "Terms enter from the left as the penalty falls; only the first to enter are drawn. "
+    caption = (
+        "Terms enter from the left as the penalty falls. Dotted ones were not selected; of many, a few are drawn. "
+    )
     caption += (
-        "The support need not be a point of this path: the tuning also tests terms one by one."
+        "No penalty is marked, since this tuning does not choose a point of this path."
         if path.chosen is None
         else "The dashed line marks the penalty that was used."
     )
@@ -100,27 +101,41 @@ def criterion(path: PenaltyPath | None) -> Plot | None:
     return Plot("Tuning", caption, "The tuning criterion against the penalty.", (WIDE, 2.2), draw)
 
 
-def record(series: list[Series], data: DataSummary | None) -> Plot | None:
-    if not series or not data:
+def record(series: list[Series], result: FitResult) -> Plot | None:
+    if not series or not (data := result.data):
         return None
-    shown = series[:_MOST_SERIES]
+    shown, settings = series[:_MOST_SERIES], settings_of(result)
     columns = 1 if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     rows = math.ceil(len(shown) / columns)
+    has_rates = settings["model"]["kind"] in ("cox", "hawkes")
+    # Business days, ages, and rates of trajectories laid end to end are not the time since a date.
+    is_dated = data.time_origin and data.time_unit in MICROSECONDS and not settings["data"]["reverse_time"]
+    is_dated = is_dated and not has_rates
 
     def draw(figure: FigureBase) -> None:
         for place, each in enumerate(shown):
-            axes = figure.add_subplot(rows, columns, place + 1)
-            values = np.array(each.values, float)
-            axes.plot(each.time, values, color=colour(0), linewidth=0.8, marker="." if len(values) < 30 else "")
-            axes.set_title(label(each.name, 36))
+            axes, time = figure.add_subplot(rows, columns, place + 1), np.array(each.time)
             axes.locator_params(nbins=4)
-        origin = f" from {data.time_origin}" if data.time_origin else ""
-        figure.supxlabel(label(f"time ({data.time_unit}){origin}", 100), fontsize=9)
+            if is_dated:
+                time = np.datetime64(data.time_origin) + (time * MICROSECONDS[data.time_unit]).astype("m8[us]")
+            values = np.array(each.values, float)
+            axes.plot(time, values, color=colour(0), linewidth=0.8, marker="." if len(values) < 30 else "")
+            axes.set_title(label(each.name, 36))
+            if is_dated:
+                dates = AutoDateLocator(minticks=2, maxticks=6 if columns > 1 else 12)  # type: ignore[no-untyped-call]
+                axes.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
+        origin = f", from {data.time_origin}" if data.time_origin else ""
+        figure.supxlabel(
+            label(f"{data.time if is_dated else f'time; unit: {data.time_unit}{origin}'}", 100), fontsize=9
+        )
 
-    caption = "A few hundred points of each series, so fast changes may not show."
+    pieces = 1 + max(each.values.count(None) for each in shown)
+    caption = "Rates are counted in bins. " * has_rates
+    caption += "A long series is thinned to a few hundred points, so fast changes may not show."
     caption += " The values are logarithms." * (data.transform == "log")
-    caption += f" Only the first {len(shown)} are drawn." * (max(len(series), len(data.columns)) > len(shown))
-    alt = f"{listing([each.name for each in shown], _MOST_SERIES)} against time."
+    caption += f" Only the first {len(shown)} are drawn." * (max(len(series), len(variables(result))) > _MOST_SERIES)
+    caption += f" Of {data.trajectories:,} trajectories, {pieces} are drawn." * (1 < pieces < data.trajectories)
+    alt = f"The record of {listing([each.name for each in shown], _MOST_SERIES)} against time."
     return Plot("The record", caption, alt, (WIDE, 0.6 + 1.25 * rows), draw)
 
 
@@ -137,7 +152,8 @@ def autocorrelations(residuals: list[ResidualPlot]) -> Plot | None:
         axes.set(xlabel="lag", ylabel="autocorrelation")
         _legend(figure, axes, residuals)
 
-    caption = "White noise stays within the grey band at about 19 lags in 20."
+    caption = "White noise of constant size stays within the grey band at about 19 lags in 20. The check below covers"
+    caption += " every equation, and allows for a size that varies."
     alt = f"Autocorrelation of the residuals of {listing([each.name for each in residuals])}."
     return Plot("Are the residuals white?", caption, alt, (HALF, 3.3), draw)
 
@@ -159,10 +175,6 @@ def quantiles(residuals: list[ResidualPlot]) -> Plot | None:
     return Plot("Do they have the assumed shape?", caption, alt, (HALF, 3.3), draw)
 
 
-def _clarity(coefficient: Coefficient) -> float:
-    return abs(coefficient.estimate) / (coefficient.std_error or math.inf)
-
-
 def _penalty_axis(axes: Axes, path: PenaltyPath, quantity: str) -> None:
     if path.chosen:
         axes.axvline(path.chosen, color="#333333", linestyle="--", linewidth=1)
@@ -172,4 +184,5 @@ def _penalty_axis(axes: Axes, path: PenaltyPath, quantity: str) -> None:
 
 
 def _legend(figure: FigureBase, axes: Axes, residuals: list[ResidualPlot]) -> None:
-    figure.legend(axes.lines, [label(each.name, 14) for each in residuals], loc="outside upper center", ncols=3)
+    names = [label(each.name, 20) for each in residuals]
+    figure.legend(axes.lines, names, loc="outside upper center", ncols=3 if max(map(len, names)) <= 9 else 2)

@@ -30,10 +30,8 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals["half_width"] = HALF
 _TEMPLATES.filters |= {
     "counted": numbers.counted,
-    "estimate_and_interval": numbers.estimate_and_interval,
     "image": _image,
     "number": numbers.number,
-    "p_value": numbers.p_value,
     "percent": numbers.percent,
     "settings": _settings,
     "shortened": numbers.shortened,

@@ -2,13 +2,16 @@
 
 import csv
 import io
+import re
 
 from driftfit.core.result.fit import FitResult
 
 _HEADER = (
     *("name", "estimate", "std_error", "ci_lower", "ci_upper", "level", "p_value"),
-    *("wald_lower", "wald_upper", "wald_p_value", "in_support", "rivals", "reason"),
+    *("wald_lower", "wald_upper", "wald_p_value", "in_support", "rivals", "reason", "note"),
 )
+# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@])")
 
 
 def coefficients_csv(result: FitResult) -> str:
@@ -19,11 +22,12 @@ def coefficients_csv(result: FitResult) -> str:
     for each in result.coefficients:
         interval = (*(each.ci or (None, None)), level, each.p_value)
         wald = (*(each.wald_ci or (None, None)), each.wald_p_value)
-        remarks = (str(each.name in support).lower(), _as_text(" | ".join(each.rivals)), _as_text(each.reason or ""))
+        texts = (" | ".join(each.rivals), each.reason or "", each.note or "")
+        remarks = (str(each.name in support).lower(), *map(_as_text, texts))
         writer.writerow((_as_text(each.name), each.estimate, each.std_error, *interval, *wald, *remarks))
     return text.getvalue()
 
 
 def _as_text(cell: str) -> str:
     """A leading quote keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return _FORMULA.sub(r"\1'", cell)

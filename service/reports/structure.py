@@ -48,7 +48,7 @@ def entries(result: FitResult) -> list[Entry]:
     """Empty for the kinds of model whose coefficients belong to no one equation."""
     if settings_of(result)["model"]["kind"] not in ("dictionary", "hawkes"):
         return []
-    found, known = [], set(_variables(result))
+    found, known = [], set(variables(result))
     for each in selected(result):
         if parts := _IN_EQUATION.fullmatch(each.name):
             sources = tuple(name for name in parse(parts[2]).names if name in known)
@@ -64,7 +64,7 @@ def network(result: FitResult, terms: list[Entry]) -> Plot | None:
         for source in entry.sources:
             if source != entry.equation:
                 links.setdefault((source, entry.equation), []).append(entry)
-    nodes, linked = _variables(result), {name for pair in links for name in pair}
+    nodes, linked = variables(result), {name for pair in links for name in pair}
     if not links:
         return None
     if len(linked) > _MOST_NODES or len(links) > _MOST_LINKS:
@@ -112,18 +112,17 @@ def network(result: FitResult, terms: list[Entry]) -> Plot | None:
 
     caption = (
         "An arrow runs from a variable to each equation in which it appears: orange if it raises the other, blue if"
-        " it lowers it, grey if the dependence is not linear, dotted if it is in doubt. A filled dot appears in its own"
-        " equation."
+        " it lowers it, grey if the dependence is not linear, dotted if it is in doubt. A variable with a filled dot"
+        " appears in its own equation."
     )
     caption += f" Not shown, for having no link: {counted(hidden, 'variable')}." if hidden else ""
     alt = f"Network with {counted(len(links), 'link')}: {listing([f'{a} to {b}' for a, b in links], _FEW)}."
-    return Plot("Network", caption, alt, (HALF, HALF if len(nodes) > _FEW else 3.6), draw)
+    return Plot("Network", caption, alt, (WIDE, 5.4) if len(nodes) > _FEW else (HALF, 3.6), draw)
 
 
 def heat_map(result: FitResult, terms: list[Entry]) -> Plot | None:
     """None where there is only one equation."""
-    variables = _variables(result)
-    order = {name: place for place, name in enumerate(variables)}
+    order = {name: place for place, name in enumerate(variables(result))}
     rows = sorted({entry.equation for entry in terms}, key=order.__getitem__)
     if len(rows) < 2:
         return None
@@ -152,9 +151,9 @@ def heat_map(result: FitResult, terms: list[Entry]) -> Plot | None:
         name_ticks(axes.xaxis, columns, rotation=90 * (sum(map(len, columns)) > 24))
         figure.colorbar(ScalarMappable(scale, SIGNED), ax=axes, shrink=0.7, label="coefficient")
 
-    caption = "Each coloured cell is a selected term; white is absent. Rows and columns without any are left out."
+    caption = "Each coloured cell is a term, in its own units; white is absent. Empty rows and columns are left out."
     alt = f"Heat map of {counted(len(terms), 'coefficient')}, in {len(rows):,} equations and {len(columns):,} terms."
-    size = (HALF, 3.6) if across <= _FEW + 4 else (WIDE, min(2.5 + 0.15 * len(rows), 7.5))
+    size = (HALF, 3.6) if across <= _FEW else (WIDE, min(2.5 + 0.15 * len(rows), 7.5))
     return Plot("Heat map", caption, alt, size, draw)
 
 
@@ -169,12 +168,12 @@ def _hubs(links: list[tuple[str, str]]) -> Plot:
             axes.locator_params("x", integer=True)
             axes.set(xlabel=meaning, ylim=(_FEW - 0.5, -0.5))
 
-    caption = f"The network has {len(links):,} links, too many to draw. These variables have the most."
+    caption = f"The network has {len(links):,} links, too many to draw. No variable has more than these."
     alt = f"Bar charts of links. Most lead from {sources[0][0]}, and most lead to {targets[0][0]}."
     return Plot("Hubs", caption, alt, (WIDE, 2.6), draw)
 
 
-def _variables(result: FitResult) -> list[str]:
+def variables(result: FitResult) -> list[str]:
     """The columns, or the types of event."""
     columns = [*result.data.columns, *result.data.inputs] if result.data else []
     return list(settings_of(result)["chosen"].get("types") or columns)

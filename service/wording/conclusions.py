@@ -3,25 +3,18 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from driftfit.core.result.base import Quantity, listing
+from driftfit.core.result.base import listing
 from driftfit.core.result.fit import Coefficient, FitResult
 from driftfit.service.wording.data import by_reason
 from driftfit.service.wording.numbers import counted, percent
 
-METHODS = {
-    "adaptive_lasso": "adaptive Lasso",
-    "lasso": "Lasso",
-    "mle": "unpenalised fit",
-    "bridge": "Bridge estimator",
-    "po": "P-O estimator",
-}
 _UNBOUNDED_TUNINGS = {
     "cv": "Cross-validation chose the penalty. It aims at prediction and often keeps false terms",
     "aic": "AIC chose the penalty. It aims at prediction and often keeps false terms",
     "bic": "BIC chose the penalty. It finds the true terms as the record grows without end",
     "rate": "The penalty follows an asymptotic rate. It finds the true terms as the record grows without end",
 }
-_MOST_LINES = 8
+_MOST_LINES = 3
 
 
 def settings_of(result: FitResult) -> dict[str, Any]:
@@ -34,33 +27,21 @@ def selected(result: FitResult) -> list[Coefficient]:
     return [each for each in result.coefficients if each.name in support]
 
 
-def discovered(result: FitResult) -> list[Coefficient]:
+def _discovered(result: FitResult) -> list[Coefficient]:
     """The terms that had to earn their place: not those forced in, such as the scale of a noise."""
-    forced = set(settings_of(result).get("forced") or settings_of(result)["estimator"]["keep"])
+    forced = set(settings_of(result)["forced"])
     return [each for each in selected(result) if each.name not in forced]
-
-
-def other_quantities(result: FitResult) -> list[tuple[str, Quantity]]:
-    """Estimates that are not coefficients, each with a label."""
-    sizes = result.noise.sigma if result.noise else {}
-    blurs = (result.noise and result.noise.measurement) or {}
-    return [
-        *((each.name, each) for each in result.contrasts),
-        *((name.replace("_", " "), each) for name, each in result.derived.items()),
-        *((f"σ of {name}", each) for name, each in sizes.items()),
-        *((f"measurement noise of {name}", each) for name, each in blurs.items()),
-    ]
 
 
 def headline(result: FitResult) -> str:
     if settings_of(result)["estimator"]["method"] == "mle":
         return f"{counted(len(result.support), 'term')} fitted, with no selection"
-    count = len(discovered(result))
+    count = len(_discovered(result))
     forced = f", {len(result.support) - count:,} forced in" * (count < len(result.support))
     return f"{counted(count, 'term') if count else 'No term'} selected{forced}"
 
 
-def guarantee(result: FitResult) -> tuple[bool, str]:
+def _guarantee(result: FitResult) -> tuple[bool, str]:
     """Whether the tuning bounds false terms, and what it does promise."""
     estimator = settings_of(result)["estimator"]
     tuning, alpha = estimator["tuning"], percent(estimator["alpha"])
@@ -82,14 +63,16 @@ def guarantee(result: FitResult) -> tuple[bool, str]:
 def findings(result: FitResult) -> Iterator[str]:
     """What can be concluded."""
     terms, level = selected(result), percent(settings_of(result)["level"])
-    bounded, promise = guarantee(result)
-    if settings_of(result)["estimator"]["method"] != "mle" and not discovered(result):
+    bounded, promise = _guarantee(result)
+    if settings_of(result)["estimator"]["method"] != "mle" and not _discovered(result):
         yield "No candidate passed the selection." + " None stands out from the noise in this record." * bounded
     elif bounded:
-        yield promise + (" The warnings may weaken that." if warnings(result) else "")
+        rivalled = " A term with rivals may stand in for the true one." * any(each.rivals for each in terms)
+        yield promise + rivalled + " The warnings may weaken that." * bool(warnings(result))
     if clear := [each.name for each in terms if each.ci and not _holds_zero(each)]:
-        which = "every term" if len(clear) == len(terms) else f"{len(clear):,} of {len(terms):,} terms"
-        yield f"The {level} interval excludes zero for {which}: {listing(clear)}."
+        which = "" if len(terms) == 1 else f"{len(clear):,} of the {len(terms):,} terms: "
+        named = "every term" if 1 < len(clear) == len(terms) else which + listing(clear)
+        yield f"The {level} interval excludes zero for {named}."
     if result.truth:
         false, missed = (listing(names) or "none" for names in (result.truth.false_terms, result.truth.missed_terms))
         yield f"The data were simulated, so the truth is known. False terms: {false}. Missed terms: {missed}."
@@ -99,16 +82,16 @@ def doubts(result: FitResult) -> Iterator[str]:
     """What cannot be concluded about particular terms."""
     terms, estimator = selected(result), settings_of(result)["estimator"]
     if unsure := [each.name for each in terms if _holds_zero(each)]:
-        yield f"These terms may be zero after all, since their intervals reach it: {listing(unsure)}."
+        yield f"The interval reaches zero for {listing(unsure)}: a term can be selected and still be zero or tiny."
     yield from _first_few(
         [f"The data cannot tell {each.name} from {listing(each.rivals)}." for each in terms if each.rivals],
         "terms have such rivals",
     )
-    without = by_reason((each.name, each.reason or "") for each in result.coefficients if not each.ci)
-    yield from _first_few([f"No interval for {text}" for text in without], "reasons for a missing interval")
+    if without := [each.name for each in result.coefficients if not each.ci]:
+        yield f"Do not quote the estimates of {listing(without)}: the data support no interval. The table says why."
     dropped = by_reason((each.name, each.reason) for each in result.dropped)
     yield from _first_few([f"Could not be estimated: {text}" for text in dropped], "reasons for dropping a candidate")
-    earned = {each.name for each in discovered(result)}
+    earned = {each.name for each in _discovered(result)}
     if estimator["method"] != "mle" and (forced := [name for name in result.support if name not in earned]):
         yield f"Forced in by the request or the model, not selected by the data: {listing(forced)}."
     if estimator["exclude"]:
@@ -120,10 +103,10 @@ def doubts(result: FitResult) -> Iterator[str]:
 def limits(result: FitResult) -> Iterator[str]:
     """What cannot be concluded from any fit of this kind."""
     settings = settings_of(result)
-    bounded, promise = guarantee(result)
-    if not bounded:
+    bounded, promise = _guarantee(result)
+    if not bounded and result.support:
         yield promise
-    if settings["estimator"]["method"] != "mle":
+    if settings["estimator"]["method"] != "mle" and len(_discovered(result)) < settings["candidates"]:
         yield "A term that is absent has not been shown to be zero: it may be too weak to see in this record."
     if result.data is None:
         yield "The estimate and its covariance were taken as given. Nothing here checks the fit that they came from."

@@ -61,7 +61,8 @@ def _time(data: DataSummary) -> str:
     parts = [
         data.time and f"column {data.time}",
         data.step and f"{'step' if data.regular else 'unequal steps, typically'} {number(data.step)}",
-        f"{number(data.duration)} in all",
+        f"duration {number(data.duration)}",
         data.time_origin and f"counted from {data.time_origin}",
+        f"unit: {data.time_unit}",
     ]
-    return f"{', '.join(str(part) for part in parts if part)}; unit: {data.time_unit}"
+    return "; ".join(str(part) for part in parts if part)

@@ -30,6 +30,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.4g}"
 
 
+def two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):.0f}" if 9.95 <= value < 1e6 else f"{value:#.2g}"
+
+
 def estimate_and_interval(quantity: Quantity) -> tuple[str, str]:
     """Both to the same decimal place: fine enough to show two digits of the interval's half-width."""
     if not quantity.ci or not 0 < quantity.ci[1] - quantity.ci[0] < math.inf:
@@ -38,7 +42,9 @@ def estimate_and_interval(quantity: Quantity) -> tuple[str, str]:
     size = math.floor(math.log10(max(-low, high)))
     digits = min(max(size - math.floor(math.log10((high - low) / 2)) + 1, 2), 15)
     form = f"z.{max(digits - size, 0)}f" if -4 <= size < 6 else f"z.{digits}e"
-    return f"{quantity.estimate:{form}}", f"[{low:{form}}, {high:{form}}]"
+    # Whether a limit reaches zero is the first thing read from it, so none may be rounded to zero.
+    limits = (f"{limit:{form if float(f'{limit:{form}}') else 'z.1g'}}" for limit in quantity.ci)
+    return f"{quantity.estimate:{form}}", f"[{', '.join(limits)}]"
 
 
 def p_value(quantity: Quantity) -> str:

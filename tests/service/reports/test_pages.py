@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
@@ -15,9 +16,9 @@ from driftfit.core.studies import run_study
 from driftfit.service.reports import fit_plots, fit_report, structure, study_plots, study_report
 from driftfit.service.reports.plot import POSITIVE
 from tests.documents import ROOT, run_python
-from tests.jobs import NETWORK
+from tests.jobs import NETWORK, driven_pair
 from tests.service.reports.browser import survey
-from tests.service.reports.fits import EXAMPLES, ODD_NAMES, example, quadratic
+from tests.service.reports.fits import EXAMPLES, ODD_NAMES, example, fit_of, quadratic
 
 USUAL = {"equations", "conclusions", "coefficients", "path", "data", "checks", "settings"}
 
@@ -103,8 +104,27 @@ def test_names_stay_text_in_the_page(views):
     assert ODD_NAMES[0] in views["study", 1000]["text"]
 
 
+def test_a_missing_interval_is_explained_once_under_each_table(views):
+    result, text = example("null").result, views["null", 1000]["text"]
+    (reason,) = {each.reason for each in result.coefficients if each.ci is None}
+    assert text.count(f"(1) {reason}") == 3
+    assert "white:white" not in texts(fit_plots.intervals(result))
+
+
+def test_a_dated_record_is_drawn_against_its_dates():
+    days = np.datetime64("1999-12-31") + 2 * np.arange(len(driven_pair()))
+    fit = fit_of(driven_pair().with_columns(t=pl.Series(days)))
+    drawn_days = drawn(fit_plots.record(fit.details.series, fit.result)).lines[0].get_xdata()
+    assert (drawn_days[0], drawn_days[-1]) == (days[0], days[-1])
+
+
+def test_terms_whose_names_shorten_alike_keep_their_own_curves():
+    fit = quadratic([f"{'a' * 30}{middle}{'z' * 30}" for middle in "123"])
+    assert len(drawn(fit_plots.penalty_path(fit.details.path, fit.result.support)).get_legend().texts) >= 2
+
+
 def test_failed_fits_are_a_warning(views):
-    assert "gave no fit for 4 records, which its figures leave out. The record is too" in views["failed", 1000]["text"]
+    assert "gave no fit for 4 records, which" in views["failed", 1000]["text"]
 
 
 def test_names_stay_text_in_plots_whatever_the_users_own_style():

@@ -7,9 +7,10 @@ from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Coefficient, Dropped
 from driftfit.core.tables import read_file
 from driftfit.service.reports import coefficients_csv
-from driftfit.service.wording import conclusions
+from driftfit.service.wording import conclusions, estimates
 from driftfit.service.wording.data import data_facts
-from driftfit.service.wording.numbers import estimate_and_interval, printable
+from driftfit.service.wording.model import equation_notes
+from driftfit.service.wording.numbers import estimate_and_interval, printable, two_digits
 from tests.service.reports.fits import changed, example, fit_of, quadratic
 
 
@@ -28,12 +29,18 @@ def cannot(fit):
         (1000.00012, [1000.0001, 1000.00014], ("1000.000120", "[1000.000100, 1000.000140]")),
         (-1e-9, [-0.5, 0.5], ("0.000", "[-0.500, 0.500]")),
         (2e-9, [1e-9, 3e-9], ("2.00e-09", "[1.00e-09, 3.00e-09]")),
+        (-0.5, [-1, -3e-6], ("-0.50", "[-1.00, -3e-06]")),
+        (0.5, [0, 0.9], ("0.500", "[0, 0.900]")),
         (0, [0, 0], ("0", "[0, 0]")),
         (1.23456, None, ("1.235", "none")),
     ],
 )
 def test_digits_follow_the_interval(estimate, limits, expected):
     assert estimate_and_interval(Quantity(estimate=estimate, ci=limits)) == expected
+
+
+def test_a_standard_error_has_two_digits():
+    assert list(map(two_digits, [0.1, 9.96, 1234, 3e-7])) == ["0.10", "10", "1200", "3.0e-07"]
 
 
 def test_control_characters_are_spelt_out():
@@ -59,6 +66,17 @@ def test_an_empty_support_is_not_taken_for_absence():
     assert "not been shown to be zero" in cannot(example("empty"))
 
 
+def test_absence_is_not_spoken_of_where_nothing_is_absent():
+    assert "absent" in cannot(quadratic())
+    assert "absent" not in cannot(quadratic(exclude=["b"]))
+
+
+def test_the_candidates_are_stated():
+    assert equation_notes(example("pair").result)[0] == "Candidates: linear terms."
+    assert equation_notes(example("shared").result)[0] == "Candidates: 2 shared fields."
+    assert equation_notes(example("sde").result)[0] == "The model was dy = (a*x - b*y) dt + (s) dW."
+
+
 def test_forced_terms_are_not_findings():
     fit = quadratic(keep=["b"], exclude=["c"])
     assert conclusions.headline(fit.result) == "1 term selected, 1 forced in"
@@ -69,20 +87,23 @@ def test_forced_terms_are_not_findings():
 def test_each_doubt_names_its_terms():
     coefficients = [
         Coefficient(name="firm", estimate=1, ci=[0.5, 1.5]),
-        Coefficient(name="twin", estimate=1, ci=[0, 1.5], rivals=["other"]),
+        Coefficient(name="twin", estimate=1, ci=[0, 1.5], rivals=["other"], note="It has rivals."),
         Coefficient(name="fast", estimate=1, reason="Sample more often."),
         Coefficient(name="faster", estimate=1, reason="Sample more often."),
     ]
     dropped = [Dropped(name="flat", reason="It is constant.")]
     fit = changed(quadratic(), coefficients=coefficients, support=[c.name for c in coefficients], dropped=dropped)
-    assert "excludes zero for 1 of 4 terms: firm." in can(fit)
+    assert "excludes zero for 1 of the 4 terms: firm." in can(fit)
     for doubt in (
-        "reach it: twin.",
+        "reaches zero for twin:",
         "tell twin from other.",
-        "fast, faster: Sample more often.",
+        "Do not quote the estimates of fast, faster:",
         "flat: It is constant.",
     ):
         assert doubt in cannot(fit)
+    rows, footnotes = estimates.table(estimates.terms(fit.result))
+    assert [row.remark for row in rows] == ["", "(1) or else other", "(2)", "(2)"]
+    assert footnotes == ["(1) It has rivals.", "(2) Sample more often."]
 
 
 def test_the_reading_of_a_file_is_told(tmp_path):
@@ -105,9 +126,12 @@ def test_the_csv_keeps_every_digit():
 
 
 def test_no_cell_of_the_csv_is_a_formula():
-    coefficients = [Coefficient(name='=1+"1",2', estimate=-3, rivals=["@a", "b"]), Coefficient(name=" -x", estimate=1)]
+    coefficients = [
+        Coefficient(name='=1+"1",2', estimate=-3, rivals=["@a", "b"]),
+        Coefficient(name=" -x;=1", estimate=1),
+    ]
     first, second = csv.DictReader(
         io.StringIO(coefficients_csv(changed(quadratic(), coefficients=coefficients).result))
     )
-    assert (first["name"], first["rivals"], second["name"]) == ('\'=1+"1",2', "'@a | b", "' -x")
+    assert (first["name"], first["rivals"], second["name"]) == ('\'=1+"1",2', "'@a | b", "' -x;'=1")
     assert (first["estimate"], first["ci_lower"]) == ("-3.0", "")

@@ -1,0 +1,55 @@
+"""A table of estimates as text, with its footnotes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftfit.core.result.base import Quantity, listing
+from driftfit.core.result.fit import Coefficient, FitResult
+from driftfit.service.wording.conclusions import selected
+from driftfit.service.wording.numbers import estimate_and_interval, p_value, two_digits
+
+Named = Sequence[tuple[str, Quantity]]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    estimate: str
+    interval: str
+    std_error: str
+    p_value: str
+    remark: str
+
+
+def terms(result: FitResult) -> Named:
+    return [(each.name, each) for each in selected(result)]
+
+
+def constants(result: FitResult) -> Named:
+    support = set(result.support)
+    return [(each.name, each) for each in result.coefficients if each.name not in support]
+
+
+def others(result: FitResult) -> Named:
+    """Estimates that are not coefficients."""
+    sizes = result.noise.sigma if result.noise else {}
+    blurs = (result.noise and result.noise.measurement) or {}
+    return [
+        *((each.name, each) for each in result.contrasts),
+        *((name.replace("_", " "), each) for name, each in result.derived.items()),
+        *((f"σ of {name}", each) for name, each in sizes.items()),
+        *((f"measurement noise of {name}", each) for name, each in blurs.items()),
+    ]
+
+
+def table(quantities: Named) -> tuple[list[Row], list[str]]:
+    """The rows, and their footnotes: many rows share one explanation, which is too long for a cell."""
+    rows, marks = [], dict[str, str]()
+    for name, each in quantities:
+        note, rivals = (each.note, each.rivals) if isinstance(each, Coefficient) else (None, [])
+        explanation = each.reason or note
+        remark = marks.setdefault(explanation, f"({len(marks) + 1})") if explanation else ""
+        remark += f" or else {listing(rivals, 3)}" if rivals else ""
+        error = two_digits(each.std_error) if each.std_error else ""
+        rows.append(Row(name, *estimate_and_interval(each), error, p_value(each), remark.strip()))
+    return rows, [f"{mark} {explanation}" for explanation, mark in marks.items()]
