@@ -21,6 +21,7 @@ LARGEST = 1e100
 
 _HALVINGS = 60
 _OPENING_STEPS = 16
+_MOST_SETBACKS, _INSTANT = 4 * _HALVINGS, 1e-6
 _FAR_TOO_LONG = 6.0**2
 # Not Python integers, for each of which numba would compile a function again.
 _START, _MIDDLE, _END = np.arange(3)
@@ -99,6 +100,7 @@ def _advance(
         _load(work.memory, size + 1, block.parameters, path)
         wanted = dt / plan.euler_steps if euler else dt * 0.5**_OPENING_STEPS
         fate, taken, elapsed, mean_step, time, shortest = RUNNING, 0, 0.0, 0.0, 0.0, 0.0
+        setbacks, first_setback = 0, 0.0
 
         for row in range(rows[0], rows[1]):
             time, remaining, pending = plan.origin + row * dt, dt, 0
@@ -131,7 +133,13 @@ def _advance(
                     _second_half(program, work, pending, step)
                     finite = _evaluate(program, plan, work, _END, time + step)
                     drift_error, noise_error = _errors(plan, work, step, max(mean_step, shortest))
-                if not euler and step > shortest and not (finite and drift_error < _FAR_TOO_LONG and step < 2 * wanted):
+                if not finite:
+                    # At the edge of what is finite, steps too short to move the state would succeed for ever.
+                    if elapsed > first_setback + _INSTANT * dt:
+                        setbacks, first_setback = 0, elapsed
+                    setbacks += 1
+                final = drift_error < _FAR_TOO_LONG and step < 2 * wanted if finite else setbacks > _MOST_SETBACKS
+                if not euler and step > shortest and not final:
                     work.lengths[pending] = work.lengths[pending + 1] = step / 2
                     pending += 2
                     continue
