@@ -9,7 +9,7 @@ import numpy as np
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.forecasts.question import Futures, Question, require_known
-from driftfit.core.forecasts.stability import growth_notes, survivors
+from driftfit.core.forecasts.stability import growth_notes, range_notes, survivors
 from driftfit.core.forecasts.uncertainty import Draws, draw_factors, draw_values, uncertainty_notes
 from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.formulas.tree import ZERO, multiply, node, variable
@@ -30,10 +30,8 @@ def diffusion_futures(
     question: Question, model: SdeModel | CoxModel, rng: np.random.Generator, runtime: Runtime
 ) -> Futures:
     request, spec = question.request, question.spec
-    process = build_process(model, spec.values, inputs=list(question.process.covariates))
-    if process.counter:
-        process = replace(process, drift=(node("max", process.drift[0], ZERO),))
-    reported = question.reported(process.columns, len(spec.values))
+    process = _equations(question, model)
+    reported = question.reported(process.columns, len(spec.values), len(question.process.covariates))
     names, inputs, start = symbols(process, spec.values), _inputs(question), _start(question, process)
     estimates = {names[key]: value for key, value in spec.values.items()}
     first_inputs = {name: float(values[0]) for name, values in inputs.items()}
@@ -60,41 +58,79 @@ def diffusion_futures(
     paths = follow(run, runtime=runtime.stage(0, 0.9))
     alive, losses = survivors(question, paths, partial(follow, plain, runtime=runtime.stage(0.9, 1)))
 
-    columns = {}
+    notes += losses + range_notes(question, dict(zip(process.columns, paths.values[:, alive, -1], strict=True)))
+    notes += uncertainty_notes(question, draws) + _assumptions(question, process, bool(blur.any()))
+
+    # Each column has its own stream, so that asking for fewer of them changes no number.
+    columns, streams = {}, rng.spawn(len(start))
     for name in reported:
         place = process.columns.index(name)
-        columns[name] = _as_recorded(question, paths.values[place, alive], start[place], blur[place], rng)
+        values = paths.values[place, alive]
+        if process.counter:
+            columns[name] = _counts(question, values, streams[place])
+            continue
+        if blur[place]:
+            values += blur[place] * streams[place].standard_normal(values.shape)
+        values[:, 0] = start[place]
+        columns[name] = _in_data_units(question, name, values)
+    initial = dict(zip(process.columns[: process.states], start.tolist(), strict=False))
     settings = {
-        "initial": {name: float(columns[name][0, 0]) for name in reported if not process.counter},
-        "inputs": question.process.covariates | request.inputs,
-        "scheme": spec.scheme,
+        field: {name: _in_data_units(question, name, np.array(value)).tolist() for name, value in own.items()} | given
+        for field, own, given in (
+            ("initial", initial, request.initial),
+            ("inputs", question.process.covariates, request.inputs),
+        )
     }
-    assumptions = _assumptions(question, process, bool(blur.any()))
-    return Futures(columns, [*notes, *losses, *uncertainty_notes(question, draws), *assumptions], settings)
+    return Futures(columns, notes, {**settings, "scheme": spec.scheme})
+
+
+def _equations(question: Question, model: SdeModel | CoxModel) -> Process:
+    inputs, clock = list(question.process.covariates), question.data.time
+    if isinstance(model, SdeModel):
+        return build_process(model, question.spec.values, inputs=inputs)
+    process = build_process(model, question.spec.values, inputs=[*inputs, clock or "t"])
+    intensity = Formula(process.drift[0]).substitute({clock: "t"} if clock and clock not in inputs else {})
+    return replace(process, drift=(node("max", intensity.tree, ZERO),))
 
 
 def _start(question: Question, process: Process) -> Vector:
-    given, last = dict(question.request.initial), question.spec.initial
+    given, last = question.request.initial, question.spec.initial
     require_known("initial", given, process.columns[: process.states])
-    if question.data.transform == "log":
-        if wrong := [name for name, value in given.items() if value <= 0]:
-            raise InputError(f"`initial` must be above zero for {wrong[0]!r}, since the fit is of its logarithm.")
-        given = {name: math.log(value) for name, value in given.items()}
-    start = (last if isinstance(last, dict) else {}) | given
+    start = dict(last) if isinstance(last, dict) else {}
+    start |= {name: float(_as_fitted(question, "initial", name, value)) for name, value in given.items()}
     return np.array([start.get(name, 0.0) for name in process.columns])
 
 
 def _inputs(question: Question) -> dict[str, Vector]:
     require_known("inputs", question.request.inputs, question.process.covariates)
-    inputs = {}
-    for name, values in (question.process.covariates | question.request.inputs).items():
+    inputs = {name: np.full(question.steps, value) for name, value in question.process.covariates.items()}
+    for name, values in question.request.inputs.items():
         if isinstance(values, list) and len(values) != question.steps:
             raise InputError(
                 f"`inputs` has {len(values):,} values for {name!r}, but the forecast has {question.steps:,} steps of "
                 f"{question.dt:g}. Give one for each step or a single number, or change `horizon` and `dt`."
             )
-        inputs[name] = np.broadcast_to(np.array(values, float), question.steps)
+        inputs[name][:] = _as_fitted(question, "inputs", name, values)
     return inputs
+
+
+def _is_logged(question: Question, name: str) -> bool:
+    return question.data.transform == "log" and name in question.data.columns
+
+
+def _as_fitted(question: Question, field: str, name: str, given: float | list[float]) -> Vector:
+    """From the units of the data to those of the equations."""
+    values = np.array(given, float)
+    if not _is_logged(question, name):
+        return values
+    if (values <= 0).any():
+        raise InputError(f"`{field}` must be above zero for {name!r}, since the fit is of its logarithm.")
+    return np.log(values)
+
+
+@np.errstate(over="ignore")
+def _in_data_units(question: Question, name: str, values: Matrix) -> Matrix:
+    return np.exp(values) if _is_logged(question, name) else values
 
 
 def _measurement_noise(question: Question, name: str) -> float:
@@ -109,12 +145,9 @@ def _is_admissible(question: Question, process: Process, there: dict[str, float]
     good = np.array(True)
     for values in evaluator(map(Formula, process.formulas))(point):
         good = good & np.isfinite(values)
-    model = question.fit.result.settings["model"]
-    limits = model.get("parameters", {}) if isinstance(model, dict) else {}
-    for key, limit in limits.items():
+    for key, limit in question.setting("model").get("parameters", {}).items():
         if key in draws:
-            lower, upper = limit.get("lower"), limit.get("upper")
-            good = good & (np.clip(draws[key], lower, upper) == draws[key])
+            good = good & (np.clip(draws[key], limit["lower"], limit["upper"]) == draws[key])
     return good
 
 
@@ -132,16 +165,14 @@ def _with_uncertain_noise(question: Question, run: Run, rng: np.random.Generator
     return replace(run, process=replace(run.process, noise=tuple(rows)), parameters={**run.parameters, **factors})
 
 
-def _as_recorded(question: Question, paths: Matrix, start: float, blur: float, rng: np.random.Generator) -> Matrix:
-    """What an instrument would show of these paths."""
-    if isinstance(question.spec.model, CoxModel):
-        paths[:, 1:] = draw_counts(np.maximum.accumulate(paths, axis=1), question.dt, rng).cumsum(axis=1)
-        return paths
-    if blur:
-        paths += blur * rng.standard_normal(paths.shape)
-    paths[:, 0] = start
-    with np.errstate(over="ignore"):
-        return np.exp(paths) if question.data.transform == "log" else paths
+def _counts(question: Question, integrated: Matrix, rng: np.random.Generator) -> Matrix:
+    """Events since the record's end. Where the record's counts clearly vary more than Poisson's, so do these."""
+    expected = np.maximum(np.diff(integrated), 0)
+    check = question.fit.result.diagnostics.get("dispersion")
+    ratio = check.values.get("ratio") if check and check.status == "warning" else None
+    if isinstance(ratio, float) and ratio > 1:
+        expected = rng.gamma(expected / (ratio - 1), ratio - 1)
+    return np.pad(draw_counts(expected, question.dt, rng).cumsum(axis=1, dtype=float), ((0, 0), (1, 0)))
 
 
 def _assumptions(question: Question, process: Process, blurred: bool) -> list[str]:
@@ -152,6 +183,9 @@ def _assumptions(question: Question, process: Process, blurred: bool) -> list[st
             f"The last value of {listing(held)} is held, and the bands do not allow for any change in it. "
             "Give its future in `inputs`."
         )
+    steps = question.dt / question.spec.spacing
+    if question.spec.scheme == "euler" and process.states and not math.isclose(steps, round(steps), rel_tol=1e-3):
+        notes.append(f"The fit is of an Euler chain with step {question.spec.spacing:g}, of which `dt` is no multiple.")
     if blurred:
         notes.append("The forecast is of future measurements, so it includes the measurement noise.")
     return notes

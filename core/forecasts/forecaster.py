@@ -37,10 +37,10 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
         "columns": [*futures.columns],
         "seed": seed,
         "time_unit": question.data.time_unit,
-        "time_origin": question.data.time_origin,
     }
     return ForecastResult(
         time=question.times.tolist(),
+        dates=question.dates,
         columns=[_summary(name, paths, request) for name, paths in futures.columns.items()],
         notes=futures.notes + _record_notes(question),
         settings=request.model_dump(mode="json") | resolved | futures.settings,

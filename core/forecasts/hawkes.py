@@ -20,7 +20,7 @@ def hawkes_futures(question: Question, model: HawkesModel, rng: np.random.Genera
     request, spec = question.request, question.spec
     assert model.decay and isinstance(spec.initial, dict)
     fitted = hawkes_process(spec.values, model.decay, spec.initial)
-    reported = question.reported(fitted.kinds, 0)
+    reported = question.reported(fitted.kinds)
     require_known("inputs", request.inputs, ())
     require_known("initial", request.initial, fitted.kinds)
     excitation = fitted.excitation(spec.initial | request.initial)

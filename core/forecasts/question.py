@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 from pydantic import JsonValue
@@ -14,10 +15,12 @@ from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Fit, FittedProcess
 from driftfit.core.spec.forecast import ForecastRequest
 from driftfit.core.spec.simulation import SimulationSpec
+from driftfit.core.tables.clock import MICROSECONDS
 
 MAX_CELLS = 100_000_000
 MAX_REPORTED = 5_000_000
 _DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 50, 500
+_LATEST_DATE = 5000 * MICROSECONDS["year"]
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,34 @@ class Question:
     def times(self) -> Vector:
         return self.process.end_time + self.dt * np.arange(self.steps + 1)
 
-    def reported(self, columns: Sequence[str], held: int) -> list[str]:
-        """The columns to report, provided that they, and the `held` numbers of each row, are within the limits."""
+    @property
+    def dates(self) -> list[str] | None:
+        """None where times are not dates, or count business days, whose holidays to come are not known."""
+        origin, unit, selection = self.data.time_origin, self.data.time_unit, self.setting("data")
+        if origin is None or unit not in MICROSECONDS:
+            return None
+        since = self.times * MICROSECONDS[unit] * (-1 if selection["reverse_time"] else 1)
+        if np.abs(since).max() > _LATEST_DATE:
+            return None
+        if selection["calendar"] == "months":
+            months = np.floor(since / MICROSECONDS["month"] + 1e-6).astype(np.int64)
+            return list(map(str, np.datetime64(origin).astype("datetime64[M]") + months))
+        # Rounding errors in a time far from the origin would show as stray microseconds.
+        tick = 1000 if self.dt * MICROSECONDS[unit] >= 1e6 else 1
+        moments = np.datetime64(origin, "us") + np.rint(since / tick).astype(np.int64) * tick
+        spellings = (moments.astype(f"datetime64[{code}]") for code in ("D", "s", "ms", "us"))
+        return list(map(str, next(spelling for spelling in spellings if (spelling == moments).all())))
+
+    def setting(self, part: str) -> dict[str, Any]:
+        """A part of the fit's request, as it was resolved."""
+        return cast(dict[str, Any], self.fit.result.settings[part])
+
+    def reported(self, columns: Sequence[str], coefficients: int = 0, inputs: int = 0) -> list[str]:
+        """The columns to report, provided that the work and the result are within the limits."""
         request, rows = self.request, self.steps + 1
         require_known("columns", request.columns or (), columns)
         chosen = list(dict.fromkeys(request.columns or columns))
-        if request.paths * (rows * len(columns) + held) > MAX_CELLS:
+        if request.paths * (rows * len(columns) + coefficients) + rows * inputs > MAX_CELLS:
             raise LimitError(
                 f"The forecast's paths would hold more than the limit of {MAX_CELLS:,} numbers. "
                 "Raise `dt`, shorten the `horizon` or ask for fewer `paths`."
@@ -79,8 +104,10 @@ def read_question(fit: Fit, request: ForecastRequest) -> Question:
     spec = SimulationSpec.model_validate(process.simulation)
     # A record of events has no step, so the mean wait for one stands in.
     step = spec.dt or data.duration / data.rows
-    horizon = request.horizon or _DEFAULT_STEPS * (request.dt or step)
-    dt = request.dt or min(horizon, step * math.ceil(horizon / step / _MOST_DEFAULT_STEPS * (1 - 1e-9)))
+    listed = max((len(values) for values in request.inputs.values() if isinstance(values, list)), default=0)
+    horizon = request.horizon or (listed or _DEFAULT_STEPS) * (request.dt or step)
+    widening = math.ceil(horizon / step / max(listed, _MOST_DEFAULT_STEPS) * (1 - 1e-9))
+    dt = request.dt or min(horizon, step * widening)
     if dt > horizon * (1 + 1e-9):
         raise InputError(f"`horizon` ({horizon:g}) is shorter than one step `dt` ({dt:g}).")
     return Question(request, fit, data, process, spec, dt, math.ceil(horizon / dt * (1 - 1e-9)))

@@ -1,13 +1,14 @@
 """Whether a fitted diffusion can be followed to the horizon, and what to say where it cannot."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from driftfit.core.arrays import Mask
+from driftfit.core.arrays import Mask, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.forecasts.question import Question
+from driftfit.core.result.base import listing
 from driftfit.core.simulation.linear import as_linear
 from driftfit.core.simulation.paths import Paths
 from driftfit.core.simulation.process import Process
@@ -15,6 +16,7 @@ from driftfit.core.simulation.process import Process
 # Shares of the paths that may be lost: under the fitted coefficients, and under drawn ones.
 _NEGLIGIBLE, _TOLERABLE = 0.01, 0.25
 _NOTABLE_GROWTH, _ABSURD_GROWTH = 1.1, 1e9
+_FAR_WIDER = 2.0
 
 
 def growth_notes(question: Question, fitted: Process, euler_step: float | None) -> list[str]:
@@ -29,9 +31,22 @@ def growth_notes(question: Question, fitted: Process, euler_step: float | None) 
     if rate * question.horizon > math.log(_ABSURD_GROWTH):
         raise InputError(
             f"{message} They would grow more than a billionfold, so ask for a `horizon` under "
-            f"{math.log(_ABSURD_GROWTH) / rate:.3g}. For steady growth, a fit with `transform: \"log\"` suits better."
+            f'{math.log(_ABSURD_GROWTH) / rate:.3g}. For steady growth, a fit with `transform: "log"` suits better.'
         )
     return [f"{message} The forecast assumes that this growth goes on."]
+
+
+def range_notes(question: Question, ends: Mapping[str, Vector]) -> list[str]:
+    """Of the columns that the fit kept a sketch of, those whose paths spread over far more than they ever covered."""
+    wide = []
+    for series in question.fit.details.series:
+        if series.name in ends and (seen := [value for value in series.values if value is not None]):
+            low, high = np.quantile(ends[series.name], [0.025, 0.975])
+            wide += [series.name] if high - low > _FAR_WIDER * np.ptp(seen) else []
+    return [
+        f"The paths of {listing(wide)} spread far beyond all that was recorded, since nothing in the fitted model "
+        "holds them back. If the system does settle, the fit has missed that: name the terms in `estimator.keep`."
+    ] * bool(wide)
 
 
 def survivors(question: Question, paths: Paths, without_draws: Callable[[], Paths]) -> tuple[Mask, list[str]]:

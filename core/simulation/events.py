@@ -13,9 +13,8 @@ MAX_EVENTS = 50_000_000
 _MAX_COUNT = 1e15
 
 
-def draw_counts(integrated: Matrix, dt: float, rng: np.random.Generator) -> Indices:
-    """The events between each row and the next, given the intensity's integral (paths × rows)."""
-    expected = np.diff(integrated)
+def draw_counts(expected: Matrix, dt: float, rng: np.random.Generator) -> Indices:
+    """The events between each row and the next, given the intensity's integral over each step (paths × steps)."""
     if (wrong := (expected < 0) | (expected > _MAX_COUNT)).any():
         path, row = np.unravel_index(wrong.argmax(), wrong.shape)
         raise InputError(

@@ -81,7 +81,8 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
     values[:, :, 0] = run.start.T
 
     def work(rows: Indices, block: Block, generator: np.random.Generator) -> int:
-        return advance(program, plan, block, generator, values, rows)
+        with runtime.core():
+            return advance(program, plan, block, generator, values, rows)
 
     def result(tried: int, paths_done: int) -> Paths:
         failed = np.flatnonzero(fate[:paths_done] == FAILED)

@@ -92,7 +92,7 @@ def _simulate_diffusion(
             model.model_copy(update={"counts": None, "events": None}),
         )
     elif isinstance(model, CoxModel):
-        counted = {process.counter: draw_counts(values[-1], run.dt, rng).ravel()}
+        counted = {process.counter: draw_counts(np.diff(values[-1]), run.dt, rng).ravel()}
         model = model.model_copy(update={"counts": process.counter, "events": None})
 
     rows = spec.steps + 1
@@ -167,7 +167,7 @@ def _with_event_times(
     finer = 1 if run.euler_steps else min(math.ceil(trial.steps_per_row), max(1, MAX_CELLS // 4 // trial.values.size))
     fine = replace(run, dt=run.dt / finer, steps=run.steps * finer)
     values = (_solve(fine, rng, runtime)[0] if finer > 1 else trial).values
-    return values[:, :, ::finer], place_events(draw_counts(values[-1], fine.dt, rng), fine.dt, rng)
+    return values[:, :, ::finer], place_events(draw_counts(np.diff(values[-1]), fine.dt, rng), fine.dt, rng)
 
 
 def _simulate_hawkes(spec: SimulationSpec, model: HawkesModel, rng: np.random.Generator) -> Simulated:

@@ -14,7 +14,7 @@ class ForecastRequest(Spec):
     fit: str
     """The id of a finished fit."""
     horizon: Duration | None = None
-    """How far ahead, in the fit's unit of time. By default 50 steps."""
+    """How far ahead, in the fit's unit of time. By default 50 steps, or as many as `inputs` lists."""
     dt: Duration | None = None
     """The spacing of the output. By default the record's step, widened so that there are at most 500."""
     paths: int = Field(1000, ge=1, le=100_000)
