@@ -10,6 +10,7 @@ from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.simulation import Covariates, Duration, ProcessModel, Seed, SimulationSpec
 
 Swept = Literal["horizon", "candidates", "dt"]
+Initial = float | list[float] | dict[str, float]
 
 FIT_MULTIPLES = (0.25, 0.5, 1.0, 2.0, 4.0)
 """The default horizons of a study from a fit, as multiples of its record's."""
@@ -75,8 +76,8 @@ class StudyRequest(Spec):
     """The id of a finished fit, in place of `simulation`: its fitted model is taken as the truth."""
     covariates: Covariates | None = None
     """With `fit`: how its inputs or covariates move, which a fit does not find out."""
-    initial: float | list[float] | dict[str, float] | None = None
-    """With `fit`: the first state of each simulated record. By default the last state of the fitted one."""
+    initial: Initial | None = None
+    """With `fit`: the first state of each simulated record. By default that of the fitted one."""
     model: ProcessModel | None = None
     """The model to fit. By default the simulation's own, or the one that `fit` used."""
     estimators: list[Contender] | None = Field(None, min_length=1, max_length=12)

@@ -46,7 +46,7 @@ class Design:
         sampled = {"dt": simulation.spacing, "horizon": simulation.duration}
         return {
             "seed": self.seed,
-            "simulation": simulation.model_dump(mode="json", exclude={"seed"}, exclude_none=True) | sampled,
+            "simulation": simulation.model_dump(mode="json", exclude={"seed"}) | sampled,
             "fit": self.request.fit,
             "model": model.model_dump(mode="json") if model else None,
             "estimators": {label: each.model_dump(mode="json") for label, each in self.estimators.items()},

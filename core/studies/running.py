@@ -19,6 +19,8 @@ from driftfit.core.studies.replicate import Replicate, run_replicate
 from driftfit.core.studies.tally import PointTally, record_lengths
 
 _REPLICATES = TypeAdapter(list[Replicate])
+# If this many replicates give no fit at any value of the sweep, the request is at fault and the rest are not run.
+_PATIENCE = 50
 # A part is long enough for its passage to cost little, and short enough for another job not to wait on it.
 _PART_SECONDS = 1.0
 _FIRST_PARTS_PER_WORKER, _PARTS_PER_WORKER = 2, 64
@@ -35,8 +37,9 @@ def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Ori
         for record, replicate in enumerate(_all_records(design, runtime)):
             tallies[record % len(tallies)].add(replicate)
             runtime.progress((record + 1) / design.records, "fitting simulated records")
+            if record + 1 == min(_PATIENCE * len(tallies), design.records):
+                _require_a_fit([tally.point() for tally in tallies])
     points = [tally.point() for tally in tallies]
-    _require_a_fit(points)
     return StudyResult(
         sweep=design.swept,
         estimators=list(design.estimators),

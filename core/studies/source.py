@@ -1,19 +1,21 @@
 """The process that a study takes as true: a simulation spec, or the model that a fit found."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from driftfit.core.errors import InputError
+from driftfit.core.formulas import parse
 from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Fit
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.point_process import CoxModel
+from driftfit.core.spec.sde import SdeModel
 from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
-from driftfit.core.spec.study import StudyRequest
+from driftfit.core.spec.study import Initial, StudyRequest
 
 _PROCESS_MODEL: TypeAdapter[ProcessModel] = TypeAdapter(ProcessModel)
 
@@ -42,21 +44,58 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
             f"The fit does not say how {listing(idle)} move{'s' * (len(idle) == 1)}. "
             "Give each a `drift` and a `diffusion` in `covariates`."
         )
-    model = _PROCESS_MODEL.validate_python(fit.result.settings["model"])
-    changes: dict[str, Any] = {
-        "paths": data.trajectories,
-        "horizon": max(data.duration / data.trajectories, data.step or 0),
+    model = _on_simulated_clock(_PROCESS_MODEL.validate_python(fit.result.settings["model"]), data.time)
+    horizon = max(data.duration / data.trajectories, data.step or 0)
+    fitted = SimulationSpec.model_validate(process.simulation)
+    start, start_note = _start(fit, fitted, request)
+    changes = {
+        "model": fitted.model and _on_simulated_clock(fitted.model, data.time),
         "covariates": request.covariates,
+        "paths": data.trajectories,
+        "horizon": horizon,
+        "initial": start,
     }
-    if request.initial is not None:
-        changes["initial"] = request.initial
-    simulation = SimulationSpec.model_validate(process.simulation | changes)
-    truth = {name: simulation.values[key] for name, key in process.value_names.items() if simulation.values[key]}
-    roles = {"columns": data.columns, "inputs": data.inputs} if isinstance(model, DictionaryModel) else {}
-    return Source(simulation, model, truth, roles, fit_request.estimator, _notes(data, request))
+    simulation = SimulationSpec.model_validate(dict(fitted) | changes)
+    truth = {name: fitted.values[key] for name, key in process.value_names.items() if fitted.values[key]}
+    roles = {}
+    if isinstance(model, DictionaryModel):
+        roles = {"columns": data.columns, "inputs": data.inputs}
+    elif isinstance(model, CoxModel) and process.covariates and not model.intensity:
+        roles = {"columns": list(process.covariates)}
+    return Source(simulation, model, truth, roles, fit_request.estimator, _notes(data) + start_note)
 
 
-def _notes(data: DataSummary, request: StudyRequest) -> list[str]:
+def _on_simulated_clock(model: ProcessModel, clock: str | None) -> ProcessModel:
+    """Formulas may call time by the name of its column, which in a simulated table is `t`."""
+
+    def renamed(text: str) -> str:
+        return parse(text).substitute({clock or "t": "t"}).text
+
+    if clock in (None, "t"):
+        return model
+    if isinstance(model, CoxModel) and model.intensity:
+        return model.model_copy(update={"intensity": renamed(model.intensity)})
+    if isinstance(model, SdeModel):
+        drift = {name: renamed(text) for name, text in model.drift.items()}
+        diffusion = {
+            name: renamed(row) if isinstance(row, str) else [*map(renamed, row)] for name, row in model.diffusion.items()
+        }
+        return model.model_copy(update={"drift": drift, "diffusion": diffusion})
+    return model
+
+
+def _start(fit: Fit, fitted: SimulationSpec, request: StudyRequest) -> tuple[Initial | None, list[str]]:
+    """The record's own first state, since a transient can tell more about the terms than all that follows it."""
+    if request.initial is not None or not isinstance(fitted.model, SdeModel):
+        return request.initial, []
+    firsts = {each.name: each.values[0] for each in fit.details.series if each.values[0] is not None}
+    note = "Every simulated trajectory starts where the fitted record {}. `initial` sets another start."
+    if all(name in firsts for name in fitted.model.drift):
+        return {name: firsts[name] for name in fitted.model.drift}, [note.format("began")]
+    return fitted.initial, [note.format("ended")]
+
+
+def _notes(data: DataSummary) -> list[str]:
     notes = [
         "The fitted model is taken as the truth. A term that the fit missed is not in it, and a term that it found "
         "narrowly is likely weaker than estimated, and then needs a longer record than this study says.",
@@ -64,8 +103,6 @@ def _notes(data: DataSummary, request: StudyRequest) -> list[str]:
     ]
     if data.trajectories > 1:
         notes.append(f"Each record has {data.trajectories:,} trajectories, as the fit had; the horizon is that of one.")
-    if request.initial is None:
-        notes.append("Each trajectory starts where the fitted record ended. `initial` sets another start.")
     if data.step and (not data.regular or data.incomplete_rows):
         notes.append("The simulated records are evenly spaced and complete, which the fitted one was not.")
     return notes

@@ -15,6 +15,7 @@ _CLEAR = 3
 
 def study_report(result: StudyResult) -> str:
     """One HTML page that needs no script and no other file."""
+    places = range(len(result.estimators))
     return render_page(
         "study.html",
         result=result,
@@ -25,8 +26,8 @@ def study_report(result: StudyResult) -> str:
         limits=list(_limits(result)),
         warnings=list(_warnings(result)),
         measure_plots=[study_plots.measure(result, name) for name in study_plots.MEASURES],
-        example_plots=[study_plots.estimates(result), study_plots.statistic(result)],
-        detection_plots=[study_plots.detection(result, place) for place in range(len(result.estimators))],
+        example_plots=[study_plots.estimates(result), *(study_plots.statistic(result, place) for place in places)],
+        detection_plots=[study_plots.detection(result, place) for place in places],
     )
 
 
@@ -64,7 +65,8 @@ def _warnings(result: StudyResult) -> Iterator[str]:
         if failed := sum(each.failed for each in outcomes.values()):
             reasons = dict.fromkeys(failure.message for each in outcomes.values() for failure in each.failures)
             yield (
-                f"{estimator} gave no fit for {counted(failed, 'record')}, which its figures leave out. "
+                f"{estimator} gave no fit for {counted(failed, 'record')}, which its errors leave out"
+                " and its shares of terms found count as misses. "
                 + " ".join(list(reasons)[:2])
             )
 

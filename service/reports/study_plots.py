@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
+from driftfit.core.arrays import Vector
 from driftfit.core.result.base import listing
 from driftfit.core.result.study import Measure, StudyResult
 from driftfit.service.reports.plot import (
@@ -19,7 +20,7 @@ from driftfit.service.reports.plot import (
     name_ticks,
     signed_scale,
 )
-from driftfit.service.wording.numbers import number, percent
+from driftfit.service.wording.numbers import counted, number, percent
 
 SWEEPS = {"horizon": "horizon", "candidates": "candidates", "dt": "step"}
 MEASURES = {
@@ -31,6 +32,10 @@ MEASURES = {
     "coverage": ("Coverage", "The share of reported terms whose interval holds the truth; dashed is the stated level."),
 }
 _SHARES = ("exact_support", "any_false_term", "coverage")
+_NORMS = ("l1_error", "l2_error")
+_WIDE_RANGE = 30
+_MOST_CURVES = 5
+_FARTHEST_STATISTIC = 30
 _MARKERS = "osD^v"
 _MOST_TERMS = 40
 _MOST_MAPPED = 400
@@ -50,14 +55,21 @@ def measure(result: StudyResult, name: str) -> Plot | None:
         for place in range(len(result.estimators)):
             x = values if len(values) > 1 else [place]
             style = {"color": colour(place), "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4}
-            lines.append(axes.errorbar(x, means[:, place], errors[:, place], capsize=2, clip_on=False, **style))  # type: ignore[arg-type]
+            lines.append(axes.errorbar(x, means[:, place], errors[:, place], capsize=2, **style))  # type: ignore[arg-type]
+            lines[-1].lines[0].set_clip_on(False)
         if name == "coverage":
             axes.axhline(result.level, color=MUTED, linestyle="--", linewidth=1)
         if len(values) > 1:
             _sweep_axis(axes, result)
         else:
             axes.set(xticks=[], xlim=(-1, len(lines)), xlabel=point_name(result, 0))
-        axes.set_ylim(0, 1.03 if name in _SHARES else None)
+        if name in _NORMS and np.nanmax(means) > _WIDE_RANGE * np.nanmin(means) > 0:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+            axes.set_ylim(np.nanmin(means) / 2, np.nanmax(means + errors) * 1.5)
+        else:
+            axes.set_ylim(0, 1.03 if name in _SHARES else None)
         axes.set_ylabel(title[0].lower() + title[1:])
         axes.grid(axis="y")
         figure.legend(lines, [label(each, 28) for each in result.estimators], loc="outside upper center", ncols=2)
@@ -76,15 +88,17 @@ def estimates(result: StudyResult, point: int = -1) -> Plot | None:
         return None
     rows, shown = [("truth", truth), *fits], names[:_MOST_MAPPED]
     cells = np.array([[values.get(name) or np.nan for name in shown] for _, values in rows])
+    # On the truth's scale, so that one wild estimator cannot wash out the others.
+    scale = signed_scale(1.25 * cells[0] if np.isfinite(cells[0]).any() else cells)
 
     def draw(figure: FigureBase) -> None:
         axes = figure.subplots()
-        image = axes.imshow(cells, SIGNED, signed_scale(cells), aspect="auto", interpolation="none")
+        image = axes.imshow(cells, SIGNED, scale, aspect="auto", interpolation="none")
         axes.hlines(np.arange(len(fits)) + 0.5, -0.5, len(shown) - 0.5, color=MUTED, linewidth=0.6)
         axes.spines[:].set_visible(True)
         name_ticks(axes.yaxis, [who for who, _ in rows])
         name_ticks(axes.xaxis, shown, rotation=90)
-        figure.colorbar(image, aspect=10, label="coefficient")
+        figure.colorbar(image, aspect=10, label="coefficient", extend="both")
 
     caption = f"The first record at {point_name(result, point)}. White is zero."
     caption += f" These are the first {len(shown)} of {len(names):,} terms." * (len(shown) < len(names))
@@ -93,34 +107,43 @@ def estimates(result: StudyResult, point: int = -1) -> Plot | None:
     return Plot("Estimates beside the truth", caption, alt, (WIDE, height), draw)
 
 
-def statistic(result: StudyResult, point: int = -1) -> Plot | None:
-    """The density of Theorem 2.6's standardised statistic, at one point of the sweep."""
-    outcomes = enumerate(result.points[point].outcomes)
-    samples = {place: np.array(each.statistic.values) for place, each in outcomes if each.statistic}
-    samples = {place: values for place, values in samples.items() if len(values) > 1}
-    if not samples:
+def statistic(result: StudyResult, estimator: int = 0) -> Plot | None:
+    """The density of Theorem 2.6's standardised statistic for one estimator, along the sweep."""
+    places = np.unique(np.linspace(0, len(result.points) - 1, _MOST_CURVES).round().astype(int)).tolist()[::-1]
+    found = {point_name(result, place): result.points[place].outcomes[estimator].statistic for place in places}
+    samples = {where: np.array(each.values) for where, each in found.items() if each and each.std}
+    in_view = [values[np.abs(values) < _FARTHEST_STATISTIC] for values in samples.values()]
+    if all(2 * len(near) < len(values) for near, values in zip(in_view, samples.values(), strict=True)):
         return None
-    low, high = np.quantile(np.concatenate(list(samples.values())), [0.01, 0.99])
+    low, high = np.quantile(np.concatenate(in_view), [0.01, 0.99])
     grid = np.union1d(np.linspace(-4, 4, 100), np.linspace(min(low - 1, -4), max(high + 1, 4), 300))
+    who = result.estimators[estimator]
 
     def draw(figure: FigureBase) -> None:
         axes = figure.subplots()
-        for place, values in samples.items():
-            width = max(1.06 * values.std() * len(values) ** -0.2, 0.05)  # The normal reference rule.
-            kernels = np.exp(-0.5 * ((grid[:, None] - values) / width) ** 2) / (width * np.sqrt(2 * np.pi))
-            axes.plot(grid, kernels.mean(axis=1), color=colour(place))
+        for place, values in enumerate(samples.values()):
+            axes.plot(grid, _density(values, grid), color=colour(place))
         axes.plot(grid, np.exp(-0.5 * grid**2) / np.sqrt(2 * np.pi), "--", color="#555555", linewidth=1)
-        axes.set(xlabel=f"standardised statistic at {point_name(result, point)}", ylabel="density", ylim=(0, None))
-        names = [*(label(result.estimators[place], 28) for place in samples), "standard normal"]
-        figure.legend(axes.lines, names, loc="outside upper center", ncols=2)
+        axes.set(xlabel="standardised statistic", ylabel="density", ylim=(0, None))
+        figure.legend(axes.lines, [*samples, "standard normal"], loc="outside upper center", ncols=2)
 
     caption = (
         "The summed error of the true terms over its standard error, smoothed by a kernel. It follows the dashed curve"
         " where the normal approximation behind the intervals holds."
     )
-    spreads = [f"{result.estimators[i]} has mean {v.mean():.2g} and spread {v.std():.2g}" for i, v in samples.items()]
-    alt = f"Density of the standardised statistic beside the standard normal: {listing(spreads, 12)}."
-    return Plot("Standardised statistic", caption, alt, (HALF, 3.2 + _legend_height(result)), draw)
+    if beyond := sum(map(len, samples.values())) - sum(map(len, in_view)):
+        caption += f" Left out beyond ±{_FARTHEST_STATISTIC}: {counted(beyond, 'value')}."
+    spreads = [f"mean {v.mean():.2g} and spread {v.std(ddof=1):.2g} at {where}" for where, v in samples.items()]
+    alt = f"Density of the standardised statistic of {who} beside the standard normal: {listing(spreads)}."
+    return Plot(f"Standardised statistic of {who}", caption, alt, (HALF, 3.4), draw)
+
+
+def _density(values: Vector, grid: Vector) -> Vector:
+    """Silverman's bandwidth: the quartiles keep a few replicates that miss a term from blurring all the others."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    width = max(0.9 * min(values.std(ddof=1), (upper - lower) / 1.34) * len(values) ** -0.2, 0.2)
+    density: Vector = np.exp(-0.5 * ((grid[:, None] - values) / width) ** 2).mean(axis=1) / (width * np.sqrt(2 * np.pi))
+    return density
 
 
 def detection(result: StudyResult, estimator: int = 0) -> Plot | None:
