@@ -13,7 +13,7 @@ class ReadOptions(Spec):
     """Overrides for the guesses made in reading a file."""
 
     encoding: str | None = Field(None, max_length=40)
-    """The encoding of a text file, such as `cp1252`."""
+    """The encoding of a text file that is neither Unicode nor Windows-1252, such as `cp1251`."""
     delimiter: str | None = Field(None, pattern=r"^(tab|space|none|[\t !#-/:-@|~^])$")
     """What separates the cells: a punctuation mark, `tab`, `space` for any run of blanks, or `none`."""
     decimal: Literal[".", ","] | None = None
@@ -35,7 +35,7 @@ class ReadOptions(Spec):
     time_zone: str | None = Field(None, max_length=60)
     """The zone of times that state none, such as `Europe/Paris`, so that daylight saving is allowed for."""
     sheet: str | None = Field(None, max_length=200)
-    """The sheet of a workbook, the array of an .npz file, or the file in a zip archive."""
+    """The sheet of a workbook, the array of an .npz file, the file in a zip archive, or the key of a JSON table."""
 
 
 class Selection(Spec):
@@ -75,4 +75,4 @@ class Selection(Spec):
     values_from: str | None = None
     """For a long table, the column of values. By default the only numeric one."""
     detect: bool = True
-    """If false, no column is taken for time, group, index or variable names unless this request names it."""
+    """If false, a column has only the role that this request gives it, and no value is questioned."""

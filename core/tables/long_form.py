@@ -67,6 +67,8 @@ def widen(table: Table, axes: Axes, names: str, values: str, selection: Selectio
     if long.is_empty() or long["name"].dtype not in (pl.String, pl.Float64):
         raise InputError(f"Column {shown(names)} holds no names of variables. Name another in `names_from`.")
     long = long.with_columns(as_labels(long["name"]))
+    if axes.group is None and selection.restarts is not False and (stretch := _stretches(long, selection)) is not None:
+        long, keys = long.with_columns(key1=stretch), [*keys, "key1"]
     if selection.repeated_times is None:
         clashes = long.filter(pl.col("value").n_unique().over(*keys, "name") > 1)
         if clashes.height:
@@ -82,9 +84,20 @@ def widen(table: Table, axes: Axes, names: str, values: str, selection: Selectio
     long = long.join(moments.drop("row"), on=keys)
     cells = np.full((len(labels), moments.height), np.nan)
     cells[long["name"].cast(pl.Enum(labels)).to_physical().to_numpy(), long["moment"].to_numpy()] = long["value"]
-    columns = [*(moments[key] for key in keys), *(pl.Series(row) for row in cells)]
+    columns = [*(moments[key] for key in keys[: len(axes.names)]), *(pl.Series(row) for row in cells)]
     wide = pl.DataFrame(dict(zip(unique_names([*axes.names, *labels]), columns, strict=True)))
     return in_memory(wide, table.reading, {}), moments["row"].to_numpy().astype(np.int64)
+
+
+def _stretches(long: pl.DataFrame, selection: Selection) -> pl.Series | None:
+    """Numbers the replicates, if each variable's time starts again."""
+    time = pl.col("key0")
+    backs = long.select(
+        "name", back=(time < time.shift()).over("name").fill_null(False), first=(time == time.first()).over("name")
+    )
+    if not backs["back"].any() or not (selection.restarts or backs.filter("back")["first"].all()):
+        return None
+    return backs.select(pl.col("back").cum_sum().over("name")).to_series()
 
 
 def as_labels(series: pl.Series) -> pl.Series:

@@ -76,7 +76,7 @@ def put_in_order(
     if len(survey.backs) and axes.time:
         if selection.restarts or (selection.restarts is None and _restarts(ordered, axes, survey, sign)):
             starts = np.union1d(starts, survey.backs)
-            note = f"Time starts again {len(survey.backs):,} times; each stretch is a trajectory (see `restarts`)."
+            note = "Time starts again further down; each stretch is a trajectory (see `restarts`)."
             ordered = replace(ordered, notes=(*ordered.notes, note))
         else:
             (time,) = ordered.table.cells.views([axes.time.name], 0, table.rows)
@@ -181,6 +181,7 @@ def _restarts(ordered: Ordered, axes: Axes, survey: _Survey, sign: float) -> boo
     raise InputError(
         f"Time in column {shown(axes.time.name)} steps back at row {row:,}. Set `restarts` to true if a new "
         "trajectory starts there or to false to sort the rows, or name the trajectories' column in `group`."
+        + _clock_change(axes)
     )
 
 
@@ -245,5 +246,10 @@ def _repeated(ordered: Ordered, original: Table, axes: Axes, row: int) -> InputE
         f"Time {time_text(axes.time, value)} occurs twice in column {shown(axes.time.name)}, in rows {first:,} and "
         f"{second:,}. If a column{f' ({listed(labels, most=3)})' if labels else ''} tells trajectories apart, name it "
         "in `group`; if it names the variables of a long table, in `names_from`. Otherwise set `repeated_times` to "
-        "first, last or mean, or give both `time` and `dt` if the rows are equally spaced."
+        "first, last or mean, or give both `time` and `dt` if the rows are equally spaced." + _clock_change(axes)
     )
+
+
+def _clock_change(axes: Axes) -> str:
+    dated = axes.time is not None and axes.time.type == "datetime"
+    return " If the clocks went back for the winter, give the read option `time_zone`." if dated else ""

@@ -11,6 +11,7 @@ from driftfit.core.result.data import DataSummary, LeftOut
 from driftfit.core.result.fit import Series
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.clock import DAY
+from driftfit.core.tables.doubts import only_rises, refuse_placeholders, require_time_to_be_absent, require_times
 from driftfit.core.tables.long_form import long_columns, widen
 from driftfit.core.tables.order import Ordered, put_in_order
 from driftfit.core.tables.roles import Axes, default_states, find_axes, no_states, usable
@@ -116,6 +117,12 @@ def trajectories(
         usable(table.column(name, "inputs"))
 
     names = states + inputs
+    if selection.detect:
+        refuse_placeholders(table, names)
+        if selection.dt is None and axes.time:
+            require_times(table, axes.time, names)
+        elif selection.dt is None:
+            require_time_to_be_absent(table, states, chosen=named is not None)
     ties = selection.dt is not None and selection.time is not None and selection.repeated_times is None
     require_finite(table, axes.names)
     ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
@@ -153,10 +160,8 @@ def _hints(timeline: Timeline, axes: Axes, states: list[str], selection: Selecti
     """Other readings of time that the user may have meant."""
     if selection.dt is not None or selection.calendar:
         return ()
-    if axes.time is None and states and timeline.size >= 20:
-        (values,) = timeline.ordered.table.cells.take(states[:1], timeline.rows(0, min(timeline.size, 2000)))
-        if (values[1:] > values[:-1]).all():
-            return (f"Column {shown(states[0])} only rises, and was fitted. If it is time, name it in `time`.",)
+    if axes.time is None and states and only_rises(timeline.ordered.table, states[0]):
+        return (f"Column {shown(states[0])} only rises, and was fitted. If it is time, name it in `time`.",)
     days = timeline.step * timeline.clock.ticks_per_unit / DAY
     if axes.time and axes.time.type == "datetime" and not timeline.regular and (0.9 < days < 1.1 or 27 < days < 93):
         calendar = "business_days" if days < 2 else "months"

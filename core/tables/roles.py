@@ -17,11 +17,23 @@ LARGEST_TIME = 1e100
 SAMPLE_ROWS = 20_000
 """A column whose name hints at a role must bear it out in this many rows."""
 
-_CLOCK = ("time", "times", "timestamp", "datetime", "date")
+_CLOCK = ("time", "times", "timestamp", "datetime", "date", "zeit", "datum", "tiempo", "fecha")
 _UNITS = ("year", "yr", "quarter", "month", "week", "day", "hour", "minute", "second", "sec", "millisecond")
-_SHORT_UNITS = ("s", "ms", "us", "ns", "min", "h", "hr", "d", "in", "utc")
+_SHORT_UNITS = ("s", "ms", "us", "ns", "min", "h", "hr", "d", "in", "utc", "ka", "kyr", "ma", "bp", "ago")
 # In order of preference: of `year` and `month`, only the first can order the rows.
-_TIME_WORDS = (*_CLOCK, "t", "elapsed", "epoch", *_UNITS, "timepoint", "frame", "step", "period", "age")
+_TIME_WORDS: tuple[str, ...] = (
+    *_CLOCK,
+    "t",
+    "elapsed",
+    "epoch",
+    *_UNITS,
+    "timepoint",
+    "frame",
+    "step",
+    "period",
+    "age",
+)
+_TIME_WORDS += ("temps", "tempo", "tijd", "tid", "czas", "время")
 _GROUP_WORDS = {"track", "trajectory", "traj", "path", "replicate", "rep", "run", "trial", "subject", "group"}
 _GROUP_WORDS |= {"episode", "realization", "realisation", "experiment", "sim", "simulation"}
 _COUNTABLE = {"particle", "individual", "patient", "animal", "cell", "mouse", "agent", "person", "participant"}
@@ -67,7 +79,7 @@ def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Ax
     if selection.time is not None:
         time: Column | None = usable(table.column(selection.time, "time"), ("number", "datetime", "duration"))
     elif time := _evident_time(table, [column for column in free if column is not group], group):
-        if "age" in words(time.name) and not selection.reverse_time:
+        if {"age", "bp", "ago"} & set(words(time.name.replace("(", " "))) and not selection.reverse_time:
             raise InputError(
                 f"Column {shown(time.name)} looks like the time axis, but an age can run either way. "
                 "Name it as `time`, with `reverse_time` if the largest value is the earliest."
@@ -106,12 +118,16 @@ def labels(column: Column) -> Column:
 def default_states(table: Table, axes: Axes, used: Sequence[str], detect: bool) -> tuple[list[str], list[LeftOut]]:
     """The columns that can be a state, and the reason against each of the others."""
     states, left_out, taken = [], [], {*used, *axes.names}
+    numeric = [column for column in table.columns if column.name not in taken and not _not_data(column)]
+    fullest = table.rows - min((column.missing for column in numeric), default=0)
     for column in table.columns:
         if column.name in taken:
             continue
         if column.problem:
             raise InputError(f"{column.problem} To fit without this column, name the others in `columns`.")
-        if reason := _not_data(column) or (detect and _bookkeeping(table, column, axes.group)):
+        # Rows must be complete, so a few figures beside the table would cost nearly all of it.
+        sparse = "nearly empty" if table.rows - column.missing <= fullest / 10 else None
+        if reason := _not_data(column) or (detect and (sparse or _bookkeeping(table, column, axes.group))):
             left_out.append(LeftOut(column=column.name, reason=reason))
         else:
             states.append(column.name)

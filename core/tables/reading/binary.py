@@ -50,6 +50,10 @@ def read_columnar(path: Path, form: Literal["parquet", "arrow"], scratch: Path, 
 def read_arrays(paths: Mapping[str, Path], form: Literal["npy", "npz"], limits: TableLimits) -> Raw:
     """Arrays side by side. Those of another length than the bulk of the data are left out."""
     shapes = {name: _mapped(path).shape for name, path in paths.items()}
+    # Solvers give times as a vector, and the state with a column for each time.
+    lengths = {shape[0] for shape in shapes.values() if len(shape) == 1}
+    turned = {name for name, shape in shapes.items() if len(shape) == 2 and shape[0] < shape[1] in lengths}
+    shapes |= {name: shapes[name][::-1] for name in turned}
     cells: Counter[int] = Counter()
     for shape in filter(None, shapes.values()):
         cells[shape[0]] += int(np.prod(shape))
@@ -60,12 +64,14 @@ def read_arrays(paths: Mapping[str, Path], form: Literal["npy", "npz"], limits: 
     limits.check_shape(rows, cells[rows] // rows)
     others = [name for name in paths if name not in used]
     notes = [f"Left out for not having {rows:,} rows: {listed(others)}."] if others else []
+    notes += [f"Transposed, to have a row for each time: {listed(sorted(turned))}."] if turned else []
 
     def columns(start: int, stop: int) -> Iterator[tuple[str, Any]]:
         for name in used:
             anonymous = form == "npy" or (len(used) == 1 and name == "arr_0")
             # Mapped anew for each block, as pages that stay mapped count as memory in use.
-            part = np.array(_mapped(paths[name])[start:stop], order="F")
+            array = _mapped(paths[name])
+            part = np.array((array.T if name in turned else array)[start:stop], order="F")
             yield from array_columns("x" if anonymous else name, part, numbered=anonymous)
 
     names = unique_names(name for name, _ in columns(0, 1))

@@ -33,13 +33,14 @@ _SHAPES = {
     r"@-\d\d": ["%b-%y"],
     r"\d{4}-@": ["%Y-%b"],
     r"\d{4}-?q[1-4]|q[1-4]-\d{4}": ["%Y-Q%q"],
+    r"\d{4}-?w\d\d": ["%G-W%V"],
     r"[12]\d{7}": ["%Y%m%d"],
 }
 _PATTERNS = {pattern: shape.replace("@", "[a-z]{3}") for shape, patterns in _SHAPES.items() for pattern in patterns}
 _PATTERNS["%Y%m"] = r"[12]\d{5}"
 _ISO_TIMES = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.fZ")
 CLOCK_TIME, MINUTES = "%H:%M:%S", "%M:%S%.f"
-_MINUTES = r"(?P<minute>\d{1,4}):(?P<second>[0-5]\d[.,]\d+)"
+_MINUTES = r"(?P<minute>\d{1,4}):(?P<second>[0-5]\d(?:[.,]\d+)?)"
 _DAYS = r"(?:(?P<days>\d{1,6}) days?,? )?"
 
 
@@ -116,7 +117,9 @@ class DateSpelling:
         if "%q" in pattern:
             month = 3 * day.str.extract(r"q(\d)").cast(pl.Int32, strict=False) - 2
             day, pattern = day.str.extract(r"(\d{4})") + "-" + month.cast(pl.String), "%Y-%m"
-        if "%d" not in pattern:
+        if "%V" in pattern:
+            day, pattern = day.str.replace("-?w", "-") + "-1", "%G-%V-%u"
+        elif "%d" not in pattern:
             day, pattern = day + "-01", pattern + "-%d"
         date = day.str.to_date(pattern, strict=False)
         if "%y" in pattern:

@@ -50,14 +50,22 @@ def find_delimiter(lines: Sequence[str]) -> str:
     present = [mark for mark in "\t;|," if 2 * sum(len(split(line, mark)) > 1 for line in sample) >= len(sample)]
     scores = {mark: score(mark) for mark in present}
     best = max(present, key=scores.__getitem__, default=NO_DELIMITER)
-    # Spaces also stand inside labels, dates and numbers, so they must do clearly better than a proper separator.
     spaced, alone = score(" "), score(NO_DELIMITER)
-    flawless = all(is_value(cell) for line in sample[1:-1] for cell in line.split()[:-1]) and best == ","
-    if present and spaced <= max(alone, (1 if flawless else 1.5) * scores[best]):
+    if present and not _aligned(late, sample, best, spaced / max(alone, scores[best], 1)):
         return NO_DELIMITER if best == "," and alone >= scores[best] > 0 and _one_column(lines) else best
     if not present and alone >= spaced and not _several_names(lines):
         return NO_DELIMITER
     return " "
+
+
+def _aligned(lines: Sequence[str], sample: Sequence[str], mark: str, gain: float) -> bool:
+    """Whether blanks separate the cells although `mark` is there too. They leave `gain` times as much in values."""
+    if mark == "\t":
+        padded = len({line.count(mark) for line in lines}) > 1 and len({len(line.split()) for line in lines}) == 1
+        return gain > 1.5 or (padded and any("\t\t" in line for line in lines))
+    # Spaces also stand inside labels and dates, and after a separator: the mark must be part of a number.
+    marked = [word for line in sample[1:] or sample for word in line.split() if mark in word]
+    return gain > 1 and 2 * sum(is_value(word) and not word.endswith(mark) for word in marked) >= len(marked)
 
 
 def _several_names(lines: Sequence[str]) -> bool:

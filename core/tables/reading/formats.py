@@ -14,7 +14,8 @@ from driftfit.core.result.data import Reading
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables.limits import TableLimits
 from driftfit.core.tables.reading.binary import read_arrays, read_columnar
-from driftfit.core.tables.reading.objects import read_json, read_object
+from driftfit.core.tables.reading.json_tables import read_json
+from driftfit.core.tables.reading.objects import read_object
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.reading.text import encoding_of, read_text
 from driftfit.core.tables.reading.workbook import check_extent, read_workbook
@@ -65,7 +66,7 @@ def read_raw(path: Path, scratch: Path, options: ReadOptions, limits: TableLimit
         if not _JSON.match(opening):
             return read_text(path, encoding, options, limits)
         limits.check_unstreamed(4 * size, "a JSON file, which grows fourfold in parsing,")
-        return read_json(opening + text.read(), limits)
+        return read_json(opening + text.read(), options, limits)
 
 
 def _read_packed(

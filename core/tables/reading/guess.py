@@ -9,13 +9,16 @@ import polars as pl
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables.long_form import as_labels
-from driftfit.core.tables.reading.dates import DateSpelling, date_patterns, order_of
+from driftfit.core.tables.reading.dates import CLOCK_TIME, MINUTES, DateSpelling, date_patterns, order_of
 from driftfit.core.tables.reading.numbers import MISSING, NumberSpelling, looks_numeric, shared_unit
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.roles import words
 from driftfit.core.tables.table import shown
 
 Spelling = NumberSpelling | DateSpelling
+
+_MARKED_NUMBER = r"^\W{0,3}\d+[.,]\d+(?:[^\w.,:/-].{0,12})?$"
+"""A measurement with a flag, a bound or a tolerance, such as 0.12* or <0.01."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class _Guess:
     """A cell that has two readings."""
     mark: str | None = None
     """The decimal mark, if these cells prove it."""
+    hundreds: bool = False
+    """Whether cells such as 987 stand among those such as 1.234, as they do where the mark separates thousands."""
 
 
 def is_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
@@ -53,13 +58,21 @@ def guess_spellings(raw: Raw, options: ReadOptions) -> dict[str, Spelling]:
                 guesses[name] = _Guess(replace(guess.spelling, decimal=mark))
         if all(guess.settled for guess in guesses.values()):
             break
+    delimiter = raw.reading.delimiter
     for name, guess in guesses.items():
-        if guess.doubt and isinstance(guess.spelling, DateSpelling):
+        if guess.doubt and guess.spelling == DateSpelling(MINUTES):
+            if not any(isinstance(other.spelling, DateSpelling) for other in guesses.values() if other is not guess):
+                raise InputError(
+                    f"The times in column {shown(name)}, such as {shown(guess.doubt)}, may be hours and minutes or "
+                    "minutes and seconds. Set the read option `date_format` to %H:%M or %M:%S."
+                )
+            guesses[name] = _Guess(DateSpelling(CLOCK_TIME))
+        elif guess.doubt and isinstance(guess.spelling, DateSpelling):
             raise InputError(
                 f"The dates in column {shown(name)}, such as {shown(guess.doubt)}, can be read in more than one order "
                 "of day, month and year. Set the read option `date_order` to dmy, mdy or ymd."
             )
-        if guess.doubt and ("," in guess.doubt or raw.reading.delimiter == ";"):
+        elif guess.doubt and ("," in guess.doubt or delimiter == ";" or (delimiter == "tab" and guess.hundreds)):
             raise InputError(
                 f"In column {shown(name)}, the mark in {shown(guess.doubt)} may be a decimal mark or separate "
                 "thousands. Set the read option `decimal` to '.' or ','."
@@ -82,7 +95,7 @@ def _guess(cells: pl.Series, position: int, options: ReadOptions) -> _Guess:
     if dates := _digit_dates(cells.cast(pl.Float64, strict=False), position, options):
         return _Guess(dates)
     distinct = cells.unique(maintain_order=True)
-    return _dates(distinct, options) or _numbers(cells, distinct, options)
+    return _stopwatch(distinct, position, options) or _dates(distinct, options) or _numbers(cells, distinct, options)
 
 
 def _bare_numbers(cells: pl.Series, mark: str, options: ReadOptions) -> _Guess:
@@ -93,18 +106,20 @@ def _bare_numbers(cells: pl.Series, mark: str, options: ReadOptions) -> _Guess:
     marked = cells.filter(cells.str.contains(mark, literal=True))
     if len(marked) and not marked.str.contains(grouped).all():
         return _Guess(NumberSpelling(mark), mark=mark)
-    return _Guess(NumberSpelling(mark), settled=False, doubt=next(iter(marked), None))
+    hundreds = len(marked) > 0 and cells.str.contains(r"^[-+]?\d{3}$").any()
+    return _Guess(NumberSpelling(mark), settled=False, doubt=next(iter(marked), None), hundreds=hundreds)
 
 
 def _numbers(cells: pl.Series, distinct: pl.Series, options: ReadOptions) -> _Guess:
     unit = shared_unit(distinct)
-    if not unit and not any(map(looks_numeric, distinct.gather_every(len(distinct) // 50 + 1))):
+    marked = distinct.str.contains(_MARKED_NUMBER).sum() > max(len(distinct) / 2, 5)
+    if not unit and not marked and not any(map(looks_numeric, distinct.gather_every(len(distinct) // 50 + 1))):
         return _Guess(None)
     readings = {mark: NumberSpelling(mark, unit).parse(distinct) for mark in options.decimal or ".,"}
     mark = min(readings, key=lambda mark: readings[mark].null_count())
     values, spelling = readings[mark], NumberSpelling(mark, unit)
     if values.null_count() > len(values) / 2:
-        return _Guess(None)
+        return _Guess(spelling if marked else None)
     if values.null_count() and len(values) <= 30 and (values == values.round()).all():
         # Labels such as 1, 2 and `control`: the words are too common to be slips.
         strays = cells.is_in(distinct.filter(values.is_null()).implode()).sum()
@@ -116,8 +131,20 @@ def _numbers(cells: pl.Series, distinct: pl.Series, options: ReadOptions) -> _Gu
     return _Guess(spelling, settled=False, doubt=next(iter(doubtful), None))
 
 
+def _stopwatch(cells: pl.Series, position: int, options: ReadOptions) -> _Guess | None:
+    """Times such as 00:05, which may count minutes and seconds if they start near zero."""
+    if not re.fullmatch(r"\d+:\d\d", cells[0]) or options.date_format == "%H:%M":
+        return None
+    if options.date_format == "%M:%S":
+        return _Guess(DateSpelling(MINUTES))
+    timing = position == 0 or bool({"t", "time", "elapsed"} & set(words(cells.name)))
+    if timing and re.match("0+:", cells[0]) and not cells.str.contains(":.*:").any():
+        return _Guess(DateSpelling(MINUTES), doubt=cells[min(1, len(cells) - 1)])
+    return None
+
+
 def _dates(cells: pl.Series, options: ReadOptions) -> _Guess | None:
-    if options.date_format:
+    if options.date_format and options.date_format != "%H:%M":
         spelling = DateSpelling(options.date_format, exact=True, zone=options.time_zone)
         if spelling.parse(cells).null_count() < len(cells) / 2:
             return _Guess(spelling)

@@ -13,8 +13,9 @@ from driftfit.core.tables.reading.numbers import MISSING, looks_numeric
 from driftfit.core.tables.roles import words
 from driftfit.core.tables.table import shown
 
-COMMENT = r"[ \t]*(?:#(?!\d|N/?A|NV|[A-Z/0]+[!?])|%(?!\w)|//|@|!|```)"
-"""Spreadsheet errors such as #N/A, and labels such as #3, are cells."""
+_LABELLED_ROW = r"(?:[#@!]\w+|#{3,})(?=[,;\t|]).*[,;\t|] ?-?\d"
+COMMENT = rf"[ \t]*(?!{_LABELLED_ROW})(?:#(?!\d|N/?A|NV|[A-Z/0]+[!?])|%(?!\w)|//|@|!|```)"
+"""Spreadsheet errors such as #N/A and ####, and labels such as #3 and @ann, are cells."""
 _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|min|max|count):?")
 _KEYWORD = re.compile(r".*[:=]|[^a-z]+|(?i:columns?|cols|fields?|names?|variables?|header|labels?|data)")
 _NAME_WITH_UNIT = r"\S+(?: [(\[][^)\]]{0,40}[)\]])?"
@@ -178,7 +179,7 @@ def _header(above: Sequence[Line], body: _Body) -> Line | None:
         fits = 2 * line.filled >= body.filled + (line.filled == 1) and not line.cells[0].endswith(":")
         if block and (not fits or block[-1].number - line.number > 1 + line.text.count("\n")):
             break
-        if fits:
+        if fits and not (len(set(line.cells)) == 1 < len(line.cells) and line.cells[0].lower() in MISSING):
             block.append(line)
 
     def merit(line: Line) -> tuple[int, bool, bool, int]:

@@ -1,6 +1,5 @@
-"""Tables that are Python objects: arrays, lists, data frames, and what JSON holds."""
+"""Tables that are Python objects: arrays, lists, and data frames."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from numbers import Number
@@ -18,12 +17,15 @@ from driftfit.core.tables.table import listed, shown
 
 Named = list[tuple[Any, Any]]
 
+_ROWS_IN_CACHE = 1024
+
 
 def read_object(data: Any, reading: Reading, limits: TableLimits) -> Raw:
     named = _named_columns(data, limits)
     limits.check_shape(1, len(named))
     names = unique_names(name for name, _ in named)
-    columns = [as_series(name, values) for name, (_, values) in zip(names, named, strict=True)]
+    arrays = _gathered([values for _, values in named])
+    columns = [as_series(name, values) for name, values in zip(names, arrays, strict=True)]
     for other in columns[1:]:
         if len(other) != len(columns[0]):
             raise InputError(
@@ -35,22 +37,23 @@ def read_object(data: Any, reading: Reading, limits: TableLimits) -> Raw:
     return whole(frame[:, flat] if notes else frame, reading.model_copy(update={"notes": notes}))
 
 
-def read_json(text: str, limits: TableLimits) -> Raw:
-    """Columns, records or rows, bare or inside an object; or one record a line."""
-    try:
-        data, end = json.JSONDecoder().raw_decode(text)
-        if text[end:].strip():
-            data = [json.loads(line) for line in text.split("\n") if line.strip()]
-    except json.JSONDecodeError as error:
-        raise InputError(f"The file is not valid JSON: {error}. Mend it there.") from None
-    if isinstance(data, dict) and isinstance(data.get("columns"), list) and isinstance(data.get("data"), list):
-        names, rows = data["columns"], data["data"]
-        data = [[str(name) for name in names], *rows]
-    elif isinstance(data, dict):
-        tables = [v for v in data.values() if isinstance(v, list) and v and isinstance(v[0], dict | list)]
-        columns = {name: value for name, value in data.items() if isinstance(value, list | dict)}
-        data = max(tables, key=len) if tables else columns
-    return read_object(data, Reading(format="json"), limits)
+def _gathered(columns: list[Any]) -> list[Any]:
+    """Copies the columns of a row-major array together: one by one, each would drag the whole array through memory."""
+    arrays = {j: np.asarray(c) for j, c in enumerate(columns) if _is_plain_float(c)}
+    strided = {j: array for j, array in arrays.items() if not array.flags.c_contiguous}
+    if len(lengths := {len(array) for array in strided.values()}) != 1 or len(strided) < 8:
+        return columns
+    copies = dict(zip(strided, np.empty((len(strided), *lengths)), strict=True))
+    for start in range(0, max(lengths), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        for j, array in strided.items():
+            copies[j][rows] = array[rows]
+    return [copies.get(j, values) for j, values in enumerate(columns)]
+
+
+def _is_plain_float(values: Any) -> bool:
+    dtype = getattr(values, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind == "f" and values.ndim == 1 and not np.ma.isMaskedArray(values)
 
 
 def flat_columns(schema: pl.Schema) -> tuple[list[int], list[str]]:
@@ -107,26 +110,31 @@ def _named_columns(data: Any, limits: TableLimits) -> Named:
         if data and all(isinstance(column, Mapping) for column in data.values()):
             keys = list(dict.fromkeys(key for column in data.values() for key in column))
             limits.check_shape(len(keys), len(data))
+            if len(data) > len(keys):
+                # Keyed by time first: the longer side is the rows.
+                return [("index", list(data)), *((key, [row.get(key) for row in data.values()]) for key in keys)]
             return [("index", keys), *((name, [column.get(key) for key in keys]) for name, column in data.items())]
         return list(data.items())
     if isinstance(data, list | tuple):
-        return _from_rows(data, limits)
+        return _from_records(data, limits) if all(isinstance(row, Mapping) for row in data) else row_columns(data)
     return array_columns("x", np.asanyarray(data), numbered=True)
 
 
-def _from_rows(rows: Sequence[Any], limits: TableLimits) -> Named:
-    if all(isinstance(row, Mapping) for row in rows):
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        limits.check_shape(len(rows), len(names))
-        limits.check_unstreamed(len(rows) * len(names), "these records, filled out to a table,")
-        return [(name, [row.get(name) for row in rows]) for name in names]
+def _from_records(rows: Sequence[Mapping[Any, Any]], limits: TableLimits) -> Named:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    limits.check_shape(len(rows), len(names))
+    limits.check_unstreamed(len(rows) * len(names), "these records, filled out to a table,")
+    return [(name, [row.get(name) for row in rows]) for name in names]
+
+
+def row_columns(rows: Sequence[Any], header: bool = False) -> Named:
     if not any(isinstance(row, list | tuple | np.ndarray) for row in rows):
         return [("x1", rows)]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
             raise InputError(f"Row {number:,} is not a list as long as the first. Give every row the same length.")
     columns = list(zip(*rows, strict=True))
-    if all(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in rows[0]):
+    if header or all(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in rows[0]):
         return [(column[0], column[1:]) for column in columns]
     return [(f"x{j}", column) for j, column in enumerate(columns, 1)]
 

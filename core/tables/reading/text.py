@@ -1,12 +1,13 @@
 """Delimited text: decoded, cut into blocks of whole lines, and parsed by polars."""
 
 import io
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import polars as pl
 
 from driftfit.core.errors import InputError, LimitError
@@ -26,8 +27,8 @@ BLOCK = 2**23
 LONGEST_LINE = 2**22
 HEAD_LINES = 1200
 TAIL_LINES = 60
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
-_ENCODINGS += ["cp932", "gb18030", "cp949"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+"""A table has too few letters to tell one legacy code page from another."""
 _NAMED_DELIMITERS = {"tab": "\t", "space": " ", "none": NO_DELIMITER}
 
 
@@ -35,22 +36,18 @@ def encoding_of(path: Path, options: ReadOptions) -> str:
     if options.encoding:
         return options.encoding
     with path.open("rb") as file:
-        # Plain ASCII says nothing of the encoding, so the sample is the first stretch that holds anything else.
-        while (sample := file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE)).isascii() and b"\0" not in sample:
-            if not sample:
-                return "utf_8"
-    sample += b"\0" * (-len(sample) % 4 if sample[-3:].count(0) else 0)
-    telling = sample if b"\0" in sample else b"\n".join(line for line in sample.splitlines() if not line.isascii())
-    matches = charset_normalizer.from_bytes(telling, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
-    # A few accents are too little to tell languages by, but bytes are hardly ever valid UTF-8 by chance.
-    unicode = (match for match in matches if "utf_8" in match.could_be_from_charset)
-    match = next(unicode, matches.best()) if sample.count(0) < len(sample) / 5 else matches.best()
-    if match is None or sum(str(match)[:2000].count(chr(code)) for code in range(1, 8)) > 2:
+        first, rest = file.read(SAMPLE_BYTES), iter(lambda: file.read(SAMPLE_BYTES), b"")
+        # Plain ASCII says nothing of the encoding.
+        sample = next(itertools.filterfalse(bytes.isascii, itertools.chain([first], rest)), first)
+    encoding = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False)[
+        "encoding"
+    ]
+    if encoding is None:
         raise InputError(
-            "The file is not in a known format. Send delimited text (with `encoding` if it is a rare one), "
-            "Excel, Parquet, Arrow, .npy, .npz or JSON."
+            "The file is not in a known format. Send delimited text (with `encoding` if it is neither Unicode nor "
+            "Windows-1252), Excel, Parquet, Arrow, .npy, .npz or JSON."
         )
-    return "utf_8" if match.encoding == "ascii" else match.encoding
+    return encoding
 
 
 def read_text(path: Path, encoding: str, options: ReadOptions, limits: TableLimits) -> Raw:
@@ -65,7 +62,7 @@ def read_text(path: Path, encoding: str, options: ReadOptions, limits: TableLimi
     limits.check_shape(1, len(layout.names))
     reading = Reading(
         format="text",
-        encoding=encoding.replace("_", "-"),
+        encoding=encoding,
         delimiter={mark: name for name, mark in _NAMED_DELIMITERS.items()}.get(delimiter, delimiter),
         header_row=layout.header_row,
         first_row=layout.first_row,
@@ -117,8 +114,11 @@ class _Text:
     def blocks(self, numbers: Mapping[str, str]) -> Iterator[pl.DataFrame]:
         line = self.layout.first_row
         for text in self._pieces():
+            lines = text.count("\n")
+            if lines * len(self.names) > 4 * BLOCK:
+                raise InputError(f"Lines from {line:,} on have far fewer cells than the header. Check `header_row`.")
             block = self._parse(text, numbers, line)
-            line += text.count("\n")
+            line += lines
             if block.height:
                 yield block
 
@@ -173,9 +173,9 @@ class _Text:
         # A first line of our own fixes the width, and keeps polars from taking the text for compressed data.
         keys = [f"c{j}" for j in range(len(self.names) + 1)]
         tidy = self._tidy(text)
-        if tidy.count("\n") * len(keys) > 4 * BLOCK:
-            raise InputError(f"The lines from {line:,} on have far fewer cells than the header. Check `header_row`.")
         data = (self.delimiter.join(keys) + tidy).encode()
+        # A quotation mark that opens no cell stands for inches or seconds of arc.
+        quoted = '"' in tidy and ('\n"' in tidy or f'{self.delimiter}"' in tidy)
         comma = "," in numbers.values()
         # Polars reads 1.234 as a fraction even with decimal commas.
         quick = {} if comma and ("." in text or self.delimiter == ",") else numbers
@@ -185,6 +185,7 @@ class _Text:
                 block = pl.read_csv(
                     data,
                     separator=self.delimiter,
+                    quote_char='"' if quoted else None,
                     schema=dict(zip(keys, [*types, pl.String()], strict=True)),
                     null_values=list(MISSING_LABELS) if floats else None,
                     decimal_comma=comma and bool(floats),

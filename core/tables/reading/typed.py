@@ -12,8 +12,9 @@ from driftfit.core.result.data import Reading
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables.limits import TableLimits
 from driftfit.core.tables.long_form import as_labels
-from driftfit.core.tables.reading.dates import CLOCK_TIME, DateSpelling, to_utc
+from driftfit.core.tables.reading.dates import DateSpelling, to_utc
 from driftfit.core.tables.reading.guess import guess_spellings, is_missing
+from driftfit.core.tables.reading.moments import Joined, find_joined
 from driftfit.core.tables.reading.numbers import MISSING_LABELS, NumberSpelling
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.table import shown
@@ -34,27 +35,28 @@ class TypedBlocks:
                 raise InputError(f"`time_zone` is {shown(options.time_zone)}. Give one like Europe/Paris.") from None
         self._raw, self._options, self._limits = raw, options, limits
         self._spellings = guess_spellings(raw, options)
+        self._dates = {name: how.pattern for name, how in self._spellings.items() if isinstance(how, DateSpelling)}
         self._sentinels = []
         for word in options.missing:
             with contextlib.suppress(ValueError):
                 self._sentinels.append(float(word.replace(",", ".")))
-        self._joined: tuple[str, str] | None = None
+        self._joined: Joined | None = None
         self.problems: dict[str, str] = {}
 
     @property
     def reading(self) -> Reading:
         numbers = {name: how for name, how in self._spellings.items() if isinstance(how, NumberSpelling)}
-        dates = {name: how.pattern for name, how in self._spellings.items() if isinstance(how, DateSpelling)}
         notes = [
             f"{shown(how.unit)} was taken off the numbers in {shown(name)}."
             for name, how in numbers.items()
             if how.unit
         ]
         if self._joined:
-            notes.append("The dates in {} and the times of day in {} were joined.".format(*map(shown, self._joined)))
+            notes.append(self._joined.note)
         decimal = min((how.decimal for how in numbers.values()), default=None)
         reading = self._raw.reading
-        return reading.model_copy(update={"decimal": decimal, "date_formats": dates, "notes": reading.notes + notes})
+        changes = {"decimal": decimal, "date_formats": self._dates, "notes": reading.notes + notes}
+        return reading.model_copy(update=changes)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         bare = {
@@ -68,31 +70,13 @@ class TypedBlocks:
                 int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in columns if cells.dtype == pl.String
             )
             self._limits.check_bytes(size)
-            if rows == 0:
-                self._joined = self._date_and_clock(columns)
             typed = pl.DataFrame(columns)
-            if self._joined:
-                moments = typed[self._joined[0]] + typed[self._joined[1]]
-                typed = typed.with_columns(to_utc(moments, self._options.time_zone).alias(n) for n in self._joined)
+            if rows == 0:
+                self._joined = find_joined(typed, self._dates)
             rows += block.height
-            yield typed
+            yield self._joined.apply(typed, self._options.time_zone) if self._joined else typed
         if rows == 0:
             raise InputError("The table has no rows of data. Check that it was saved in full.")
-
-    def _date_and_clock(self, columns: list[pl.Series]) -> tuple[str, str] | None:
-        """A column of dates with a column of times of day beside it."""
-        dates = [i for i, cells in enumerate(columns) if isinstance(cells.dtype, pl.Datetime)]
-        if len(dates) != 1:
-            return None
-        day = columns[dates[0]]
-        if (day.to_physical() % 86_400_000_000 != 0).any():
-            return None
-        for cells in columns[dates[0] + 1 : dates[0] + 2] + columns[max(dates[0] - 1, 0) : dates[0]]:
-            how = self._spellings.get(cells.name, DateSpelling(CLOCK_TIME))
-            clock = isinstance(cells.dtype, pl.Duration) and isinstance(how, DateSpelling) and how.pattern == CLOCK_TIME
-            if clock and (cells.to_physical() <= 86_400_000_000).all():
-                return day.name, cells.name
-        return None
 
     def _typed(self, cells: pl.Series, rows_before: int) -> pl.Series:
         spelling = self._spellings.get(cells.name)
@@ -121,7 +105,8 @@ class TypedBlocks:
             if (moments.to_physical().cast(pl.Float64).abs() >= _LATEST).any():
                 raise InputError(f"Column {shown(cells.name)} holds dates outside the calendar. Save it as numbers.")
             return to_utc(moments, None if dtype == pl.Date else self._options.time_zone)
-        text = cells.cast(pl.String).str.strip_chars(_PADDING).str.normalize("NFC")
+        text = cells.cast(pl.String).str.strip_chars(_PADDING).str.replace_all("\xa0", " ", literal=True)
+        text = text.str.normalize("NFC")
         return text.set(text.is_in([*MISSING_LABELS, *self._options.missing]).fill_null(False), None)
 
     def _look_for_stray(self, text: pl.Series, parsed: pl.Series, rows_before: int) -> None:

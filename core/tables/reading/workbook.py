@@ -62,7 +62,7 @@ def read_workbook(path: Path, scratch: Path, options: ReadOptions, limits: Table
         columns.append(exact.str.replace(r"^1899-12-3[01] ", "").str.replace_all(r"[\r\n]+", " "))
     pl.DataFrame(columns).write_csv(scratch / "sheet", include_header=False)
 
-    raw = read_text(scratch / "sheet", "utf_8", options.model_copy(update={"delimiter": ","}), limits)
+    raw = read_text(scratch / "sheet", "utf-8", options.model_copy(update={"delimiter": ","}), limits)
     notes = raw.reading.notes
     if options.sheet is None and len(book.sheet_names) > 1:
         notes = [f"The largest of the sheets {listed(book.sheet_names)} was read. `sheet` names another.", *notes]

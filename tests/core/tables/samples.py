@@ -54,5 +54,11 @@ SAMPLES = {
     "json lines": saved(FRAME.write_ndjson),
     "json rows": json.dumps(FRAME.rows()).encode(),
     "json split": json.dumps({"columns": FRAME.columns, "data": FRAME.rows()}).encode(),
+    "json by time": json.dumps({str(i): row for i, row in enumerate(FRAME.to_dicts())}).encode(),
+    "json wrapped": json.dumps({"units": {"t": "s", "x": "m"}, "hourly": COLUMNS}).encode(),
+    "json nested": json.dumps([{"t": t, "at": {"x": x, "y": y}} for t, x, y in FRAME.rows()]).encode(),
+    "json times and rows": json.dumps({"t": T, "state": FRAME[:, 1:].rows()}).encode(),
+    "json from a solver": json.dumps({"t": T, "y": [X, Y]}).encode(),
+    "npz from a solver": saved(np.savez, t=T, y=[X, Y]),
     "json by index": json.dumps({name: dict(enumerate(values)) for name, values in COLUMNS.items()}).encode(),
 }

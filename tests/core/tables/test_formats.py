@@ -62,6 +62,11 @@ def test_python_objects():
     assert cells(as_table(FRAME)) == COLUMNS
 
 
+def test_a_row_major_array_keeps_its_columns():
+    array = np.random.default_rng(0).normal(size=(2500, 9))
+    assert np.array_equal(as_table(array).frame.collect().to_numpy(), array)
+
+
 def test_a_pandas_frame_brings_its_index_of_dates():
     pandas = pytest.importorskip("pandas")
     index = pandas.date_range("2024-01-01", periods=3, tz="Asia/Tokyo")

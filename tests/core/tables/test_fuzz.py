@@ -1,6 +1,7 @@
 """Whatever the bytes, the outcome is a table or an InputError. FUZZ_EXAMPLES lengthens the run."""
 
 import contextlib
+import json
 import os
 
 import numpy as np
@@ -22,6 +23,12 @@ WORDS = [
     "",
     "NA",
     "t",
+    "year",
+    "month",
+    "hour",
+    "-999",
+    "2024",
+    "00:05",
     "time",
     "track",
     "name",
@@ -38,6 +45,11 @@ WORDS = [
 ]
 WORDS += ["0", "1", "2", "3", "0.5", "2024-01-31", "01/02/2024", "20240131", "12:30", "23:59:59", "5 kg", "é", "\0"]
 NAMES = st.sampled_from(["t", "track", "name", "value", "x", "*"])
+JSON = st.recursive(
+    st.sampled_from([None, 0, 1, 2.5, True, "a", "2024-01-31"]),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(["t", "x", "columns", "data"]), inner),
+    max_leaves=15,
+)
 SELECTIONS = st.fixed_dictionaries(
     {},
     optional={
@@ -76,11 +88,24 @@ def test_any_text(rows, separator):
 def test_any_selection(data, selection):
     numbers = st.sampled_from([None, 0, 1, 2, 3, 4, 5, 6, 0.5, -1, 1e308, -1e308, np.inf])
     dates = st.sampled_from([None, *(f"2024-0{month}-0{day}" for month in (1, 2) for day in (1, 2, 9))])
-    kinds = [st.integers(0, 30), numbers, dates, st.sampled_from([None, "a", "b"]), st.sampled_from(["23:30", "0:30"])]
+    kinds = [
+        st.integers(0, 30),
+        numbers,
+        dates,
+        st.sampled_from([None, "a", "b"]),
+        st.sampled_from(["23:30", "0:30:00"]),
+    ]
     size = data.draw(st.integers(1, 12))
     columns = st.one_of([st.lists(kind, min_size=size, max_size=size) for kind in kinds])
     table = as_table(data.draw(st.dictionaries(NAMES, columns, min_size=2)))
     use(table, {key: value for key, value in selection.items() if data.draw(st.booleans())})
+
+
+@seeded
+@given(JSON)
+def test_any_json(value):
+    with contextlib.suppress(InputError):
+        use(read(json.dumps(value)), {})
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

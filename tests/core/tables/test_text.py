@@ -24,6 +24,8 @@ SAME_TABLE = {
     "single spaces": CLEAN.replace(",", " "),
     "aligned": "    t        x        y\n" + "".join(f"{t:>5}{x:>9}{y:>9} \n" for t, x, y in ROWS),
     "a title above aligned columns": "Results of the third run\n" + CLEAN.replace(",", "  "),
+    "aligned with tabs": "t\tx\ty\n" + "".join(f"{t}\t{x}" + "\t" * (1 + (len(x) < 5)) + f"{y}\n" for t, x, y in ROWS),
+    "inches in a label": "t,x,y,note\n" + lines(rows=[[*row, '5" pipe' if row[0] < "1.5" else "ok"] for row in ROWS]),
     "space after comma": CLEAN.replace(",", ", "),
     "quoted": '"t","x","y"\n' + lines(", ", [[f'"{cell}"' for cell in row] for row in ROWS]),
     "decimal commas": EUROPEAN,
@@ -148,12 +150,47 @@ def test_odd_and_duplicate_names():
         ("größe", "cp1252"),
         ("Δx (µm)", "utf-8"),
         ("température", "cp1252"),
-        ("скорость потока", "cp1251"),
-        ("温度センサー", "cp932"),
+        ("x (µm)", "cp1252"),
+        ("año", "cp1252"),
+        ("£", "cp1252"),
+        ("скорость", "utf-16"),
     ],
 )
 def test_names_survive_their_encoding(name, encoding):
     assert list(cells(read(CLEAN.replace("x", name).encode(encoding)))) == ["t", name, "y"]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("скорость", "cp1251"), ("温度センサー", "cp932")])
+def test_other_code_pages_are_read_once_named(name, encoding):
+    assert list(cells(read(CLEAN.replace("x", name).encode(encoding), encoding=encoding))) == ["t", name, "y"]
+
+
+def test_a_space_after_each_comma_does_not_become_the_separator():
+    rows = [[f"2024-01-{13 + i}", f"{1000 + 37 * i * i}.25", f"{500 + i % 3}"] for i in range(8)]
+    assert cells(read("date, a, b\n" + lines(", ", rows))) == cells(read("date,a,b\n" + lines(",", rows)))
+    assert cells(read("a, b\n23, 709\n5, 614\n71, 100\n")) == {"a": [23, 5, 71], "b": [709, 614, 100]}
+
+
+@pytest.mark.parametrize("label", ["@ann", "#A", "!x"])
+def test_a_label_that_opens_like_a_comment_loses_no_row(label):
+    content = "subject,t,x,y\n" + lines(rows=[[name, *row] for name in (label, "bob") for row in ROWS])
+    assert (paths(content).rows, paths(content).tracks) == (16, 2)
+
+
+def test_labels_match_whichever_space_they_hold():
+    assert cells(read("who,x\nAnn Lee,1\nAnn\xa0Lee,2\n"))["who"] == ["Ann Lee"] * 2
+
+
+@pytest.mark.parametrize("form", ["{}*", "<{}", "{} ± 0.1"])
+def test_flagged_numbers_are_not_dropped_as_text(form):
+    with pytest.raises(InputError, match="'x' holds numbers, but data row 1"):
+        paths(respelled(lambda x: form.format(x) + "?"))
+
+
+def test_points_among_hundreds_are_asked_about():
+    with pytest.raises(InputError, match="option `decimal`"):
+        read("n\tx\n1\t1.234\n2\t2.500\n3\t987\n")
+    assert cells(read("n\tx\n1\t1.234\n2\t2.500\n"))["x"] == [1.234, 2.5]
 
 
 @pytest.mark.parametrize("spelling", ["", "NA", "n/a", "NaN", "null", "#N/A", "#DIV/0!", "ND", "-", "."])

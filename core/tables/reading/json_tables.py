@@ -1,0 +1,79 @@
+"""Finds the table in a JSON file: columns, records or rows, bare or inside an object; or one record a line."""
+
+import json
+from typing import Any
+
+from driftfit.core.errors import InputError
+from driftfit.core.result.data import Reading
+from driftfit.core.spec.data import ReadOptions
+from driftfit.core.tables.limits import TableLimits
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.reading.objects import read_object, row_columns
+from driftfit.core.tables.reading.raw import Raw
+from driftfit.core.tables.table import listed
+
+
+def read_json(text: str, options: ReadOptions, limits: TableLimits) -> Raw:
+    try:
+        data, end = json.JSONDecoder().raw_decode(text)
+        if text[end:].strip():
+            data = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except json.JSONDecodeError as error:
+        raise InputError(f"The file is not valid JSON: {error}. Mend it there.") from None
+    return read_object(_table(data, options.sheet), Reading(format="json", sheet=options.sheet), limits)
+
+
+def _table(data: Any, chosen: str | None) -> Any:
+    """The table, without whatever describes it."""
+    if isinstance(data, list):
+        return [_flat(row) if isinstance(row, dict) else row for row in data]
+    parts = {name: value for name, value in data.items() if isinstance(value, list | dict) and value}
+    if chosen in parts:
+        return _table(parts[chosen], None)
+    sizes = {name: _cells(value) for name, value in parts.items()}
+    bulk = max(sizes.values(), default=0) / 2
+    tables = [name for name, value in parts.items() if sizes[name] > bulk and isinstance(_first(value), list | dict)]
+    if len(tables) > 1:
+        raise InputError(f"The file holds several tables: {listed(tables)}. Name one in the read option `sheet`.")
+    if not tables:
+        return parts
+    table = parts.pop(tables[0])
+    if isinstance(table, dict) or isinstance(table[0], dict):
+        return _table(table, chosen)
+    return _rows_and_lists(table, {name: value for name, value in parts.items() if isinstance(value, list)})
+
+
+def _rows_and_lists(rows: list[Any], lists: dict[str, list[Any]]) -> dict[str, Any]:
+    """Rows of cells, with any list that runs beside them, such as `t` or `index`."""
+    if names := lists.pop("columns", None):
+        columns = row_columns([list(map(str, names)), *rows], header=True)
+    elif len(rows) < len(rows[0]) in map(len, lists.values()):
+        # Solvers give the state with a column for each time.
+        columns = [(f"x{j}", row) for j, row in enumerate(rows, 1)]
+    else:
+        columns = row_columns(rows)
+    named = [
+        (name, values) for name, values in lists.items() if columns and len(values) == len(columns[0][1])
+    ] + columns
+    return dict(zip(unique_names(name for name, _ in named), (values for _, values in named), strict=True))
+
+
+def _first(value: list[Any] | dict[str, Any]) -> Any:
+    return next(iter(value.values() if isinstance(value, dict) else value))
+
+
+def _cells(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_cells, value.values()))
+    return len(value) * _cells(value[0]) if isinstance(value, list) and value else 1
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    """`{"position": {"x": 1}}` gives the column `position_x`."""
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, dict):
+            flat.update({f"{name}_{inner}": cell for inner, cell in _flat(value).items()})
+        else:
+            flat[name] = value
+    return flat

@@ -1,0 +1,84 @@
+"""Times that are spread over several columns: a date and a time of day, or year, month, day and hour."""
+
+import calendar
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.reading.dates import CLOCK_TIME, to_utc
+from driftfit.core.tables.table import listed
+
+_DAY = 86_400_000_000
+_CLOCK_FIELDS = ("hour", "minute", "second")
+_MONTHS = {name[:3].lower(): number for number, name in enumerate(calendar.month_name) if name}
+
+
+@dataclass(frozen=True)
+class Joined:
+    """How to put a row's moment together, and the columns that then hold it."""
+
+    moment: pl.Expr
+    parts: list[str]
+    targets: list[str]
+    local: bool
+    """Whether the moment has a time of day, which a time zone then applies to."""
+
+    @property
+    def note(self) -> str:
+        return f"Columns {listed(self.parts)} were joined into one time, in {listed(self.targets)}."
+
+    def apply(self, block: pl.DataFrame, zone: str | None) -> pl.DataFrame:
+        moments = to_utc(block.select(self.moment).to_series(), zone if self.local else None)
+        return block.with_columns(moments.alias(name) for name in self.targets)
+
+
+def find_joined(block: pl.DataFrame, patterns: Mapping[str, str]) -> Joined | None:
+    """Judged from the first block. `patterns` are those by which dates and times were read."""
+    dates = [series.name for series in block.get_columns() if isinstance(series.dtype, pl.Datetime)]
+    if len(dates) > 1 or (dates and (block[dates[0]].to_physical() % _DAY != 0).any()):
+        return None
+    return (_date_and_clock(block, dates[0], patterns) if dates else None) or _from_fields(block, dates)
+
+
+def _date_and_clock(block: pl.DataFrame, date: str, patterns: Mapping[str, str]) -> Joined | None:
+    place = block.get_column_index(date)
+    for name in block.columns[place + 1 : place + 2] + block.columns[max(place - 1, 0) : place]:
+        clock = isinstance(block[name].dtype, pl.Duration) and patterns.get(name, CLOCK_TIME) == CLOCK_TIME
+        if clock and (block[name].to_physical() <= _DAY).all():
+            return Joined(pl.col(date) + pl.col(name), [date, name], [date, name], local=True)
+    return None
+
+
+def _from_fields(block: pl.DataFrame, dates: list[str]) -> Joined | None:
+    """Columns named for the calendar's fields stay as they are, since one may be a `group` or an input."""
+    named = {name.lower(): name for name in block.columns}
+    period = "month" if "month" in named else "quarter"
+    fields: list[str] = []
+    for field in _CLOCK_FIELDS if dates else ("year", period, "day", *_CLOCK_FIELDS):
+        if field not in named or block[named[field]].dtype.is_temporal():
+            break
+        fields.append(field)
+    parts = [*dates, *(named[field] for field in fields)]
+    if len(parts) < 2:
+        return None
+
+    def number(field: str, least: int, most: int) -> pl.Expr:
+        if field not in fields:
+            return pl.lit(least)
+        value = pl.col(named[field])
+        if block[named[field]].dtype == pl.String:
+            value = value.str.to_lowercase().str.head(3).replace(_MONTHS).str.strip_prefix("q")
+        value = value.cast(pl.Float64, strict=False)
+        return pl.when(value.is_between(least, most) & ((value % 1 == 0) | (field == "second"))).then(value)
+
+    month = number("month", 1, 12) if period == "month" else 3 * number("quarter", 1, 4) - 2
+    digits = 10_000 * number("year", 1000, 9999) + 100 * month + number("day", 1, 31)
+    day = digits.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+    seconds = 3600 * number("hour", 0, 24) + 60 * number("minute", 0, 59) + number("second", 0, 60)
+    moment = (pl.col(dates[0]) if dates else day) + (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
+    complete = block.select(parts).fill_nan(None).drop_nulls()
+    if complete.is_empty() or complete.select(moment).to_series().has_nulls():
+        return None
+    return Joined(moment, parts, unique_names([*block.columns, "datetime"])[-1:], local="hour" in fields)
