@@ -6,6 +6,7 @@ with Server(folder) as server:
 
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -24,8 +25,11 @@ PATIENCE = 300
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One below the range that the system gives to outgoing connections, which could take it during a restart."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def eventually(condition, what="the condition", seconds=PATIENCE):
@@ -54,6 +58,10 @@ def program(name):
     if found := shutil.which(name) or (debian and str(debian[-1])):
         return found
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def _inherited():
+    return {key: value for key, value in os.environ.items() if not key.startswith(("DRIFTFIT_", "AWS_"))}
 
 
 class Process:
@@ -114,8 +122,8 @@ class Driftfit(Process):
 
     def __init__(self, arguments, folder, name, environment=None, executable=None, **settings):
         self.data_dir = Path(settings.pop("data_dir", Path(folder, "data")))
-        variables = {key: value for key, value in os.environ.items() if not key.startswith(("DRIFTFIT_", "AWS_"))}
-        variables |= {f"DRIFTFIT_{key.upper()}": str(value) for key, value in settings.items()} | (environment or {})
+        variables = _inherited() | {f"DRIFTFIT_{key.upper()}": str(value) for key, value in settings.items()}
+        variables |= environment or {}
         command = [executable] if executable else [sys.executable, "-m", "driftfit.service"]
         super().__init__(
             [*command, *arguments, "--data-dir", self.data_dir], Path(folder, f"{name}.log"), env=variables
@@ -219,7 +227,9 @@ class Postgres(Process):
 
 
 class S3(Process):
-    """moto's server, with one bucket. `environment` points every client at it, and at nothing else."""
+    """SeaweedFS where `weed` is installed, else moto, with one bucket. `environment` points clients at it alone."""
+
+    stop_signal = signal.SIGKILL
 
     def __init__(self, folder):
         self.port = free_port()
@@ -235,11 +245,22 @@ class S3(Process):
             "NO_PROXY": "127.0.0.1",
         }
         command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", self.port]
-        super().__init__(command, Path(folder, "s3.log"))
+        if weed := shutil.which("weed"):
+            ports = [f"{part}.port" for part in ("master", "volume", "filer")]
+            ports += [f"{part}.port.grpc" for part in ("master", "volume", "filer", "s3")]
+            command = [weed, "server", "-s3", "-ip=127.0.0.1", "-master.telemetry=false", f"-dir={folder}"]
+            command += [f"-s3.port={self.port}", "-s3.port.iceberg=0", *(f"-{name}={free_port()}" for name in ports)]
+            command += ["-volume.max=100", "-master.volumeSizeLimitMB=500"]
+        super().__init__(command, Path(folder, "s3.log"), cwd=folder, env=_inherited() | self.environment)
 
-    def is_ready(self):
-        return httpx.put(f"{self.endpoint}/driftfit", trust_env=False).is_success
+    def wait_until_ready(self):
+        import boto3
 
-    def keys(self):
-        listing = httpx.get(f"{self.endpoint}/driftfit?list-type=2", trust_env=False).text
-        return [entry.partition("</Key>")[0] for entry in listing.split("<Key>")[1:]]
+        super().wait_until_ready()
+        credentials = {name.lower(): self.environment[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+        self._bucket = boto3.resource("s3", "us-east-1", endpoint_url=self.endpoint, **credentials).Bucket("driftfit")
+        self._bucket.create()
+        return self
+
+    def holds(self, identity):
+        return any(identity in stored.key for stored in self._bucket.objects.all())

@@ -1,5 +1,6 @@
 """Datasets and results, in a folder or an S3 bucket. An object appears whole or not at all."""
 
+import asyncio
 import os
 import shutil
 import uuid
@@ -7,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +15,8 @@ import obstore
 from obstore.store import S3Store
 
 from driftfit.worker.settings import Settings, SetupError
+
+_PROBE_SECONDS = 5
 
 
 class Storage(ABC):
@@ -89,6 +91,7 @@ class Bucket(Storage):
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
         self._store = S3Store.from_url(url)
+        self._impatient = S3Store.from_url(url, retry_config={"max_retries": 0})
 
     def put(self, key: str, content: bytes) -> None:
         obstore.put(self._store, key, content)
@@ -108,10 +111,12 @@ class Bucket(Storage):
             obstore.delete(self._store, [item["path"] for item in batch])
 
     def check(self) -> None:
-        impatient = S3Store.from_url(
-            self._url, retry_config={"max_retries": 0}, client_options={"timeout": timedelta(seconds=3)}
-        )
-        obstore.put(impatient, "probe", b"ok")
+        # The client's own timeout is no use: to give one of its options drops those from the environment.
+        async def probe() -> None:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                await obstore.put_async(self._impatient, "probe", b"ok")
+
+        asyncio.run(probe())
 
 
 def open_storage(settings: Settings) -> Storage:

@@ -43,7 +43,7 @@ def get_readiness(service: TheService) -> Readiness:
         try:
             check()
         except Exception as error:
-            event(f"the {part} failed: {error}", logging.WARNING)
+            event(f"the {part} failed: {error!r}", logging.WARNING)
             raise unavailable(part) from None
     return Readiness(workers=max(service.leases.capacity()[0], int(service.runner is not None)))
 

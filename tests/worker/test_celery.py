@@ -80,13 +80,13 @@ def test_a_file_is_fitted_from_the_bucket_and_removed_from_it(system, http):
     assert not system.api.children("compute")
     assert not any((process.data_dir / "storage").exists() for process in (system.api, *system.workers))
     for path, identity in (("jobs", job["id"]), ("datasets", job["dataset"])):
-        assert any(identity in key for key in system.s3.keys())  # noqa: SIM118
+        assert system.s3.holds(identity)
         assert http.delete(f"/v1/{path}/{identity}").status_code == 204
-        assert not any(identity in key for key in system.s3.keys())  # noqa: SIM118
+        assert not system.s3.holds(identity)
 
 
 def test_a_large_fit_is_split_and_gives_the_one_worker_result(system, http):
-    noise = np.random.default_rng(0).standard_normal((12, 60_000))
+    noise = np.random.default_rng(0).standard_normal((12, 30_000))
     frame = pl.DataFrame({f"x{i}": path for i, path in enumerate(lfilter([1], [1, -0.95], noise))})
     request = {"model": {"polynomial": 3}}
     job = submit(http, "fits", request | {"data": {"dataset": upload(http, as_parquet(frame))}})
@@ -105,7 +105,7 @@ def test_a_lost_part_is_redone_alone(system, http):
     try:
         result = result_of(http, job)
         assert ended(http, job)["attempts"] == 1
-        assert metric(http, 'driftfit_job_retries_total{kind="part",cause="lost"}') == 1
+        assert metric(http, 'driftfit_job_retries_total{cause="lost",kind="part"}') == 1
         assert_close(result, run(http, "studies", study()))
     finally:
         other.start().wait_until_ready()

@@ -133,7 +133,7 @@ class Leases:
         return count, slots or 0
 
     def _with_request(self, job: str) -> Record | None:
-        return self._database.row(select(jobs, requests.c.body).where(jobs.c.id == job, requests.c.job == job))
+        return self._database.row(select(jobs, requests.c.body).where(jobs.c.id == job, requests.c.job == jobs.c.id))
 
     def _end(self, connection: Connection, claim: Record, problem: Problem | None) -> bool:
         ending = {"status": "failed", "error": problem.model_dump_json()} if problem else {"status": "succeeded"}
