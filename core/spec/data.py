@@ -49,7 +49,7 @@ class Selection(Spec):
     """The column that splits the rows into independent trajectories."""
     columns: list[str] | None = Field(None, min_length=1)
     """The state. By default the numeric columns that are not time, group, inputs or a row index."""
-    inputs: list[str] = []
+    inputs: list[str] = Field([])
     """Columns that drive the system and get no equation."""
     transform: Literal["log"] | None = None
     """`log` fits the logarithms of the state, under the columns' own names."""

@@ -161,7 +161,8 @@ def _hints(timeline: Timeline, axes: Axes, states: list[str], selection: Selecti
     if selection.dt is not None or selection.calendar:
         return ()
     if axes.time is None and states and only_rises(timeline.ordered.table, states[0]):
-        return (f"Column {shown(states[0])} only rises, and was fitted. If it is time, name it in `time`.",)
+        remedy = "If it is time, name it in `time`." if len(states) > 1 else "For times of events, use kind `hawkes`."
+        return (f"Column {shown(states[0])} only rises, and was fitted. {remedy}",)
     days = timeline.step * timeline.clock.ticks_per_unit / DAY
     if axes.time and axes.time.type == "datetime" and not timeline.regular and (0.9 < days < 1.1 or 27 < days < 93):
         calendar = "business_days" if days < 2 else "months"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from driftfit.core.tables.reading.layout import COMMENT, Line, is_value
+from driftfit.core.tables.reading.numbers import looks_numeric
 
 NO_DELIMITER = "\x1f"
 """Stands in for the delimiter of a file with one column."""
@@ -65,7 +66,8 @@ def _aligned(lines: Sequence[str], sample: Sequence[str], mark: str, gain: float
         return gain > 1.5 or (padded and any("\t\t" in line for line in lines))
     # Spaces also stand inside labels and dates, and after a separator: the mark must be part of a number.
     marked = [word for line in sample[1:] or sample for word in line.split() if mark in word]
-    return gain > 1 and 2 * sum(is_value(word) and not word.endswith(mark) for word in marked) >= len(marked)
+    inside = [word for word in marked if word[-1] != mark and (is_value if ":" in word else looks_numeric)(word)]
+    return gain > 1 and 2 * len(inside) >= len(marked)
 
 
 def _several_names(lines: Sequence[str]) -> bool:

@@ -51,11 +51,12 @@ def guess_spellings(raw: Raw, options: ReadOptions) -> dict[str, Spelling]:
                 if earlier is None or guess.settled or guess.doubt or earlier.spelling is None:
                     guesses[cells.name] = guess
         marks = {guess.mark for guess in guesses.values() if guess.mark}
+        if raw.reading.format != "text" and "," in marks:
+            # A workbook's numeric cells have points, whatever is typed in its text cells.
+            marks = {","}
         for name, guess in guesses.items():
             if isinstance(guess.spelling, NumberSpelling) and not guess.settled and len(marks) == 1:
-                # A workbook's numeric cells have points, whatever is typed in its text cells.
-                mark = "." if raw.reading.format != "text" and "." in (guess.doubt or "") else min(marks)
-                guesses[name] = _Guess(replace(guess.spelling, decimal=mark))
+                guesses[name] = _Guess(replace(guess.spelling, decimal=min(marks)))
         if all(guess.settled for guess in guesses.values()):
             break
     delimiter = raw.reading.delimiter

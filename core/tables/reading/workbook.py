@@ -54,10 +54,17 @@ def read_workbook(path: Path, scratch: Path, options: ReadOptions, limits: Table
         raise InputError(f"Sheet {shown(name)} is empty. Name another in `sheet`.")
     limits.check_shape(*text.shape)
     limits.check_bytes(sum(int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in text))
+    # Numbers typed as text may have other marks than numeric cells, and only the latter can be read as truth values.
+    commas = options.decimal == "," or any(cells.str.contains(r"\d,\d").any() for cells in text)
+    native = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars() if commas else numbers
     columns = []
-    for cells, values in zip(text, numbers, strict=True):
-        numeric = cells.cast(pl.Float64, strict=False).is_not_null() & values.is_not_null()
-        exact = values.cast(pl.String).str.strip_suffix(".0").zip_with(numeric, cells)
+    for cells, values, known in zip(text, numbers, native, strict=True):
+        numeric = cells.cast(pl.Float64, strict=False).is_not_null() & values.is_not_null() & known.is_not_null()
+        exact = values.cast(pl.String).str.strip_suffix(".0")
+        if commas:
+            # With a fourth decimal, the mark cannot be taken to separate thousands.
+            exact = exact.str.replace(r"\.\d{3}$", "${0}0").str.replace(".", options.decimal or ".", literal=True)
+        exact = exact.zip_with(numeric, cells)
         # A time of day is stored as a moment of the day before the calendar starts.
         columns.append(exact.str.replace(r"^1899-12-3[01] ", "").str.replace_all(r"[\r\n]+", " "))
     pl.DataFrame(columns).write_csv(scratch / "sheet", include_header=False)

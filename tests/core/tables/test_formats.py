@@ -42,6 +42,13 @@ def test_a_workbook_keeps_digits_and_dates_and_skips_titles():
         read(content, sheet="data")
 
 
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_a_workbooks_numeric_cells_are_told_from_numbers_typed_as_text(options):
+    rows = [["price", "volume", "rate"], ["1.564,07", "54.179", 1.234], ["987,5", "48.080", 2.125]]
+    table = read(workbook({"Data": rows}), **options)
+    assert cells(table) == {"price": [1564.07, 987.5], "volume": [54179, 48080], "rate": [1.234, 2.125]}
+
+
 def test_a_word_in_a_workbooks_numbers_is_reported():
     table = read(workbook({"Data": [["x", "y"], *([i / 3, i] for i in range(1500)), [1, "broken"], [2, 3]]}))
     assert "row 1,501 has 'broken'" in table.columns[1].problem

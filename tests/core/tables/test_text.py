@@ -171,6 +171,12 @@ def test_a_space_after_each_comma_does_not_become_the_separator():
     assert cells(read("a, b\n23, 709\n5, 614\n71, 100\n")) == {"a": [23, 5, 71], "b": [709, 614, 100]}
 
 
+def test_spaces_inside_a_date_do_not_become_the_separator():
+    content = "when,x\n" + "".join(f"Sat Jan 13 09:59:0{i} 2024,{i}.25\n" for i in (0, 1, 2, 4, 5))
+    assert paths(content, dt=1).states == ["x"]
+    assert cells(read(content, date_format="%a %b %d %H:%M:%S %Y"))["when"][3].second == 4
+
+
 @pytest.mark.parametrize("label", ["@ann", "#A", "!x"])
 def test_a_label_that_opens_like_a_comment_loses_no_row(label):
     content = "subject,t,x,y\n" + lines(rows=[[name, *row] for name in (label, "bob") for row in ROWS])
