@@ -16,9 +16,6 @@ _BEYOND_DOUBT = 12.0
 # Short of this many by both accounts it is dropped, so it does not matter that they differ.
 _HOPELESS = 1.5
 _AGREEMENT = 1.25
-# The loss is close to quadratic in a parameter that stands this many standard errors from zero.
-_CLEAR = 6.0
-_MOST_STRETCH, _PLAUSIBLE_RATIO = 1.6, 9.0
 
 
 def calibration(solution: Solution, reference: Solution, space: Space, tested: Mask) -> Matrix:
@@ -28,9 +25,8 @@ def calibration(solution: Solution, reference: Solution, space: Space, tested: M
     """
     change, factors = _decoupling(solution, space), np.ones(len(solution.theta))
     own = np.zeros(len(factors))
-    own[solution.regular] = solution.theta[solution.regular] ** 2 / ((change @ solution.covariance) * change).sum(
-        axis=1
-    )
+    own_variances = ((change @ solution.covariance) * change).sum(axis=1)
+    own[solution.regular] = solution.theta[solution.regular] ** 2 / own_variances
     regular, estimate = reference.regular, reference.theta[reference.regular]
     reference_change = change if reference is solution else _decoupling(reference, space)
     # Column j: how all the parameters move, in the quadratic, for each unit of the j-th decoupled one.
@@ -77,28 +73,3 @@ def _likelihood_ratio(solution: Solution, space: Space, index: int, predicted: V
     free = space.structure.effective(solution.free & without) & ~solution.held
     ratio = min(first, rise(minimize(likelihood, start, free, space, 0.2, 20).expansion.value))
     return None if agrees(ratio) else ratio
-
-
-def skewed(solution: Solution, space: Space) -> dict[int, int]:
-    """The parameters whose Wald interval is much too short on one side, each with the loose parameter to blame.
-
-    Each loose parameter that shares a term with others is moved by two standard errors, and the rest are refitted. The
-    quadratic says that no parameter can then have moved by more standard errors than the root of the likelihood ratio.
-    """
-    structure, theta, regular = space.structure, solution.theta, solution.regular
-    errors, found = np.sqrt(solution.covariance.diagonal()), {}
-    for position, index in enumerate(regular.tolist()):
-        nonlinear = index in structure.gates or (structure.dependants[index] and not structure.linear[index])
-        if not nonlinear or abs(theta[index]) > _CLEAR * errors[position]:
-            continue
-        free = solution.free & ~solution.held & (np.arange(len(theta)) != index)
-        # Towards zero it stops short, for its term changes in kind there.
-        for shift in (2 * errors[position], -min(2 * errors[position], 0.9 * abs(theta[index]))):
-            start = theta.copy()
-            start[index] += shift * np.sign(theta[index])
-            profile = minimize(solution.likelihood, space.clip(start) * solution.free, free, space, 0.1, 20)
-            ratio = 2 * (profile.expansion.value - solution.value)
-            if ratio < _PLAUSIBLE_RATIO:
-                far = np.abs(profile.theta - theta)[regular] > _MOST_STRETCH * np.sqrt(max(ratio, 1)) * errors
-                found |= dict.fromkeys([index, *regular[far].tolist()], index) if far.any() else {}
-    return found

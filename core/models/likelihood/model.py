@@ -1,6 +1,6 @@
 """From a likelihood's optimum to the losses that selection works on, and back to a refit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +10,9 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Model, Refit
-from driftfit.core.models.likelihood.calibration import calibration, skewed
+from driftfit.core.models.likelihood.calibration import calibration
+from driftfit.core.models.likelihood.profiles import skewness
+from driftfit.core.models.likelihood.pruning import without_mimics, without_redundant
 from driftfit.core.models.likelihood.solution import Solution, best_solution, inverse
 from driftfit.core.models.likelihood.space import Space
 from driftfit.core.result.base import Check
@@ -26,6 +28,7 @@ class LikelihoodModel(Model):
 
     A family adds `describe`, and may override `fit`, `feedback`, `covariance` and `objections`. With `robust`,
     standard errors come from the scores' actual variance, and otherwise from the Hessian. Refits also try `starts`.
+    `tries` counts the values among which a parameter was sought, each of which is a chance to fit noise.
     """
 
     def __init__(
@@ -38,14 +41,15 @@ class LikelihoodModel(Model):
         robust: bool,
         starts: Sequence[Vector] = (),
         constant: Mask | None = None,
+        tries: Mapping[int, float] | None = None,
     ) -> None:
         require_converged(full, space)
         self.space, self.robust, self.starts = space, robust, starts
         self._is_papers = estimator.fixed_penalty is not None or estimator.method == "mle"
         self._solutions: dict[bytes, Solution] = {}
-        self.full = full
-        self._redundant = np.zeros(len(space.names), bool)
-        self._drop_redundant()
+        needed = full if self._is_papers else without_mimics(full, space, self._without, estimator, tries or {})
+        self.full = without_redundant(needed, space, self._without)
+        self._redundant = needed.free & ~self.full.free
         required = space.nonzero | space.structure.shapes | self.full.held | self._undefined_at_zero()
         constant = np.zeros(len(space.names), bool) if constant is None else constant
         self.parameters = Parameters(space.names, constant, required & self.full.free, space.unpenalized, sample_sizes)
@@ -98,9 +102,17 @@ class LikelihoodModel(Model):
         regular, dof = self.covariance(solution)
         covariance, places = np.zeros((len(indices),) * 2), np.searchsorted(indices, solution.regular)
         covariance[np.ix_(places, places)] = regular
-        reasons = self._reasons(solution) | self.objections(solution)
-        errors = np.sqrt(covariance.diagonal())
-        return Refit(indices, solution.theta[indices], errors, lambda at: covariance[np.ix_(at, at)], dof, reasons)
+        skew = skewness(solution, self.space)
+        return Refit(
+            indices,
+            solution.theta[indices],
+            np.sqrt(covariance.diagonal()),
+            lambda at: covariance[np.ix_(at, at)],
+            dof,
+            no_interval=self._reasons(solution, skew.unbounded) | self.objections(solution),
+            log_scale=self.space.structure.essential[indices],
+            stretch=skew.stretch[indices],
+        )
 
     def solution(self, refit: Refit) -> Solution:
         """The optimum behind a refit."""
@@ -124,20 +136,9 @@ class LikelihoodModel(Model):
         values = {"iterations": self.full.optimum.iterations, "distance": solution.optimum.distance}
         return Check(status="warning" if held else "ok", message=message, values={**values, "undetermined": [*held]})
 
-    def _drop_redundant(self) -> None:
-        """Sets to zero the undetermined parameters that the model does as well without."""
-        structure = self.space.structure
-        for index in np.flatnonzero(self.full.held & ~self.space.nonzero & ~structure.dependants):
-            if self.full.free[index]:
-                free = structure.effective(self.full.free & (np.arange(len(self.space.names)) != index))
-                starts = [self._predicted(free), np.where(free, self.full.theta, 0.0)]
-                smaller = self.fit(starts, free)
-                if (
-                    smaller.converged
-                    and (smaller.origin or smaller).value <= (self.full.origin or self.full).value + 1e-3
-                ):
-                    self._redundant |= self.full.free & ~free
-                    self.full = smaller
+    def _without(self, solution: Solution, removed: Mask) -> Solution:
+        free = self.space.structure.effective(solution.free & ~removed)
+        return self.fit(*self._defined_starts(solution, free))
 
     def _undefined_at_zero(self) -> Mask:
         theta, undefined = self.full.theta, np.zeros(len(self.space.names), bool)
@@ -166,9 +167,8 @@ class LikelihoodModel(Model):
             blocks.append(Block(np.array([index]), np.array([[precision]]), np.array([precision * value])))
         return blocks
 
-    def _predicted(self, free: Mask) -> Vector:
+    def _predicted(self, full: Solution, free: Mask) -> Vector:
         """The quadratic's optimum on a support."""
-        full = self.full
         kept, information = full.regular[free[full.regular]], full.optimum.expansion.information
         theta = np.where(free, full.theta, 0.0)
         theta[kept] += inverse(information[np.ix_(kept, kept)]) @ information[kept] @ (full.theta - theta)
@@ -177,29 +177,36 @@ class LikelihoodModel(Model):
     def _solution_on(self, support: Mask) -> Solution:
         if support.tobytes() not in self._solutions:
             free = self.space.structure.effective(support | (self.space.nonzero & self.full.free))
-            solution = self.full if (free == self.full.free).all() else self.fit(*self._defined_starts(free))
-            free = solution.free
+            is_full = (free == self.full.free).all()
+            solution = self.full if is_full else self.fit(*self._defined_starts(self.full, free))
             require_converged(solution, self.space)
-            if (free & (solution.theta == 0)).any():
-                free = self.space.structure.effective(free & (solution.theta != 0))
+            free = self.space.structure.effective(solution.free & (solution.theta != 0))
+            if (free != solution.free).any():
                 solution = replace(solution, free=free, held=solution.held & free, on_bound=solution.on_bound & free)
             self._solutions[support.tobytes()] = self._solutions[free.tobytes()] = solution
         return self._solutions[support.tobytes()]
 
-    def _defined_starts(self, free: Mask) -> tuple[list[Vector], Mask]:
-        """Starts on a support, best first. If all are undefined, the clearest missing parameter is put back."""
-        candidates = [self._predicted(free), *(np.where(free, each, 0.0) for each in (self.full.theta, *self.starts))]
+    def _defined_starts(self, full: Solution, free: Mask) -> tuple[list[Vector], Mask]:
+        """Starts on a support, best first. If all are undefined, a missing parameter is put back.
+
+        That is one without effect if there is one, like L in 0·exp(-x/L), and otherwise the clearest.
+        """
+        candidates = [self._predicted(full, free), *(np.where(free, each, 0.0) for each in (full.theta, *self.starts))]
         with np.errstate(all="ignore"):
-            values = np.array([self.full.likelihood.value(start) for start in candidates])
+            values = np.array([full.likelihood.value(start) for start in candidates])
         if np.isfinite(values).any():
             return [candidates[place] for place in np.argsort(values) if np.isfinite(values[place])], free
-        clarity = self.full.theta**2 * self.full.optimum.expansion.information.diagonal()
-        missing = np.flatnonzero(self.full.free & ~free)
-        return self._defined_starts(free | (np.arange(len(free)) == missing[clarity[missing].argmax()]))
+        clarity = full.theta**2 * full.optimum.expansion.information.diagonal()
+        alone = np.eye(len(free), dtype=bool)
+        index = max(
+            np.flatnonzero(full.free & ~free),
+            key=lambda each: (not self.space.structure.effective(free | alone[each])[each], clarity[each]),
+        )
+        return self._defined_starts(full, free | alone[index])
 
-    def _reasons(self, solution: Solution) -> dict[int, str]:
+    def _reasons(self, solution: Solution, unbounded: Mapping[int, int]) -> dict[int, str]:
         reasons = {}
-        for index, loose in skewed(solution, self.space).items():
+        for index, loose in unbounded.items():
             name = self.space.names[loose]
             reasons[index] = (
                 f"The data determine {name} so loosely that values far outside a Wald interval fit as well. "

@@ -67,7 +67,7 @@ class Space:
     """The user's start values, NaN where there is none."""
     unpenalized: Mask
     allowed: Mask
-    """Neither excluded, nor left without effect by those that are."""
+    """Neither excluded, nor left without effect by those that are, unless the formulas need a value for it."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -114,7 +114,7 @@ def parameter_space(
         upper=np.array([np.inf if spec.upper is None else spec.upper for spec in said], float),
         given=np.array([np.nan if spec.start is None else spec.start for spec in said], float),
         unpenalized=np.array([not spec.penalized for spec in said], bool),
-        allowed=structure.effective(~excluded),
+        allowed=structure.effective(~excluded) | structure.essential,
     )
     for index in np.flatnonzero(excluded & space.nonzero):
         raise InputError(

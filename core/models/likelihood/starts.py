@@ -55,11 +55,18 @@ def ranked_starts(
 
 
 def _unwound(likelihood: Likelihood, space: Space, theta: Vector) -> Vector:
-    """With whole turns taken out of the phases, where that changes nothing."""
-    periods = space.structure.periods
+    """With amplitudes made positive and whole turns taken out of the phases, where that changes nothing."""
+    periods, places = space.structure.periods, np.arange(len(theta))
+
+    def if_no_worse(changed: Vector) -> Vector:
+        changed = space.clip(changed)
+        return changed if likelihood.value(changed) <= likelihood.value(theta) + 1e-3 else theta
+
+    for gate, inside in space.structure.gates.items():
+        if theta[gate] < 0 and periods[inside].any():
+            theta = if_no_worse(np.where(places == gate, -theta, theta + np.isin(places, inside) * periods / 2))
     turns = np.rint(np.divide(theta, periods, where=periods > 0, out=np.zeros(len(theta))))
-    unwound = space.clip(theta - turns * periods)
-    return unwound if turns.any() and likelihood.value(unwound) <= likelihood.value(theta) + 1e-3 else theta
+    return if_no_worse(theta - turns * periods) if turns.any() else theta
 
 
 def _is_defined(likelihood: Likelihood, theta: Vector) -> bool:

@@ -24,7 +24,9 @@ def equations(system: System, theta: Vector) -> list[str]:
             for number, formula in noises.items()
             if formula.constant != 0
         ]
-        lines.append(" + ".join([f"d{quote(state)} = ({drift.substitute(values).rounded()}) dt", *terms]))
+        if (fitted := drift.substitute(values)).constant != 0 or not terms:
+            terms.insert(0, f"({fitted.rounded()}) dt")
+        lines.append(f"d{quote(state)} = {' + '.join(terms)}")
     return lines
 
 

@@ -23,6 +23,8 @@ def frequency_starts(record: Record, surveyed: Survey, space: Space, start: Vect
                 speed = Formula(angle).derivative(clock)
                 if len(speed.names) == 1 and (name := speed.names[0]) in system.parameters:
                     index = system.parameters.index(name)
+                    if not (space.allowed[index] and np.isnan(space.given[index])):
+                        continue
                     value, slope = evaluator([speed, speed.derivative(name)])({name: start[index]})
                     # The speed is some power of the parameter: the first for a frequency, minus that for a period.
                     power = slope * start[index] / value

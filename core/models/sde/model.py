@@ -53,10 +53,12 @@ class FittedSde(LikelihoodModel):
         sizes = np.full(len(theta), min(max(duration * rate, _SHORTEST_HORIZON), steps))
         sizes[np.concatenate([group.in_variance for group in record.system.groups])] = steps
         full = self._corrected(pilot.solution)
-        super().__init__(space, full, task.request.estimator, sizes, robust=corrects, starts=pilot.starts)
+        tries = dict.fromkeys(pilot.frequencies, steps)
+        super().__init__(space, full, task.request.estimator, sizes, robust=corrects, starts=pilot.starts, tries=tries)
 
     def fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
-        return self._corrected(best_solution(self._pilot.solution.likelihood, starts, free, self.space))
+        with np.errstate(all="ignore"):
+            return self._corrected(best_solution(self._pilot.solution.likelihood, starts, free, self.space))
 
     def feedback(self) -> Vector:
         return sampling.feedback(self._pilot.record, self._pilot.solution.theta)
@@ -72,8 +74,8 @@ class FittedSde(LikelihoodModel):
         return doubts.noisy | doubts.coarse
 
     def describe(self, refit: Refit, reported: Vector) -> Description:
-        solution, record, theta = self.solution(refit), self._record, np.zeros(len(self.space.names))
-        system, doubts = record.system, self._doubts(solution)
+        solution, record = self.solution(refit), self._record
+        system, doubts, theta = record.system, self._doubts(solution), solution.theta.copy()
         theta[refit.indices] = reported
         corrected = isinstance(solution.likelihood, CorrectedEquations)
         held = self._held if corrected else None
@@ -150,6 +152,9 @@ class FittedSde(LikelihoodModel):
 
     def _resolution(self, doubts: _Doubts) -> Check:
         coarseness = doubts.rate * self._record.paths.step
+        if coarseness == 0 and not doubts.coarse:
+            message = "The drift does not depend on the state, so it sets no limit on the step."
+            return Check(status="ok", message=message, values={"rate_times_step": 0.0})
         message = f"The fastest rate times the step is {coarseness:.2g}."
         if self._corrector is None:
             fine = coarseness**2 * self._record.totals[0] < 0.25

@@ -20,6 +20,9 @@ from driftfit.core.models.sde.euler import EulerLikelihood
 from driftfit.core.models.sde.frequencies import frequency_starts
 from driftfit.core.models.sde.record import Record
 from driftfit.core.models.sde.sampling import Survey, survey
+from driftfit.core.models.sde.system import System
+
+_MINOR_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,29 @@ class Pilot:
     surveyed: Survey
     starts: Sequence[Vector]
     solution: Solution
+    frequencies: tuple[int, ...]
+    """The parameters that were sought over the whole spectrum."""
 
 
 def fit_pilot(record: Record, space: Space) -> Pilot:
     system, surveyed = record.system, survey(record)
     start = balanced_start(space, _sizes(record, surveyed), surveyed.start)
+    start = _clear_of_zero(system, space, surveyed, start)
     variances = evaluator(system.variances)(system.bind(surveyed.start, start))
     if record.sample is not record or any(np.any(variance == 0) for variance in variances):
         record = replace(record, probe=start)
     _require_enough_steps(record, space)
 
     varied = ~space.structure.linear & (~system.noise_only | space.structure.dependants)
-    hints = {}
-    if varied.any():
-        hints = frequency_starts(record, surveyed, space, start) | location_starts(space, surveyed.start)
+    frequencies = frequency_starts(record, surveyed, space, start) if varied.any() else {}
+    hints = frequencies | location_starts(space, surveyed.start) if varied.any() else {}
     # Starts are sought on a sample first. It may miss the rows that rule them out.
     for searched in (record.sample, record)[record.sample is record :]:
         if starts := ranked_starts(EulerLikelihood(searched), space, start, varied, hints):
             least = 3 if record.sample is record and varied.any() else 1
             solution = best_solution(EulerLikelihood(record), starts, space.allowed, space, least)
             if solution.optimum.outcome != "undefined":
-                return Pilot(record, surveyed, starts, solution)
+                return Pilot(record, surveyed, starts, solution, tuple(frequencies))
     raise undefined(record, start)
 
 
@@ -90,6 +95,30 @@ def _sizes(record: Record, surveyed: Survey) -> list[tuple[Formula, float]]:
         sizes.append((drift, noise / (2 * spread or 1) + spread / surveyed.length.sum()))
         sizes += [(formula, np.sqrt(noise / len(row))) for formula in row]
     return sizes
+
+
+def _clear_of_zero(system: System, space: Space, surveyed: Survey, start: Vector) -> Vector:
+    """Lets one term dominate a diffusion such as s + u·x where it would change sign among the data.
+
+    The loss has a pole wherever the noise vanishes at a row, so no search gets from such a start to the optimum.
+    """
+    for formula in (row[-1] for row in system.diffusion):
+        evaluate = evaluator([formula])
+        inside = np.isin(system.parameters, formula.names)
+        if not _changes_sign(evaluate(system.bind(surveyed.start, start))[0]):
+            continue
+        factors = [name in formula.names and name not in formula.derivative(name).names for name in system.parameters]
+        movable = np.array(factors) & np.isnan(space.given) & ~space.structure.essential
+        for kept in np.flatnonzero(inside):
+            shrunk = np.where(movable & (np.arange(len(start)) != kept), space.clip(start * _MINOR_SHARE), start)
+            if not _changes_sign(evaluate(system.bind(surveyed.start, shrunk))[0]):
+                start = shrunk
+                break
+    return start
+
+
+def _changes_sign(values: Vector) -> bool:
+    return bool(np.any(values < 0) and np.any(values > 0))
 
 
 def _require_enough_steps(record: Record, space: Space) -> None:

@@ -98,7 +98,7 @@ def feedback(record: Record, theta: Vector) -> Vector:
             products[group.columns[:, None], group.in_drift] += np.einsum("pin,in->ip", change, steps.residual)
             squares[group.columns[:, None], group.in_drift] += np.einsum("pin,pin->ip", change, change)
             noise[group.columns, 0] += np.einsum("in,in->i", steps.residual, steps.residual)
-    scale = np.sqrt(squares * noise).sum(axis=0)
+    scale = (np.sqrt(squares) * np.sqrt(noise)).sum(axis=0)
     correlation: Vector = np.abs(products.sum(axis=0)) / np.where(scale > 0, scale, 1)
     return correlation
 
