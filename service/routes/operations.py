@@ -33,7 +33,7 @@ async def get_health() -> Health:
 def get_readiness(service: TheService) -> Readiness:
     """Answers 503, naming the cause, while the service warms up or stops, or its database, storage or broker fails."""
     if service.draining or not service.warm:
-        state = "stopping" if service.draining else "warming up, which takes about a minute the first time"
+        state = "stopping" if service.draining else "warming up, which is slow only the first time"
         raise Refusal(503, "unavailable", f"The service is {state}. Jobs are queued meanwhile.", {"Retry-After": "1"})
     checks: dict[str, Callable[[], object]] = {
         "storage": service.backend.storage.check,

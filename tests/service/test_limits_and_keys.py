@@ -2,6 +2,7 @@ import gzip
 import json
 import resource
 import signal
+import socket
 
 import polars as pl
 import psutil
@@ -173,15 +174,18 @@ def test_a_write_that_fails_leaves_nothing_half_written(strict, process):
     [
         ({"host": "0.0.0.0"}, "Set DRIFTFIT_API_KEYS"),
         ({"max_columns": "many"}, "DRIFTFIT_MAX_COLUMNS"),
-        ({"database_url": "postgresql://me:hush-hush@127.0.0.1:1/db"}, "The database cannot be opened"),
+        ({"database_url": "postgresql://me:hush-hush@127.0.0.1:{port}/db"}, "The database cannot be opened"),
     ],
 )
 def test_a_faulty_setup_ends_with_advice(tmp_path, settings, advice):
-    server = Server(tmp_path, **settings).start()
-    try:
-        assert server.process.wait(120) == 2
-    finally:
-        server.stop()
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        filled = {name: value.format(port=silent.getsockname()[1]) for name, value in settings.items()}
+        server = Server(tmp_path, **filled).start()
+        try:
+            assert server.process.wait(120) == 2
+        finally:
+            server.stop()
     output = server.log.read_text()
     assert advice in output
     assert "Traceback" not in output

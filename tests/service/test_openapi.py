@@ -9,6 +9,7 @@ import pytest
 from driftfit.service.app import describe_app
 from driftfit.service.examples import DATASET_ID, FIT_ID
 from tests.jobs import WAIT
+from tests.processes import Server
 
 SPEC = describe_app().openapi()
 
@@ -44,8 +45,6 @@ def test_every_example_works_and_is_answered_within_the_spec(http, dataset, fit,
 
 
 def test_generated_requests_get_no_server_error_and_no_reply_outside_the_spec(tmp_path):
-    from tests.processes import Server
-
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["--checks", f"{checks},response_headers_conformance", "--phases", "fuzzing", "--max-examples", "15"]
     options += ["--seed", "1", "--generation-database", "none", "--suppress-health-check", "all"]

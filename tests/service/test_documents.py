@@ -1,0 +1,41 @@
+"""What docs/api.md, deployment.md and operations.md show."""
+
+import json
+import re
+import subprocess
+
+from driftfit.service.app import describe_app
+from driftfit.worker.settings import Settings
+from tests.documents import ROOT, code_blocks
+from tests.jobs import SUPPORT, as_csv, driven_pair, problem, run, upload
+from tests.processes import program
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def test_the_curl_lines_work(server, dataset, tmp_path):
+    program("curl")
+    (tmp_path / "data.csv").write_bytes(as_csv(driven_pair()))
+    lines = [line for block in code_blocks("api.md", "sh") for line in block.splitlines() if line.startswith("curl")]
+    assert len(lines) == 4
+    for line in lines:
+        command = line.replace("localhost:8000", f"--noproxy '*' {server.url}").replace('"ID"', f'"{dataset}"')
+        reply = json.loads(subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, check=True).stdout)
+        assert reply["rows"] == 4000 if "/datasets" in line else set(reply["result"]["support"]) == SUPPORT
+
+
+def test_the_request_the_job_and_the_problem_are_as_shown(http, dataset, fit):
+    request, job, refusal = map(json.loads, code_blocks("api.md", "json"))
+    request["data"]["dataset"] = upload(http, as_csv(driven_pair().with_columns(track=1)))
+    assert set(run(http, "fits", request)["support"]) == SUPPORT
+    assert job.keys() == http.get(f"/v1/jobs/{fit}").json().keys()
+    reply = http.post("/v1/fits", json={"data": {"dataset": dataset, "time": "tt"}})
+    assert problem(reply, refusal["status"]) == refusal["detail"]
+
+
+def test_every_route_and_setting_is_described():
+    assert [path for path in describe_app().openapi()["paths"] if f"{path}`" not in page("api.md")] == []
+    described = re.findall(r"^\| `([A-Z_]+)` \|", page("deployment.md") + page("operations.md"), re.M)
+    assert sorted(described) == sorted(map(str.upper, Settings.model_fields))
