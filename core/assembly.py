@@ -45,7 +45,7 @@ def assemble(model: Model, request: FitRequest, selector: Selector, choice: Choi
         data=description.data,
         settings=_settings(request, description, choice)
         | {
-            "candidates": selector.candidates,
+            "candidates": int(selector.candidates.sum()),
             "forced": [parameters.names[index] for index in support[selector.factors[support] == 0].tolist()],
         },
         path=selector.path(choice) if "path" in request.include else None,

@@ -63,6 +63,8 @@ class Parameters:
     """For each parameter, the count that its precision grows with, free of units, for rate tuning."""
     observations: float | None = None
     """The count in BIC's logarithm, where that is not the largest of `sample_sizes`."""
+    likely: Sequence[int] = ()
+    """The few that most systems have, such as each column's own decay. Error control asks less evidence of them."""
 
     def index_of(self, name: str, field: str) -> int:
         """Where a coefficient stands that the user named in a field of the request."""

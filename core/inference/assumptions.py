@@ -50,8 +50,10 @@ def assumption_checks(model: Model, choice: Choice, gamma: float) -> dict[str, C
             {"least_eigenvalue": float(min(least))},
         ),
         "B2": _check(
-            max(breach) < 1,
-            "The irrepresentable condition holds: the penalty path can reach this support.",
+            max(breach) < 1 or choice.is_global is None,
+            "The irrepresentable condition holds: the penalty path can reach this support."
+            if max(breach) < 1
+            else "The irrepresentable condition fails, but the search that follows the penalty path does not need it.",
             "The irrepresentable condition fails: an unselected term mimics the selected ones, so the penalty path"
             " alone need not reach this support.",
             {"margin": float(1 - max(breach))},
@@ -72,7 +74,9 @@ def solver_check(choice: Choice) -> Check:
         return Check(status="warning", message=message, values=values)
     local = " The penalty is not convex and the terms are many, so the minimum is the best local one found."
     return Check(
-        status="ok", message="The solver met its optimality conditions." + local * (not choice.is_global), values=values
+        status="ok",
+        message="The solver met its optimality conditions." + local * (choice.is_global is False),
+        values=values,
     )
 
 

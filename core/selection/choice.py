@@ -31,7 +31,8 @@ class Choice:
     settings: dict[str, JsonValue]
     rivalries: list[Rivalry] = field(default_factory=list)
     converged: bool = True
-    is_global: bool = True
+    is_global: bool | None = True
+    """Whether the penalised minimum is known to be global; None where the support comes from a search instead."""
     penalty: float | None = None
     criterion: Vector | None = None
     """The score of each point of the penalty grid, where one of them was chosen."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Vector
+from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.selection.choice import Choice, Rivalry
 from driftfit.core.selection.penalties import Penalized
 from driftfit.core.selection.search import Candidate, search_supports
@@ -15,21 +15,33 @@ from driftfit.core.spec.estimator import Estimator
 _STARTS = np.array([10, 1, 0.1, 0.01])
 
 
-def control_errors(penalized: list[Penalized], estimator: Estimator, candidates: int, size: int) -> Choice:
-    """Gives each of the `candidates` an equal share of `alpha`, out of `size` parameters in all.
+def control_errors(penalized: list[Penalized], estimator: Estimator, candidates: Mask, likely: Mask) -> Choice:
+    """Shares `alpha` among the `candidates`.
 
-    For a false discovery rate the share grows with the number found, until that settles, as in Benjamini and
-    Hochberg's rule.
+    Half goes to the few that are `likely`, by Hochberg's step-up rule, and passes to the rest once all of those are
+    found. For a false discovery rate the share grows with the number found, as in Benjamini and Hochberg's rule.
     """
-    allowance = 1
+    size, likely = len(candidates), likely & candidates
+    others = int(np.count_nonzero(candidates & ~likely))
+    reserved = 0.5 if others else 1.0
+    allowance, missing = 1, 0
     while True:
-        chance = estimator.alpha * allowance / max(candidates, 1)
-        needed = [_thresholds(each, chance) for each in penalized]
+        chance = estimator.alpha * (allowance - reserved * (missing > 0)) / others if others else 0.0
+        likely_chance = max(estimator.alpha * reserved / min(missing + 1, max(likely.sum(), 1)), chance)
+        needed = [_thresholds(each, chance or likely_chance, likely, likely_chance) for each in penalized]
         found = [_supports(each, bar, estimator.gamma) for each, bar in zip(penalized, needed, strict=True)]
-        discoveries = min(sum(len(supports[0].positions) for supports in found) + 1, candidates)
-        if estimator.tuning != "fdr" or discoveries <= allowance:
+        chosen = np.concatenate(
+            [each.problem.indices[s[0].positions] for each, s in zip(penalized, found, strict=True)]
+        )
+        absent = int(likely.sum() - likely[chosen].sum())
+        discoveries = min(len(chosen) + 1, others) if estimator.tuning == "fdr" else 1
+        if absent > missing:
+            missing = absent
+        elif discoveries > allowance:
+            allowance = discoveries
+        else:
             break
-        allowance = discoveries
+    chance = chance or likely_chance
 
     estimate, first, bars = np.zeros((3, size))
     support, rivalries = [], []
@@ -42,12 +54,13 @@ def control_errors(penalized: list[Penalized], estimator: Estimator, candidates:
         if len(supports) > 1:
             rivalries.append(_rivalry(each, supports))
     settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
-    return Choice(np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries)
+    return Choice(np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, is_global=None)
 
 
-def _thresholds(penalized: Penalized, chance: float) -> Vector:
-    problem = penalized.problem
-    return thresholds(problem.block, chance)[problem.geometry.free] * np.sqrt(problem.factors)
+def _thresholds(penalized: Penalized, chance: float, likely: Mask, likely_chance: float) -> Vector:
+    problem, block = penalized.problem, penalized.problem.block
+    needed = np.where(likely[block.indices], thresholds(block, likely_chance), thresholds(block, chance))
+    return needed[problem.geometry.free] * np.sqrt(problem.factors)
 
 
 def _matching_penalty(penalized: Penalized, needed: Vector, gamma: float) -> float:

@@ -23,7 +23,10 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
     one are listed too.
     """
     factors = penalty_factors(parameters, estimator)
-    factors[(parameters.constant | parameters.required) & (factors < np.inf)] = 0
+    always = parameters.constant | parameters.required
+    # A decay too weak to select would still, if left in the residuals, pass for measurement noise.
+    always[list(parameters.likely)] = True
+    factors[always & (factors < np.inf)] = 0
     # A false discovery rate lets through terms far weaker than a bound on any false term does.
     chance = estimator.alpha / (5 if estimator.tuning == "fdr" else len(factors))
     lenient = 0.6 * normal_threshold(chance) ** 2

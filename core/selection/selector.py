@@ -12,6 +12,7 @@ from driftfit.core.loss import Loss
 from driftfit.core.models.contract import Model
 from driftfit.core.result.fit import PenaltyPath
 from driftfit.core.selection import pre_estimates
+from driftfit.core.selection.bridge import MOST_FOR_GLOBAL
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.criteria import MOST_TERMS, cross_validation, information_criterion
 from driftfit.core.selection.error_control import control_errors
@@ -31,7 +32,7 @@ class Selector:
         self.model = model
         self.estimator = estimator
         self.factors = penalty_factors(model.parameters, estimator)
-        self.candidates = int(np.count_nonzero((self.factors > 0) & (self.factors < np.inf)))
+        self.candidates = (self.factors > 0) & (self.factors < np.inf)
         self.controls_errors = estimator.tuning in ("error_control", "fdr") and estimator.method != "mle"
         self.gamma = 0.0 if estimator.method == "lasso" else estimator.gamma
         self.has_fixed_penalty = estimator.fixed_penalty is not None
@@ -41,7 +42,9 @@ class Selector:
             return self._everything()
         if self.controls_errors:
             estimator = self.estimator.model_copy(update={"gamma": self.gamma})
-            choice = control_errors(self._penalized, estimator, self.candidates, len(self.factors))
+            likely = np.zeros(len(self.factors), bool)
+            likely[list(self.model.parameters.likely)] = True
+            choice = control_errors(self._penalized, estimator, self.candidates, likely)
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
@@ -77,7 +80,8 @@ class Selector:
         estimate, first, bars = np.zeros((3, len(self.factors)))
         support, solutions = [], []
         for each, start in zip(self._penalized, starts, strict=True):
-            problem, solution = each.problem, each.solve(penalty, start, exhaustive=start is None)
+            exhaustive = start is None or np.count_nonzero(each.weights < np.inf) <= MOST_FOR_GLOBAL
+            problem, solution = each.problem, each.solve(penalty, start, bool(exhaustive))
             chosen = np.flatnonzero(solution.standard)
             support += [problem.forced_indices, problem.indices[chosen]]
             estimate[problem.block.indices] = problem.restore(solution.standard)

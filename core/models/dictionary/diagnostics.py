@@ -78,7 +78,9 @@ def roughness(latest: Round) -> dict[str, Check]:
         )
     elif len(noisy):
         remedy = (
-            '`scheme: "auto"` removes its bias.' if scheme.order == 1 else "Fit them apart from the smooth columns."
+            '`scheme: "auto"` removes its bias.'
+            if scheme.order == 1
+            else "It cannot be told from the other reasons why residuals follow one another. Fit those columns alone."
         )
         message = f"There seems to be measurement noise in {listing([states[i] for i in noisy])}. {remedy}"
         blurred = Check(status="warning", message=message, values={"detected": True, "columns": _names(states, noisy)})

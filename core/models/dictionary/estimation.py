@@ -20,7 +20,7 @@ from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.runtime import Runtime
 
 FEWEST_STEPS = 4
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _MOST_RESCREENINGS = 12, 2
 _SETTLED = 0.25
 # Nothing is claimed to be known to better than a millionth of the increments; below that, rounding would select terms.
 _LEAST_NOISE = 1e-12
@@ -68,6 +68,7 @@ class Estimation:
         reviser = Reviser(self.record.trajectories, ~np.isnan(self.known) | (sums.squares == 0))
         quadratics = Quadratics(layout, sums, candidates)
         variances = self._variances(sums.squares / sums.duration, sums)
+        rescreenings = 0
         for _ in range(_MOST_ROUNDS):
             clear, listed = _shortlists(quadratics.loss(variances), screen)
             latest = self.examine(scheme, sums, clear, listed, variances)
@@ -79,6 +80,9 @@ class Estimation:
             moved = np.abs(np.log(latest.variances / variances)) > _SETTLED
             variances = latest.variances
             if revised is None:
+                # Terms on the edge of being clear can go in and out for ever, and matter little either way.
+                if (rescreenings := rescreenings + 1) > _MOST_RESCREENINGS:
+                    break
                 doubtful = [place for place, states in enumerate(layout.blocks) if moved[list(states)].any()]
                 again = zip(doubtful, *_shortlists([loss[place] for place in doubtful], screen), strict=True)
                 if all(np.array_equal(new, clear[at]) and np.isin(more, listed[at]).all() for at, new, more in again):
@@ -121,7 +125,10 @@ class Estimation:
             score_block(evidence, states, own, weighted, dofs[list(states)].min(), speeds[list(states)].max())
             for states, own in zip(layout.blocks, listed, strict=True)
         ]
-        levels = np.repeat([each.variance.level for each in scored], len(layout.blocks[0]))
+        # Screening leaves truncation out of the noise: a fit that lost true terms to it would hide it in the next round.
+        levels = np.repeat(
+            [each.variance.level / (1 + each.truncation * (scheme.order > 1)) for each in scored], len(layout.blocks[0])
+        )
         return Round(evidence, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
 
     def _variances(self, estimated: Vector, sums: Sums) -> Vector:

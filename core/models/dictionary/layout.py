@@ -104,9 +104,10 @@ class Layout:
         self.constants = np.arange(count) * terms.common if terms.monomials else np.zeros(0, np.int64)
 
     @property
-    def own_terms(self) -> Indices:
+    def own_terms(self) -> list[int]:
         """For each equation, the coefficient of its own state, where the dictionary has monomials."""
-        return self.constants + 1 + np.arange(len(self.constants)) if len(self.terms.monomials) > 1 else self.constants
+        has_states = len(self.terms.monomials) > 1
+        return [constant + 1 + state for state, constant in enumerate(self.constants.tolist()) if has_states]
 
     def panel_of(self, state: int) -> int:
         return state if self.is_joint else 0

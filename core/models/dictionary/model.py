@@ -42,7 +42,7 @@ class Dictionary(Model):
         estimator, size = task.request.estimator, len(layout.names)
         self._task, self._layout = task, layout
         constant, nothing = _mask(size, layout.constants), np.zeros(size, bool)
-        parameters = Parameters(layout.names, constant, nothing, nothing, np.ones(size))
+        parameters = Parameters(layout.names, constant, nothing, nothing, np.ones(size), likely=layout.own_terms)
         wanted = ~_mask(size, [parameters.index_of(name, "exclude") for name in estimator.exclude])
         kept = constant | _mask(size, [parameters.index_of(name, "keep") for name in estimator.keep])
         # Centring moves the constants, so it needs them all present and unpenalised.
@@ -56,10 +56,8 @@ class Dictionary(Model):
             raise InputError("No fitted column changes from one row to the next, so there is nothing to fit.")
         self._dropped = degenerate_candidates(self._record, sums, wanted, kept)
         self._candidates = wanted & ~_mask(size, list(self._dropped))
-        # A decay too weak to select would still, if left in the residuals, pass for measurement noise.
-        screened = replace(parameters, required=_mask(size, layout.own_terms))
         self._settled, self.loss = self._estimation.settle(
-            scheme, sums, self._candidates, lambda loss: task.screen(loss, screened)
+            scheme, sums, self._candidates, lambda loss: task.screen(loss, parameters)
         )
         self._rounds: dict[bytes, Round] = {}
         self.calibrated_loss = [scored.quadratic() for scored in self._settled.scored]
@@ -124,7 +122,7 @@ class Dictionary(Model):
         dropped = list(self._dropped.items())[:_MOST_DROPPED]
         return Description(
             equation_texts(layout, refit.indices, reported, noise.sigmas),
-            checks | diagnostics.roughness(latest),
+            checks | diagnostics.roughness(self._settled),
             self._settings(latest),
             noise.report(self._task.request.level, unresolved),
             dropped=[Dropped(name=layout.names[index], reason=reason) for index, reason in dropped],

@@ -75,7 +75,7 @@ class NoiseEstimate:
             entry = NoiseEntry(
                 columns=[states[i], states[j]],
                 estimate=value,
-                std_error=error,
+                std_error=None if reason else error,
                 ci=None if reason else limits,
                 reason=reason,
             )
@@ -88,7 +88,9 @@ class NoiseEstimate:
             limits = [max(value - z * error, 0), value + z * error]
             reason = unresolved.get(state)
             measurement[name] = _square_root(
-                Quantity(estimate=value, std_error=error, ci=None if reason else limits, reason=reason)
+                Quantity(estimate=value, reason=reason)
+                if reason
+                else Quantity(estimate=value, std_error=error, ci=limits)
             )
         shapes = {states[state]: self.shape(state)[:, 1:-1].T.tolist() for state in self._evidence.scheme.noise_shapes}
         return Noise(

@@ -1,6 +1,7 @@
 """Rules that integrate over one step from the values at its start and at the rows after it."""
 
 import numpy as np
+from scipy import special
 
 from driftfit.core.arrays import Matrix, Vector, compiled
 
@@ -49,6 +50,12 @@ def forward_weights(spans: Vector, count: int, order: int) -> Matrix:
         for k in range(order):
             weights[k, t] = rule[k] * spans[t]
     return weights
+
+
+def decay_error(order: int, persistence: float) -> float:
+    """The rule's relative error on an exponential of which this share is left after a step."""
+    rule = forward_weights(np.ones(order), 1, order)[:, 0] @ persistence ** np.arange(order)
+    return float(abs(special.exprel(np.log(persistence)) / rule - 1))
 
 
 @compiled

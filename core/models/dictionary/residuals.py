@@ -116,7 +116,8 @@ class Residuals:
         now, then, later = (drift.take(starts + shift, axis=1) for shift in (0, lag, lag + 1))
         before = np.einsum("ij,ij->i", now, then) + np.einsum("ij,ij->i", later, later if lag == 0 else then)
         varies = self.sampled_drift.min(axis=1) < self.sampled_drift.max(axis=1)
-        return np.where(varies, 2 * np.einsum("ij,ij->i", now, later) / np.maximum(before, 1e-300), 1.0)
+        after = 2 * np.einsum("ij,ij->i", now, later)
+        return np.where(varies, np.divide(after, before, out=np.zeros(len(drift)), where=before > 0), 1.0)
 
     @property
     def sampled_columns(self) -> Matrix:

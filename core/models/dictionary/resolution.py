@@ -27,6 +27,7 @@ def unresolved_equations(latest: Round, support: Indices) -> dict[int, str]:
         # With hardly any noise truncation is all the residual there is, and harmless if tiny beside the increments.
         & (residuals.totals[:, 2] > _NEGLIGIBLE_TRUNCATION * evidence.sums.squares)
     )
+    truncated |= np.repeat([each.is_gross for each in latest.scored], len(layout.blocks[0]))
     remedy = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
     reasons = {}
     for state, equation in enumerate(layout.equations):

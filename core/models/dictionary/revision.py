@@ -10,13 +10,14 @@ from driftfit.core.models.dictionary.dynamics import Echo, echo
 from driftfit.core.models.dictionary.noise_shape import noise_shapes
 from driftfit.core.models.dictionary.residuals import Residuals
 from driftfit.core.models.dictionary.scheme import HIGHEST_ORDER, Scheme
-from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, Evidence
+from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, LEAST_PERSISTENCE, Evidence
 from driftfit.core.models.dictionary.sums import STEP_EDGES
 from driftfit.core.tables import Trajectories
 
 # Past this many rows the fourth-order rule costs no variance to speak of, and is usually the last word.
 _LONG_RECORD = 2000
 _TOLERATED_BIAS = 0.4
+_GROSS_BIAS = 0.5
 _ECHO_CHANCE = 0.002
 _MOST_STIFF_REVISIONS = 3
 _FIRST_LONGEST, _SHORTEST_LONGEST = 4, 3
@@ -56,8 +57,14 @@ class Reviser:
             # What else the residuals seem to ask for may come from those steps alone.
             self._biases.clear()
             return replace(scheme, stiff_drift=stiff_drift)
-        order, longest = 2 if smooth else self._order(scheme, biases), self._longest(evidence, rate)
-        lag, blur = _against_measurement_noise(evidence)
+        # Where nothing is left of the drift after a step, higher rules only add noise.
+        resolved = (evidence.persistence >= LEAST_PERSISTENCE).reshape(len(biases), -1).all(axis=1)
+        self._order_is_final |= not resolved.any()
+        order = 2 if smooth or not resolved.any() else self._order(scheme, biases * resolved)
+        longest = self._longest(evidence, rate)
+        # Gross truncation also makes residuals follow one another, with either sign.
+        is_gross = biases.max() > _GROSS_BIAS**2 * residuals.steps or not resolved.any()
+        lag, blur = (scheme.lag, scheme.blur) if is_gross else _against_measurement_noise(evidence)
         shapes = noise_shapes(residuals.sampled_residuals, residuals.sampled_columns[: len(residuals.totals)])
         shapes = {state: shape for state, shape in shapes.items() if not self._shapeless[state]}
         revised = Scheme(order, blur, lag, longest, shapes, smooth, scheme.stiff_drift)
@@ -68,10 +75,11 @@ class Reviser:
         )
 
     def _stiff_drift(self, evidence: Evidence) -> Matrix | None:
-        """The latest drift, if it is too fast for some steps that are still in use, and slow enough for most."""
+        """The latest drift, if it is too fast for some steps that are still in use, and slow enough for many."""
         fast, too_fast = evidence.residuals.fast_steps
         sums = evidence.sums
-        if not too_fast or self._stiff_revisions == _MOST_STIFF_REVISIONS or 2 * fast > sums.steps - sums.stiff_steps:
+        enough = sums.steps - fast >= (sums.steps + sums.stiff_steps) / (5 if self._stiff_revisions else 2)
+        if not too_fast or not enough or self._stiff_revisions == _MOST_STIFF_REVISIONS:
             return None
         self._stiff_revisions += 1
         return evidence.probe.drift

@@ -8,6 +8,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.loss import Block
 from driftfit.core.models.dictionary.layout import Layout
+from driftfit.core.models.dictionary.quadrature import decay_error
 from driftfit.core.models.dictionary.residuals import Probe, Residuals
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums
@@ -17,6 +18,7 @@ LEAST_PERSISTENCE = float(np.exp(-2))
 """After two relaxation times too little of one row is left in the next to tell a rate from a faster one."""
 LARGE_TRUNCATION = 0.1
 """Past this share of the residual variance, residuals tell more of the rule than of the noise."""
+_LARGEST_BIAS, _LARGEST_BIAS_IN_ERRORS = 0.06, 2.0
 _STRETCHES, _BATCHES_A_STRETCH = 32, 4
 
 
@@ -60,11 +62,22 @@ class Scored:
     dof: float
     truncation: float
     """The squared size of the quadrature rule's bias, in standard errors."""
+    strength: float = 0.0
+    """The squared size of the whole drift, in standard errors; zero under Euler's rule, whose bias is the user's choice."""
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether the bias is too large for wider intervals to cover it."""
+        return self.truncation > max(self.strength * _LARGEST_BIAS**2, _LARGEST_BIAS_IN_ERRORS**2)
 
     def quadratic(self) -> Block:
+        """The loss for selection. The bias is a share of the drift, so it must not drown the terms that cause it."""
+        scale = (1 + self.truncation) / (1 + min(self.truncation, self.strength * _LARGEST_BIAS**2))
         whitened = self.variance.inverse_root @ self.design
         target = self.variance.inverse_root @ self.target @ whitened
-        return Block(self.indices, whitened.T @ whitened, target, 1.0, self.dof, self.feedback)
+        return Block(
+            self.indices, whitened.T @ whitened, target, scale if self.strength else 1.0, self.dof, self.feedback
+        )
 
 
 def score_block(
@@ -108,14 +121,20 @@ def score_block(
     # Measurement noise enters two steps running, and cancels between them.
     variance = score_variance(scores.T, gram, np.count_nonzero(theta), memory=scheme.lag)
     unchecked = rate**2 / 12 * residuals.step_cubes[1] / residuals.duration
+    persistence = float(np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
     # Each further order removes about the share of the error that a step leaves of the drift.
-    tail = 1 / (1 - (1 - np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1)) ** 2)
-    bias = tail**2 * _squared_bias(truncations, design @ theta, variance.inverse_root)
-    bias += float(((variance.inverse_root @ design @ theta * unchecked) ** 2).sum())
+    tail = 1 / (1 - (1 - persistence) ** 2)
+    strength = float(((variance.inverse_root @ design @ theta) ** 2).sum())
+    # High rules amplify noise, which can hide their error; it is no less than on a plain decay of this persistence.
+    bias = max(
+        tail**2 * _squared_bias(truncations, design @ theta, variance.inverse_root),
+        strength * decay_error(scheme.order, persistence) ** 2,
+    )
+    bias += strength * unchecked**2
     bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
-    return Scored(indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias)
+    return Scored(indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias, strength)
 
 
 def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> float:
