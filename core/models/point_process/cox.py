@@ -19,8 +19,9 @@ from driftfit.core.models.likelihood import (
     parameter_space,
     ranked_starts,
 )
-from driftfit.core.models.point_process.cox_description import describe_cox
+from driftfit.core.models.point_process.cox_description import TOO_COARSE, describe_cox
 from driftfit.core.models.point_process.intervals import Intervals, counted_intervals, timed_intervals
+from driftfit.core.models.point_process.movement import Movement, find_movement, interpolated
 from driftfit.core.models.point_process.poisson import LogLinear, Poisson, Written
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.point_process import CoxModel
@@ -115,9 +116,13 @@ class _Cox(LikelihoodModel):
         self.space, size = setup.space, len(setup.space.names)
         self._centres = setup.centres
         self._constant = (np.arange(size) == 0) & (spec.intensity is None)
+        self._movement = Movement()
+        full = self.fit(setup.starts, setup.space.allowed, _STARTS_TRIED)
+        if request.estimator.scheme == "auto" and full.converged:
+            full = self._allowing_for_movement(full)
         super().__init__(
             setup.space,
-            self.fit(setup.starts, setup.space.allowed, _STARTS_TRIED),
+            full,
             request.estimator,
             np.full(size, max(setup.likelihood.intervals.counts.sum(), 2.0)),
             robust=True,
@@ -143,9 +148,23 @@ class _Cox(LikelihoodModel):
                 solution = replace(solution, held=solution.held | (alone & (without.expansion.value > clear)))
         return solution
 
+    def _allowing_for_movement(self, held: Solution) -> Solution:
+        movement = find_movement(self._likelihood, held)
+        if not len(movement.covariates):
+            return held
+        likelihood = interpolated(self._likelihood, held.theta, movement.covariates)
+        # A formula that is undefined between two rows can only be meant at the rows.
+        if not np.isfinite(likelihood.value(held.theta)):
+            return held
+        self._likelihood, self._movement = likelihood, movement
+        return self.fit([held.theta], self.space.allowed)
+
     def feedback(self) -> Vector:
         """Where no event was seen, χ² overstates the evidence. The stricter threshold of a unit root covers that."""
         return _is_faint(self.full).astype(float)
+
+    def objections(self, solution: Solution) -> dict[int, str]:
+        return {} if self._movement.is_resolved else dict.fromkeys(solution.regular.tolist(), TOO_COARSE)
 
     def refit(self, support: Indices) -> Refit:
         centred = super().refit(support)
@@ -172,11 +191,15 @@ class _Cox(LikelihoodModel):
         solution, theta = self.solution(refit), np.zeros(len(self.space.names))
         theta[refit.indices] = reported
         values = dict(zip(self.space.names, theta.tolist(), strict=True))
-        description = describe_cox(self._spec, self._likelihood, solution, values)
+        description = describe_cox(self._spec, self._likelihood, solution, values, self._movement)
         return replace(
             description,
             diagnostics=description.diagnostics | {"convergence": self.convergence(solution)},
-            settings={"scheme": self._request.estimator.scheme, "standard_errors": "sandwich"},
+            settings={
+                "scheme": self._request.estimator.scheme,
+                "interpolated": [self._likelihood.intervals.names[index] for index in self._movement.covariates],
+                "standard_errors": "sandwich",
+            },
             dropped=self.dropped(),
         )
 

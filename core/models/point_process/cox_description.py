@@ -9,9 +9,10 @@ from driftfit.core.arrays import Vector
 from driftfit.core.models.contract import Description
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.models.point_process.intervals import Intervals
+from driftfit.core.models.point_process.movement import Movement
 from driftfit.core.models.point_process.poisson import Poisson, Written
 from driftfit.core.models.point_process.rescaling import rescaled_gaps, rescaling_checks
-from driftfit.core.result.base import Check
+from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import FittedProcess, Series
 from driftfit.core.spec.point_process import CoxModel
 
@@ -19,16 +20,23 @@ _MOST_RESCALED = 500_000
 _MOST_BINS = 300
 _CHANCE, _SLIGHT_DISPERSION = 0.01, 0.1
 _REMEDY = "A covariate may be missing, or events may cluster by themselves, as in a `hawkes` model."
+TOO_COARSE = (
+    "The covariates move so far between rows that the bias of interpolating them outweighs the noise: effects come "
+    "out too small, and a covariate that drives another can pass for a cause. Record the covariates more often."
+)
 
 
-def describe_cox(spec: CoxModel, likelihood: Poisson, solution: Solution, values: Mapping[str, float]) -> Description:
+def describe_cox(
+    spec: CoxModel, likelihood: Poisson, solution: Solution, values: Mapping[str, float], movement: Movement
+) -> Description:
     """The equation and the process have these `values`; the diagnostics are the solution's."""
     intervals, name = likelihood.intervals, spec.counts or "events"
     means, paths = likelihood.means(solution.theta), intervals.paths
     checks, plots = rescaling_checks({name: _gaps(intervals.counts, means)}, _REMEDY)
     checks["dispersion"] = _dispersion(intervals.counts, means, len(solution.regular))
-    if intervals.unmatched:
-        checks["events"] = _unmatched(intervals)
+    checks["events"] = _events(intervals)
+    if len(movement.covariates):
+        checks["interpolation"] = _interpolation(intervals, movement)
     if isinstance(likelihood, Written):
         intensity = likelihood.formula.substitute(values).rounded()
         intensity = intensity if means.all() else f"max({intensity}, 0)"
@@ -41,7 +49,9 @@ def describe_cox(spec: CoxModel, likelihood: Poisson, solution: Solution, values
     return Description(
         equations=[f"λ = {intensity}"],
         diagnostics=checks,
-        data=paths.summary,
+        data=paths.summary.model_copy(
+            update={"inputs": [each for each in paths.summary.inputs if each != spec.counts]}
+        ),
         series=[*_rates(intervals, means), *paths.preview()],
         residuals=plots,
         process=FittedProcess(
@@ -78,13 +88,22 @@ def _dispersion(counts: Vector, means: Vector, fitted: int) -> Check:
     message = f"The counts' variance is {ratio:.3g} times that of Poisson counts."
     if p_value >= _CHANCE or abs(ratio - 1) < _SLIGHT_DISPERSION:
         return Check(status="ok", message=message, values={"ratio": ratio, "p_value": p_value})
-    message += " Intervals and error control allow for that; forecasts and the tunings `bic`, `aic` and `rate` do not."
+    message += " Intervals, error control and forecasts allow for that; the tunings `bic`, `aic` and `rate` do not."
     return Check(status="warning", message=message, values={"ratio": ratio, "p_value": p_value})
 
 
-def _unmatched(intervals: Intervals) -> Check:
+def _interpolation(intervals: Intervals, movement: Movement) -> Check:
+    if not movement.is_resolved:
+        return Check(status="warning", message=TOO_COARSE, values={"bias": movement.bias})
+    names = listing([intervals.names[index] for index in movement.covariates])
+    message = f"The counts show that covariates move between rows, so these were interpolated: {names}."
+    return Check(status="ok", message=message, values={"bias": movement.bias})
+
+
+def _events(intervals: Intervals) -> Check:
     total = intervals.unmatched + int(intervals.counts.sum())
     message = f"{intervals.unmatched:,} of {total:,} events fall where no covariates are known, and were left out."
+    message = message if intervals.unmatched else f"The fit rests on {total:,} events."
     values = {"left_out": intervals.unmatched, "events": total}
     if intervals.unmatched < 0.1 * total:
         return Check(status="ok", message=message, values={**values})

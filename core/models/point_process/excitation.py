@@ -67,11 +67,11 @@ def _attribute(design: Matrix, shares: Vector) -> tuple[Vector, float]:
 
 
 def decay_range(record: Record) -> tuple[float, float]:
-    """The decays that the data can show: from the longest track down to the closest few pairs, or half a tick."""
+    """The decays that the data can show: from the longest track down to the closest few pairs, or a quarter tick."""
     gaps = record.gaps[(record.gaps > 0) & np.isfinite(record.gaps)]
     few = min(5, len(gaps) - 1)
     slowest = 1 / record.remaining.max()
-    return slowest, max(2 / np.partition(gaps, few)[few], 2 * slowest)
+    return slowest, max(4 / np.partition(gaps, few)[few], 2 * slowest)
 
 
 def over_decays(

@@ -32,6 +32,8 @@ MOST_TYPES = 200
 MOST_CELLS = 5 * 10**7
 """The events of the commonest type, times the number of types."""
 _FEWEST_EVENTS = 3
+# Decay times tick. Below this, under a thousandth of an event's offspring share its time.
+_FINE = 0.002
 _TOO_FEW = "Too few events bear on this coefficient alone. Record for longer, or merge types."
 
 
@@ -82,6 +84,9 @@ class _Hawkes(Model):
             raise InputError(f"`exclude` names {names[index]!r}, but every type needs its baseline. Remove it.")
         self._allowed = ~self._mask(np.array(excluded, np.int64))
         self._full = self._optimum(self._allowed, None, task.runtime.stage(0.1, 0.8).progress)
+        if task.request.estimator.scheme == "auto" and self._full.decay * record.tick > _FINE:
+            self._record = record = replace(record, expected=self._full.theta)
+            self._full = self._optimum(self._allowed, self._full)
         self._columns = {
             kind: np.union1d([0], np.flatnonzero(theta)) for kind, theta in enumerate(self._full.theta) if theta.any()
         }
@@ -112,7 +117,9 @@ class _Hawkes(Model):
 
     def refit(self, support: Indices) -> Refit:
         """Baselines are always fitted: without one, some event would be impossible."""
-        fit = self._fit(support)
+        # A kept excitation that is zero at the full optimum is in no loss, but need not be zero on this support.
+        kept = [self.parameters.index_of(name, "keep") for name in self._request.estimator.keep]
+        fit = self._fit(np.append(support, np.array(kept, np.int64)))
         indices = np.flatnonzero(fit.optimum.theta)
         self._fits[self._with_baselines(indices).tobytes()] = fit
         return self._refit(fit, fit.optimum.theta, fit.uncertainty, indices, {})

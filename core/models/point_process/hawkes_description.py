@@ -6,23 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from driftfit.core.arrays import Matrix
+from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import quote
 from driftfit.core.models.contract import Description
 from driftfit.core.models.point_process.branching import branching_ratio
 from driftfit.core.models.point_process.excitation import Optimum
 from driftfit.core.models.point_process.information import Uncertainty
 from driftfit.core.models.point_process.record import Kernel, Record
-from driftfit.core.models.point_process.rescaling import rescaled_gaps, rescaling_checks
+from driftfit.core.models.point_process.rescaling import gaps_between_ticks, rescaling_checks
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.fit import Dropped, FittedProcess, Series
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Events
 
 _MOST_SERIES, _MOST_BINS = 12, 300
-# Decay times tick. Past this, over a tenth of an event's offspring share its time.
-_COARSE = 0.2
+# Decay times tick. Past the first, over a tenth of an event's offspring share its time; past the second, two thirds.
+_ROUNDED, _UNRESOLVED = 0.2, 3.0
+# In mean gaps. The longest of a billion Poisson gaps is about 20.
+_PAUSE = 50
 _REMEDY = "Events may inhibit each other, or their rate may drift, or the kernel may have another shape."
+_TOO_COARSE = (
+    "Most events may share a time with their cause, so the record hardly shows which came first, and an indirect "
+    "effect can pass for a direct one. Use finer times."
+)
 _NO_DECAY = (
     "The likelihood has no peak in the decay between the length of the record and the closest gaps between events. "
     "The rate may drift, or the clock may be too coarse. Give `decay`, or fit a steadier or more finely timed record."
@@ -46,11 +52,25 @@ class HawkesFit:
     def decay_is_lost(self) -> bool:
         return self.decay_is_estimated and self.excites and self.uncertainty.log_decay_error is None
 
+    @property
+    def decay_per_tick(self) -> float:
+        return self.optimum.decay * self.record.tick * self.excites
+
+    @property
+    def is_unresolved(self) -> bool:
+        """Whether the decay may be too fast for the clock."""
+        return bool(self.decay_per_tick > _UNRESOLVED * np.exp(-2 * (self.uncertainty.log_decay_error or 0)))
+
+    @property
+    def trouble(self) -> str | None:
+        """Why nothing that depends on the kernel has an interval."""
+        return _TOO_COARSE if self.is_unresolved else _NO_DECAY if self.decay_is_lost else None
+
     def doubt(self, kind: int, column: int) -> str | None:
         """Why a coefficient has no interval."""
         if column and kind in self.uncertainty.collinear:
             return "The types that excite this one cannot be told apart. Merge those that always occur together."
-        return _NO_DECAY if self.decay_is_lost and self.optimum.theta[kind, 1:].any() else None
+        return self.trouble if self.optimum.theta[kind, 1:].any() else None
 
 
 def describe_hawkes(
@@ -58,17 +78,15 @@ def describe_hawkes(
 ) -> Description:
     """Equations and the process have the `reported` coefficients; all else is the refit's."""
     record, kernel = fit.record, Kernel(fit.record, fit.optimum.decay)
-    random, gaps = np.random.default_rng(0), {}
-    for name, own, theta in zip(events.kinds, record.explained, fit.optimum.theta, strict=True):
-        within_tick = kernel.regressors(own) @ theta * record.tick
-        gaps[name] = rescaled_gaps(kernel.compensator(own, theta), within_tick, random)
-    checks, plots = rescaling_checks(gaps, _REMEDY)
+    random = np.random.default_rng(0)
+    gaps = {name: _gaps(kernel, kind, fit.optimum.theta[kind], random) for kind, name in enumerate(events.kinds)}
+    checks, plots = rescaling_checks(gaps, _pause(record) or _REMEDY)
     ratio = branching_ratio(fit.optimum.theta, fit.uncertainty, request.level)
-    if fit.decay_is_lost:
-        ratio = Quantity(estimate=ratio.estimate, reason=_NO_DECAY)
+    if fit.trouble:
+        ratio = Quantity(estimate=ratio.estimate, reason=fit.trouble)
     checks["stationarity"] = _stationarity(ratio)
-    if fit.excites and record.tick:
-        checks["clock"] = _clock(kernel)
+    if fit.decay_per_tick:
+        checks["clock"] = _clock(fit)
     has_decay = fit.excites or not fit.decay_is_estimated
     return Description(
         equations=[_equation(kind, events.kinds, reported[kind], kernel.decay) for kind in range(record.types)],
@@ -79,12 +97,35 @@ def describe_hawkes(
             "types": [*events.kinds],
             "tick": record.tick or None,
         },
-        derived={"branching_ratio": ratio, "decay": _decay(fit, request.level)},
+        derived={"branching_ratio": ratio} | ({"decay": _decay(fit, request.level)} if has_decay else {}),
         dropped=_dropped(fit, names, request.estimator.keep),
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
         process=_process(kernel, reported, names, events),
+    )
+
+
+def _gaps(kernel: Kernel, kind: int, theta: Vector, random: np.random.Generator) -> Vector:
+    """One type's rescaled gaps. Of a tick's events only the first counts, for the others may be its offspring."""
+    record = kernel.record
+    own = record.explained[kind]
+    if not record.tick:
+        return np.diff(kernel.compensator(own, theta))
+    firsts = own[np.diff(record.earlier[own], prepend=-1) > 0]
+    theta = theta * max(1 - theta[kind + 1] * kernel.own_tick_share, 0)
+    return gaps_between_ticks(
+        kernel.compensator(firsts, theta), kernel.regressors(firsts) @ theta * record.tick, random
+    )
+
+
+def _pause(record: Record) -> str | None:
+    gaps = record.gaps[np.isfinite(record.gaps)]
+    if gaps.max() < _PAUSE * gaps.mean():
+        return None
+    return (
+        f"The longest silence is {gaps.max() / gaps.mean():,.0f} times the mean gap. If recording paused, as "
+        "overnight, the fit mistakes that for excitation: label each session in a column, and name it in `group`."
     )
 
 
@@ -111,10 +152,8 @@ def _decay(fit: HawkesFit, level: float) -> Quantity:
     decay, error = fit.optimum.decay, fit.uncertainty.log_decay_error
     if not fit.decay_is_estimated:
         return Quantity(estimate=decay, reason="It was given, not estimated.")
-    if not fit.excites:
-        return Quantity(estimate=0, reason="No excitation was found, so there is nothing that could decay.")
-    if error is None:
-        return Quantity(estimate=decay, reason=_NO_DECAY)
+    if fit.trouble or error is None:
+        return Quantity(estimate=decay, reason=fit.trouble)
     factor = np.exp(min(ndtri((1 + level) / 2) * error, 100))
     return Quantity(estimate=decay, std_error=decay * error, ci=[decay / factor, decay * factor])
 
@@ -130,16 +169,13 @@ def _stationarity(ratio: Quantity) -> Check:
     return Check(status="warning", message=message, values={"branching_ratio": ratio.estimate})
 
 
-def _clock(kernel: Kernel) -> Check:
-    tick = kernel.record.tick
-    message = f"Times are rounded to {tick:.3g}, and an excitation lasts about {1 / kernel.decay:.3g}."
-    if kernel.decay * tick <= _COARSE:
-        return Check(status="ok", message=message, values={"tick": tick})
-    message += (
-        " Events often share a time with their cause, which is then missed: baselines come out too high, and an "
-        "indirect effect can pass for a direct one. Use finer times if there are any."
-    )
-    return Check(status="warning", message=message, values={"tick": tick})
+def _clock(fit: HawkesFit) -> Check:
+    tick, is_corrected = fit.record.tick, fit.record.expected is not None
+    message = f"Times are rounded to {tick:.3g}, and an excitation lasts about {1 / fit.optimum.decay:.3g}."
+    if fit.is_unresolved or (fit.decay_per_tick > _ROUNDED and not is_corrected):
+        remedy = _TOO_COARSE if fit.is_unresolved else "That biases the fit, and `scheme: euler` does not allow for it."
+        return Check(status="warning", message=f"{message} {remedy}", values={"tick": tick})
+    return Check(status="ok", message=message + " The fit allows for that." * is_corrected, values={"tick": tick})
 
 
 def _rates(record: Record, kinds: Sequence[str]) -> list[Series]:

@@ -17,14 +17,20 @@ MOST_CELLS = 10**8
 
 @dataclass(frozen=True)
 class Intervals:
-    """Covariates are taken to hold from their row until the next."""
+    """The time from each row to the next, or equal parts of it."""
 
     paths: Trajectories
     names: list[str]
     covariates: Matrix
     """Covariates × intervals."""
+    changes: Matrix
+    """From each interval's row to the next; zero where that one is incomplete."""
+    phase: Vector
+    """How far each interval's middle lies from its row to the next."""
     start: Vector
     length: Vector
+    exposure: Vector
+    """What turns an intensity into an expected count: the length, corrected where covariates move."""
     counts: Vector
     source_row: Indices
     unmatched: int = 0
@@ -50,9 +56,8 @@ def counted_intervals(table: Table, selection: Selection, columns: Sequence[str]
     if not values.any():
         raise InputError(f"Column {counts!r} holds no event before its last row, so there is no intensity to fit.")
     names = [name for name in intervals.names if name != counts]
-    return replace(
-        intervals, names=names, covariates=np.delete(intervals.covariates, position, 0), counts=values.round()
-    )
+    covariates, changes = (np.delete(each, position, 0) for each in (intervals.covariates, intervals.changes))
+    return replace(intervals, names=names, covariates=covariates, changes=changes, counts=values.round())
 
 
 def timed_intervals(
@@ -103,11 +108,15 @@ def timed_intervals(
         )
     found, parts = found[inside], -(-fewest // len(rows))
     part = np.minimum((moments[inside] - starts[found]) / (ends - starts)[found] * parts, parts - 1).astype(np.int64)
+    length = np.repeat(intervals.length / parts, parts)
     return replace(
         intervals,
         covariates=np.repeat(intervals.covariates, parts, axis=1),
+        changes=np.repeat(intervals.changes, parts, axis=1),
+        phase=np.tile((np.arange(parts) + 0.5) / parts, len(rows)),
         start=(intervals.start[:, None] + intervals.length[:, None] * np.arange(parts) / parts).ravel(),
-        length=np.repeat(intervals.length / parts, parts),
+        length=length,
+        exposure=length,
         counts=np.bincount(found * parts + part, minlength=len(rows) * parts).astype(float),
         source_row=np.repeat(intervals.source_row, parts),
         unmatched=int(np.count_nonzero(~inside)),
@@ -140,8 +149,21 @@ def _intervals(paths: Trajectories, selection: Selection) -> tuple[Intervals, In
     else:
         length = _until_next_row(timeline, rows[kept], paths.summary.time)
     kept, length = kept[length > 0], length[length > 0]
-    covariates, none = read.values[:, kept], np.zeros(len(kept))
-    return Intervals(paths, paths.names, covariates, read.time[kept], length, none, read.source_row[kept]), rows[kept]
+    covariates = read.values[:, kept]
+    changes = read.values[:, kept + np.append(np.diff(rows) == 1, False)[kept]]
+    changes -= covariates
+    return Intervals(
+        paths,
+        paths.names,
+        covariates,
+        changes,
+        phase=np.full(len(kept), 0.5),
+        start=read.time[kept],
+        length=length,
+        exposure=length,
+        counts=np.zeros(len(kept)),
+        source_row=read.source_row[kept],
+    ), rows[kept]
 
 
 def _until_next_row(timeline: Timeline, rows: Indices, time: str) -> Vector:

@@ -30,9 +30,17 @@ class Poisson(Likelihood):
     def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
         """The gradient of log λ: parameters × rows."""
 
+    @abstractmethod
+    def log_changes(self, theta: Vector, rows: slice) -> Matrix:
+        """How log λ would change if each covariate alone were interpolated: covariates × rows."""
+
+    @abstractmethod
+    def on(self, intervals: Intervals) -> "Poisson":
+        """The same intensity, of other values of the covariates."""
+
     def means(self, theta: Vector) -> Vector:
         """The expected count of each interval."""
-        return np.concatenate([self.rates(theta, rows) for rows in self.chunks()]) * self.intervals.length
+        return np.concatenate([self.rates(theta, rows) for rows in self.chunks()]) * self.intervals.exposure
 
     def chunks(self) -> Iterator[slice]:
         step = max(_CHUNK_CELLS // self.size, 256)
@@ -89,6 +97,7 @@ class LogLinear(Poisson):
         super().__init__(intervals, len(intervals.names) + 1)
         self._design = np.vstack([np.ones(len(intervals.counts)), intervals.covariates])
         self._design[1:] -= centres[:, None]
+        self._centres = centres
 
     def rates(self, theta: Vector, rows: slice) -> Vector:
         rates: Vector = np.exp(theta @ self._design[:, rows])
@@ -96,6 +105,13 @@ class LogLinear(Poisson):
 
     def log_slopes(self, theta: Vector, rows: slice) -> Matrix:
         return self._design[:, rows]
+
+    def log_changes(self, theta: Vector, rows: slice) -> Matrix:
+        changes: Matrix = theta[1:, None] * self.intervals.changes[:, rows] * self.intervals.phase[rows]
+        return changes
+
+    def on(self, intervals: Intervals) -> Poisson:
+        return LogLinear(intervals, self._centres)
 
 
 class Written(Poisson):
@@ -116,6 +132,16 @@ class Written(Poisson):
         first = self._evaluate(self._first, theta, rows)
         return np.where(first[0] > 0, first[1:] / first[0], 0)
 
+    def log_changes(self, theta: Vector, rows: slice) -> Matrix:
+        intervals, held = self.intervals, self.rates(theta, rows)
+        moved = intervals.covariates[:, rows] + intervals.changes[:, rows] * intervals.phase[rows]
+        rates = [self._evaluate(self._rate, theta, rows, [pair]) for pair in zip(intervals.names, moved, strict=True)]
+        return np.nan_to_num(np.log(np.reshape(rates, moved.shape) / held), posinf=0, neginf=0)
+
+    def on(self, intervals: Intervals) -> Poisson:
+        covariates = dict(zip(intervals.names, intervals.covariates, strict=True))
+        return Written(intervals, self.formula, self.names, {**self.data, **covariates})
+
     def information_weights(self, means: Vector) -> Vector:
         # A sum can pass through zero, where Fisher's information is infinite. The observed one has the same mean.
         return self.intervals.counts if self.formula.tree.operation == "add" else means
@@ -126,7 +152,7 @@ class Written(Poisson):
             slopes = self.log_slopes(theta, rows)
             hessian += (slopes * counts[rows]) @ slopes.T
             live = means[rows] > 0
-            weights = (self.intervals.length[rows] * (1 - counts[rows] / means[rows]))[live]
+            weights = (self.intervals.exposure[rows] * (1 - counts[rows] / means[rows]))[live]
             for row, second in enumerate(self._second):
                 hessian[row, : row + 1] += self._evaluate(second, theta, rows)[:, live] @ weights
         return np.tril(hessian) + np.tril(hessian, -1).T
@@ -136,7 +162,9 @@ class Written(Poisson):
         """For each parameter, its row of the lower triangle of second derivatives."""
         return [evaluator(map(slope.derivative, self.names[: row + 1])) for row, slope in enumerate(self._slopes)]
 
-    def _evaluate(self, function: Evaluator, theta: Vector, rows: slice) -> Matrix:
+    def _evaluate(
+        self, function: Evaluator, theta: Vector, rows: slice, instead: Sequence[tuple[str, Vector]] = ()
+    ) -> Matrix:
         values = {name: column[rows] for name, column in self.data.items()} | dict(zip(self.names, theta, strict=True))
         shape = self.intervals.length[rows].shape
-        return np.array([np.broadcast_to(each, shape) for each in function(values)])
+        return np.array([np.broadcast_to(each, shape) for each in function(values | dict(instead))])

@@ -8,6 +8,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
 
 _GAPS_FOR_TICK = 50
+_FASTEST_PER_TICK = 500
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Record:
     track: Indices
     kind: Indices
     types: int
+    expected: Matrix | None = None
+    """Where times are rounded: each type's intensity given earlier ticks alone, as coefficients of their regressors."""
 
     @cached_property
     def gaps(self) -> Vector:
@@ -62,28 +65,31 @@ class Record:
 
 @dataclass(frozen=True)
 class Kernel:
-    """The regressors of a linear intensity at one decay β: first 1, then Σ β exp(-β(t - tₖ)) for each source type."""
+    """The regressors of a linear intensity at one decay β: first 1, then Σ β exp(-β(t - tₖ)) for each source type.
+
+    Where times are rounded, some of an event's offspring share its tick, and no order among them can be seen. A
+    source's regressor then gains that share of its `expected` intensity, as in two-stage least squares. Without this
+    the earlier causes of the source would get the credit.
+    """
 
     record: Record
     decay: float
 
     def regressors(self, events: Indices) -> Matrix:
         """A row for each of these events, in ascending order, from strictly earlier events."""
-        rows = _faded_counts(self._fades, self.record.kind, self.record.earlier[events], self.record.types)
-        rows *= self.decay
-        rows[:, 0] = 1
-        return rows
+        return self._with_own_tick(self._from_earlier_ticks(events))
 
     @cached_property
     def exposure(self) -> Vector:
         """The integral of each regressor over all windows."""
-        return np.append(self.record.clock[-1], np.bincount(self.record.kind, self._masses, self.record.types))
+        record = self.record
+        return self._with_own_tick(np.append(record.clock[-1], np.bincount(record.kind, self._masses, record.types)))
 
     def compensator(self, events: Indices, theta: Vector) -> Vector:
-        """∫λ up to each of these events: all that earlier ones excite, less what is still to come."""
-        record = self.record
+        """∫λ up to each of these events, or the end of its tick: all that earlier ones excite, less what is to come."""
+        record, theta = self.record, self._with_own_tick(np.eye(len(theta))) @ theta
         launched = np.append(0, np.cumsum(self._masses * theta[1:][record.kind]))[record.earlier[events]]
-        pending = self.regressors(events)[:, 1:] @ theta[1:] * self._masses[events] / self.decay
+        pending = self._from_earlier_ticks(events)[:, 1:] @ theta[1:] * self._masses[events] / self.decay
         integral: Vector = theta[0] * record.clock[events] + launched - pending
         return integral
 
@@ -92,8 +98,37 @@ class Kernel:
         record, starts = self.record, self.record.earlier[cuts]
         cells = (np.searchsorted(starts[:-1], np.arange(len(record.time)), "right") - 1) * record.types + record.kind
         launched = np.bincount(cells, self._masses, (len(cuts) - 1) * record.types).reshape(-1, record.types)
-        pending = self.regressors(cuts)[:, 1:] * self._masses[cuts, None] / self.decay
-        return np.column_stack([np.diff(record.clock[cuts]), launched - np.diff(pending, axis=0)])
+        pending = self._from_earlier_ticks(cuts)[:, 1:] * self._masses[cuts, None] / self.decay
+        return self._with_own_tick(np.column_stack([np.diff(record.clock[cuts]), launched - np.diff(pending, axis=0)]))
+
+    @property
+    def own_tick_share(self) -> float:
+        """The share of an event's offspring that the regressors take to have its own time."""
+        return 0.0 if self.record.expected is None else float(1 + np.expm1(-self._per_tick) / self._per_tick)
+
+    def _from_earlier_ticks(self, events: Indices) -> Matrix:
+        rows = _faded_counts(self._fades, self.record.kind, self.record.earlier[events], self.record.types)
+        rows *= self.decay
+        rows[:, 0] = 1
+        return rows
+
+    def _with_own_tick(self, regressors: Matrix) -> Matrix:
+        if self.record.expected is None:
+            return regressors
+        # Parents lie anywhere in their tick, so later ticks get more of the kernel than its values there suggest.
+        change = np.diag(np.append(1, np.full(self.record.types, (1 - self.own_tick_share) / self._at_later_ticks)))
+        change[:, 1:] += self.own_tick_share * self.record.expected.T
+        mixed: Matrix = regressors @ change
+        return mixed
+
+    @property
+    def _per_tick(self) -> float:
+        return min(self.decay * self.record.tick, _FASTEST_PER_TICK)
+
+    @property
+    def _at_later_ticks(self) -> float:
+        """The sum of the kernel over later ticks, times the tick."""
+        return float(self._per_tick / np.expm1(self._per_tick)) if self._per_tick else 1.0
 
     @cached_property
     def _fades(self) -> Vector:
@@ -102,10 +137,8 @@ class Kernel:
     @cached_property
     def _masses(self) -> Vector:
         """The share of each event's kernel that can be seen: inside the window, and at later ticks of the clock."""
-        tick = self.record.tick
-        per_tick = min(self.decay * tick, 500)
-        at_later_ticks = per_tick / np.expm1(per_tick) if per_tick else 1.0
-        return -at_later_ticks * np.expm1(-self.decay * np.maximum(self.record.remaining - tick, 0))
+        record = self.record
+        return -self._at_later_ticks * np.expm1(-self.decay * np.maximum(record.remaining - record.tick, 0))
 
 
 @compiled

@@ -23,6 +23,13 @@ def rescaled_gaps(starts: Vector, widths: Vector, random: np.random.Generator) -
     return np.diff(np.sort(starts + widths * random.random(len(starts))))
 
 
+def gaps_between_ticks(ends: Vector, widths: Vector, random: np.random.Generator) -> Vector:
+    """From the end of each interval that has events to the first event of the next, whose place in it is drawn."""
+    inside = -np.log1p(np.expm1(-widths) * random.random(len(widths)))
+    gaps: Vector = np.maximum(np.diff(ends) - widths[1:], 0) + inside[1:]
+    return gaps
+
+
 def rescaling_checks(gaps: Mapping[str, Vector], remedy: str) -> tuple[dict[str, Check], list[ResidualPlot]]:
     """Kolmogorov and Smirnov's test of each type's gaps, and the whiteness of their normal scores."""
     uniform = {name: -np.expm1(-own) for name, own in gaps.items() if len(own) >= _FEWEST_GAPS}

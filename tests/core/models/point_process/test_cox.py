@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.signal import lfilter
 from scipy.stats import binom
 from sklearn.linear_model import PoissonRegressor
 
@@ -30,6 +31,16 @@ def listed_events(table, seed=0):
 
 def without_counts(table):
     return {name: values for name, values in table.items() if name != "n"}
+
+
+def moving_table(step, rows=4000):
+    """Counts that follow x and y between the rows as well. `driver` moves x, and has no effect of its own."""
+    rng, keep = np.random.default_rng(0), np.exp(-step / 10)
+    driver, own, y = lfilter([(1 - keep**2) ** 0.5], [1, -keep], rng.standard_normal((3, 10 * rows + 1)))
+    x = 0.6 * own + lfilter([1 - keep], [1, -keep], driver)
+    rates = 2 * np.exp(0.6 * x - 0.5 * y)
+    counts = rng.poisson((rates[1:] + rates[:-1]).reshape(rows, 10).mean(axis=1) / 2)
+    return {"n": counts, "x": x[:-1:10], "y": y[:-1:10], "driver": driver[:-1:10]}
 
 
 def test_it_is_a_poisson_regression_with_gaps_groups_and_unequal_steps():
@@ -121,6 +132,39 @@ def test_time_in_a_formula_is_resolved_between_coarse_rows():
     model = {"kind": "cox", "intensity": "k*exp(a*sin(t) + b*cos(t) + c*x)"}
     result = fit(covariates, {"model": model}, events={"t": times})
     assert estimates(result) == pytest.approx({"k": 8 / np.e, "a": 1}, 0.08)
+
+
+def test_covariates_that_move_between_rows_are_interpolated():
+    table = moving_table(0.25)
+    result = fit(table, {"model": COUNTS})
+    assert estimates(result) == pytest.approx({"1": np.log(2), "x": 0.6, "y": -0.5}, abs=0.025)
+    assert result["diagnostics"]["interpolation"]["status"] == "ok"
+    written = fit(table, {"model": COUNTS | {"intensity": "exp(a + b*x + c*y + d*driver)"}})
+    assert list(estimates(written).values()) == pytest.approx(list(estimates(result).values()), abs=1e-4)
+    held = fit(table, {"model": COUNTS, "estimator": {"scheme": "euler"}})
+    assert "driver" in held["support"] and estimates(held)["y"] > -0.46
+
+
+def test_a_switch_is_held_beside_covariates_that_move():
+    table = moving_table(0.25)
+    rng = np.random.default_rng(1)
+    table["lamp"] = rng.integers(0, 2, 4000)
+    table["n"] = rng.binomial(table["n"], 0.5 ** table["lamp"])
+    result = fit(table, {"model": COUNTS})
+    assert {"x", "y", "lamp"} & set(result["settings"]["chosen"]["interpolated"]) == {"x", "y"}
+    assert estimates(result)["lamp"] == pytest.approx(np.log(0.5), abs=0.06)
+
+
+def test_a_past_count_is_never_interpolated_into_the_count_that_it_explains():
+    table = moving_table(0.25)
+    result = fit(table | {"before": np.roll(table["n"], 1)}, {"model": COUNTS})
+    assert "before" not in result["settings"]["chosen"]["interpolated"]
+
+
+def test_rows_too_far_apart_give_no_interval():
+    result = fit(moving_table(1.5), {"model": COUNTS})
+    assert result["diagnostics"]["interpolation"]["status"] == "warning"
+    assert estimates(result, "ci")["y"] is None
 
 
 def test_intervals_cover_overdispersed_counts():

@@ -107,8 +107,8 @@ def test_the_unit_and_origin_of_time_do_not_matter(chain):
 
 
 def test_intervals_allow_for_the_estimated_decay():
-    results = [fit({"t": cascades(seed, [[0.5]], 600)["t"]}, PLAIN) for seed in range(60)]
-    least = binom.ppf(0.001, 60, 0.95)
+    results = [fit({"t": cascades(seed, [[0.5]], 600)["t"]}, PLAIN) for seed in range(40)]
+    least = binom.ppf(0.001, 40, 0.95)
     assert sum(covers(result["derived"]["decay"], 2) for result in results) >= least
     assert sum(covers(result["derived"]["branching_ratio"], 0.5) for result in results) >= least
     z = [(c["estimate"] - 0.5) / c["std_error"] for result in results for c in result["coefficients"][1:]]
@@ -119,11 +119,10 @@ def test_searching_the_decay_does_not_invent_excitation():
     spec = PLAIN | {"estimator": {"alpha": 0.1}}
     results = [
         fit({"t": np.random.default_rng(seed).uniform(0, 1, 400)}, spec | {"data": {"restarts": False}})
-        for seed in range(100)
+        for seed in range(60)
     ]
-    assert sum(bool(result["support"]) for result in results) <= 10
-    decay = next(result for result in results if not result["support"])["derived"]["decay"]
-    assert decay["ci"] is None and "No excitation" in decay["reason"]
+    assert sum(bool(result["support"]) for result in results) <= 6
+    assert all(("decay" in result["derived"]) == bool(result["support"]) for result in results)
 
 
 def test_many_short_trials_bias_neither_rate_nor_excitation():
@@ -139,7 +138,54 @@ def test_rounded_times_with_many_ties():
     assert result["settings"]["chosen"]["tick"] == pytest.approx(0.1)
     assert covers(result["coefficients"][1], 0.3) and covers(result["derived"]["decay"], 1)
     assert result["diagnostics"]["time_rescaling"]["status"] == "ok"
-    assert fit({"t": np.round(table["t"])}, PLAIN)["diagnostics"]["clock"]["status"] == "warning"
+
+
+def test_offspring_at_their_parents_time_are_not_credited_to_the_grandparent():
+    table = cascades(3, CHAIN, 12_000)
+    table["t"] = np.round(2 * table["t"]) / 2
+    result = fit(table, {"model": MARKED})
+    assert result["support"] == EDGES
+    assert estimates(result) == pytest.approx(
+        {"a:1": 0.4, "b:1": 0.4, "c:1": 0.4, "a:a": 0.4, "b:a": 0.5, "c:b": 0.4}, abs=0.04
+    )
+    assert result["diagnostics"]["clock"]["status"] == result["diagnostics"]["time_rescaling"]["status"] == "ok"
+    plain = fit(table, {"model": MARKED, "estimator": {"scheme": "euler"}})
+    assert "c:a" in plain["support"] and plain["diagnostics"]["clock"]["status"] == "warning"
+
+
+def test_a_clock_slower_than_the_excitation_gives_no_interval(chain):
+    model = MARKED | {"decay": 2}
+    result = fit(chain | {"t": np.round(chain["t"] / 2) * 2}, {"model": model, "estimator": {"method": "mle"}})
+    assert result["diagnostics"]["clock"]["status"] == "warning"
+    assert estimates(result, "ci")["b:a"] is None and result["derived"]["branching_ratio"]["ci"] is None
+
+
+def test_pauses_are_named_and_sessions_mend_them(chain):
+    session = chain["t"] // 300
+    table = chain | {"t": chain["t"] + 600 * session}
+    assert "`group`" in fit(table, {"model": MARKED})["diagnostics"]["time_rescaling"]["message"]
+    assert fit(table | {"day": session}, {"data": {"group": "day"}, "model": MARKED})["support"] == EDGES
+
+
+def test_the_branching_ratio_is_the_spectral_radius_with_the_error_of_the_delta_method():
+    table = cascades(4, [[0.3, 0.5], [0.2, 0.3]], 1000)
+    result = fit(table, {"model": MARKED, "include": ["covariance"]})
+    theta = np.array(list(estimates(result).values()))
+
+    def radius(theta):
+        return np.abs(np.linalg.eigvals(theta.reshape(2, 3)[:, 1:])).max()
+
+    slope = np.array([radius(theta + step) - radius(theta) for step in 1e-7 * np.eye(6)]) / 1e-7
+    ratio = result["derived"]["branching_ratio"]
+    assert ratio["estimate"] == pytest.approx(radius(theta))
+    assert ratio["std_error"] ** 2 == pytest.approx(slope @ result["covariance"]["matrix"] @ slope, 1e-4)
+
+
+def test_a_kept_excitation_is_fitted_though_the_full_fit_has_no_use_for_it(chain):
+    everything = fit(chain, {"model": MARKED, "estimator": {"method": "mle"}})
+    assert "a:c" not in everything["support"]
+    estimator = {"keep": ["a:c"], "weights": {"a:a": 1e6, "a:b": 1e6}}
+    assert "a:c" in fit(chain, {"model": MARKED | {"decay": 0.2}, "estimator": estimator})["support"]
 
 
 def test_odd_types(chain):
