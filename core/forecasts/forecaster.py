@@ -7,6 +7,7 @@ from driftfit.core.errors import InputError
 from driftfit.core.forecasts.diffusion import diffusion_futures
 from driftfit.core.forecasts.hawkes import hawkes_futures
 from driftfit.core.forecasts.question import Question, read_question
+from driftfit.core.forecasts.stability import tail_notes
 from driftfit.core.result.fit import Fit
 from driftfit.core.result.forecast import Band, ColumnForecast, ForecastResult
 from driftfit.core.runtime import Runtime
@@ -42,7 +43,7 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
         time=question.times.tolist(),
         dates=question.dates,
         columns=[_summary(name, paths, request) for name, paths in futures.columns.items()],
-        notes=futures.notes + _record_notes(question),
+        notes=futures.notes + tail_notes(futures.columns) + _record_notes(question),
         settings=request.model_dump(mode="json") | resolved | futures.settings,
     )
 

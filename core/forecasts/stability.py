@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.forecasts.question import Question
 from driftfit.core.result.base import listing
@@ -44,9 +44,16 @@ def range_notes(question: Question, ends: Mapping[str, Vector]) -> list[str]:
             low, high = np.quantile(ends[series.name], [0.025, 0.975])
             wide += [series.name] if high - low > _FAR_WIDER * np.ptp(seen) else []
     return [
-        f"The paths of {listing(wide)} spread far beyond all that was recorded, since nothing in the fitted model "
-        "holds them back. If the system does settle, the fit has missed that: name the terms in `estimator.keep`."
+        f"The paths of {listing(wide)} spread far beyond all that was recorded, since the fit found nothing "
+        "that clearly holds them back. If the system does settle, name the terms that do so in `estimator.keep`."
     ] * bool(wide)
+
+
+def tail_notes(columns: Mapping[str, Matrix]) -> list[str]:
+    """A standard deviation that is wider than the 95% band comes from a few paths."""
+    ends = {name: paths[:, -1] for name, paths in columns.items()}
+    swayed = [name for name, end in ends.items() if end.std() > np.ptp(np.quantile(end, [0.025, 0.975])) > 0]
+    return [f"A few far paths sway the `mean` and `std` of {listing(swayed)}. Use the quantiles."] * bool(swayed)
 
 
 def survivors(question: Question, paths: Paths, without_draws: Callable[[], Paths]) -> tuple[Mask, list[str]]:
@@ -69,7 +76,7 @@ def survivors(question: Question, paths: Paths, without_draws: Callable[[], Path
         )
     return alive, [
         f"{(~alive).sum():,} of {len(alive):,} paths {verb} before the horizon, and are left out. The bands assume "
-        "that the system does not. Trust them over `mean` and `std`, which a few far paths can sway."
+        "that the system does not."
     ]
 
 

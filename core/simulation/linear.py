@@ -13,7 +13,7 @@ from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import quote
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.expansion import expand
-from driftfit.core.simulation.paths import Failure, Paths
+from driftfit.core.simulation.paths import Failure, Paths, Run
 from driftfit.core.simulation.process import Process
 from driftfit.core.simulation.stepping import LARGEST
 
@@ -90,10 +90,8 @@ def square_root(covariance: Matrix) -> Matrix:
     return np.asarray(scale[:, None] * np.tril(factor)[np.argsort(order), :rank])
 
 
-def sample_linear(
-    system: LinearSystem, start: Matrix, dt: float, steps: int, rng: np.random.Generator, runtime: Runtime
-) -> Paths:
-    """`start` is paths × columns."""
+def sample_linear(system: LinearSystem, run: Run, rng: np.random.Generator, runtime: Runtime) -> Paths:
+    start, dt, steps = run.start, run.dt, run.steps
     paths, size = start.shape
     values = np.empty((size, paths, steps + 1))
     values[:, :, 0] = start.T
@@ -112,7 +110,7 @@ def sample_linear(
             if not (within := np.abs(rows) < LARGEST).all():
                 row, _, column = np.unravel_index(within.argmin(), within.shape)
                 cause = f"{quote(system.columns[column])} grows without bound"
-                return Paths(values, failure=Failure(float(first + row + 1) * dt, True, cause))
+                return Paths(values, failure=Failure(run.origin + float(first + row + 1) * dt, True, cause))
             runtime.progress((first + count) / steps, "simulating")
     return Paths(values)
 

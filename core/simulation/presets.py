@@ -15,7 +15,8 @@ _VOLATILITY_EFFECTS = (1, 1, -1, -1, 0.5)
 
 def spell_out(spec: SimulationSpec, rng: np.random.Generator) -> SimulationSpec:
     """The spec with a model in place of its preset, and with `dt` and `horizon`. The user's own settings prevail."""
-    given = spec.model_dump(exclude={"preset"}, exclude_none=True) | {"dt": spec.spacing, "horizon": spec.duration}
+    given = {field: value for field, value in spec if value is not None and field != "preset"}
+    given |= {"dt": spec.spacing, "horizon": spec.duration}
     drawn = _fields(spec.preset, rng) if spec.preset else {}
     return SimulationSpec.model_validate(drawn | given | {"values": drawn.get("values", {}) | spec.values})
 

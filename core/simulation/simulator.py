@@ -48,7 +48,7 @@ def simulate(spec: SimulationSpec, runtime: Runtime | None = None) -> Simulated:
             simulated = _simulate_hawkes(plain, plain.model, rng)
         else:
             simulated = _simulate_diffusion(plain, plain.model, rng, runtime or Runtime())
-    resolved = plain.model_dump(include={"dt", "horizon", "paths", "scheme", "measurement_noise"})
+    resolved = plain.model_dump(include={"dt", "horizon", "start_time", "paths", "scheme", "measurement_noise"})
     preset = {"preset": spec.preset.model_dump()} if spec.preset else {}
     simulated = replace(simulated, settings={"seed": seed, **preset, **resolved, **simulated.settings})
     if spec.preset and spec.preset.name == "lorenz":
@@ -73,22 +73,23 @@ def _simulate_diffusion(
     process, truth = _process_and_truth(spec, model)
     observed = [name for name in process.columns if name != process.counter]
     states, covariates = observed[: process.states], observed[process.states :]
-    start = default_start(process, by_column(spec.initial, "initial", states, observed), spec.duration)
+    origin, given = spec.start_time, by_column(spec.initial, "initial", states, observed)
+    start = default_start(process, given, spec.duration, origin)
     blur = by_column(spec.measurement_noise, "measurement_noise", states, observed)
     # The last row's count is of the step after it.
     steps = spec.steps + (process.counter is not None and not spec.event_times)
     require_within_limits((steps + 1) * spec.paths * len(process.columns), len(process.columns))
 
     euler = spec.scheme == "euler"
-    bounds = no_bounds(process) if euler else find_bounds(process, start, {"t": 0.0})
-    run = Run(process, np.tile(start, (spec.paths, 1)), spec.spacing, steps, bounds, euler_steps=int(euler))
+    bounds = no_bounds(process) if euler else find_bounds(process, start, {"t": origin})
+    run = Run(process, np.tile(start, (spec.paths, 1)), spec.spacing, steps, bounds, origin, euler_steps=int(euler))
     paths, method = _solve(run, rng, runtime)
     time, group = _unused("t", process.columns), _unused("path", process.columns) if spec.paths > 1 else None
     values, counted, events = paths.values, {}, None
     if isinstance(model, CoxModel) and spec.event_times:
         values, (path, times) = _with_event_times(run, paths, rng, runtime)
         events, model = (
-            _table({group: path + 1, time: times}),
+            _table({group: path + 1, time: origin + times}),
             model.model_copy(update={"counts": None, "events": None}),
         )
     elif isinstance(model, CoxModel):
@@ -99,7 +100,7 @@ def _simulate_diffusion(
     columns = {name: values[place, :, :rows].ravel() for place, name in enumerate(observed)}
     for name in (name for name in observed if blur.get(name)):
         columns[name] += blur[name] * rng.standard_normal(len(columns[name]))
-    axes = {group: np.arange(spec.paths).repeat(rows) + 1, time: np.tile(np.arange(rows) * run.dt, spec.paths)}
+    axes = {group: np.arange(spec.paths).repeat(rows) + 1, time: np.tile(origin + np.arange(rows) * run.dt, spec.paths)}
     inputs = covariates if isinstance(model, DictionaryModel) else []
     named = None if isinstance(model, SdeModel) else states or covariates or None
     selection = Selection(time=time, group=group, columns=named, inputs=inputs)
@@ -142,7 +143,7 @@ def _process_and_truth(
 
 def _solve(run: Run, rng: np.random.Generator, runtime: Runtime) -> tuple[Paths, str]:
     if not run.euler_steps and (system := as_linear(run.process)):
-        paths, method = sample_linear(system, run.start, run.dt, run.steps, rng, runtime), "exact"
+        paths, method = sample_linear(system, run, rng, runtime), "exact"
     else:
         paths, method = integrate(run, rng, runtime), "euler" if run.euler_steps else "adaptive"
     if paths.failure:
@@ -188,7 +189,7 @@ def _simulate_hawkes(spec: SimulationSpec, model: HawkesModel, rng: np.random.Ge
         raise InputError("No event fell within the `horizon`. Lengthen it, or raise the baselines.")
     mark = model.mark or (None if process.kinds == ["event"] else "type")
     time, group = _unused("t", [mark]), _unused("path", [mark]) if spec.paths > 1 else None
-    table = _table({group: path + 1, time: times, mark: np.array(process.kinds)[kind]})
+    table = _table({group: path + 1, time: spec.start_time + times, mark: np.array(process.kinds)[kind]})
     settings: dict[str, Any] = {"method": "exact", "branching_ratio": ratio}
     truth = {name: value for name, value in spec.values.items() if value}
     return Simulated(table, Selection(time=time, group=group), model.model_copy(update={"mark": mark}), truth, settings)

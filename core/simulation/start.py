@@ -15,22 +15,22 @@ from driftfit.core.simulation.stepping import FAILED, Block, advance
 _STEPS = 3000
 
 
-def default_start(process: Process, given: Mapping[str, float], horizon: float) -> Vector:
+def default_start(process: Process, given: Mapping[str, float], horizon: float, origin: float) -> Vector:
     """Each column that is not given starts where its drift comes to rest; failing that, at a plain value."""
     free = np.array([name not in given and name != process.counter for name in process.columns])
     start = np.array([given.get(name, 0.0) for name in process.columns])
     for value in (1.0, 0.5, 2.0):
-        start[free & _is_stuck(process, start)] = value
-    if free.any() and (later := drift_ahead(process, start, 1000 * horizon)):
+        start[free & _is_stuck(process, start, origin)] = value
+    if free.any() and (later := drift_ahead(process, start, 1000 * horizon, origin)):
         near, far = later
         resting = free & (np.abs(far - near) < 1e-4 * np.abs(far))
         start[resting] = [float(f"{value:.9g}") for value in far[resting]]
     return start
 
 
-def _is_stuck(process: Process, point: Vector) -> Mask:
+def _is_stuck(process: Process, point: Vector, time: float) -> Mask:
     """Columns that a formula is undefined in, or whose noise vanishes with their drift, as that of x dW at 0."""
-    there = {"t": np.float64(0), **dict(zip(process.columns, point, strict=True))}
+    there = {"t": np.float64(time), **dict(zip(process.columns, point, strict=True))}
     value = dict(zip(process.formulas, evaluator(map(Formula, process.formulas))(there), strict=True))
     undefined = {name for tree in process.formulas if not np.isfinite(value[tree]) for name in tree.names}
     stuck = []
@@ -41,7 +41,7 @@ def _is_stuck(process: Process, point: Vector) -> Mask:
     return np.array(stuck)
 
 
-def drift_ahead(process: Process, start: Vector, longest: float, origin: float = 0.0) -> tuple[Vector, Vector] | None:
+def drift_ahead(process: Process, start: Vector, longest: float, origin: float) -> tuple[Vector, Vector] | None:
     """The state after some thousands of steps without noise, and after as long again. None if it is not reached.
 
     A path that blows up is returned as it stood then.

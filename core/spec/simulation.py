@@ -55,6 +55,8 @@ class SimulationSpec(Spec):
     """The spacing of the output: 0.01, or the preset's own. The integrator takes finer steps where it needs them."""
     horizon: Duration | None = None
     """The length of each path: 100, or the preset's own."""
+    start_time: float = Field(0.0, ge=-1e100, le=1e100)
+    """The time of the first row, which matters to a model that holds `t`."""
     paths: int = Field(1, ge=1, le=10**7)
     """Independent paths. With more than one, the column `path` tells them apart."""
     initial: float | list[float] | dict[str, float] | None = None
@@ -118,6 +120,8 @@ class SimulationSpec(Spec):
             raise ValueError('give either a `model` or a `preset`, such as "lorenz", but not both')
         if self.steps < 1:
             raise ValueError(f"`horizon` ({self.duration:g}) is shorter than one step `dt` ({self.spacing:g})")
+        if abs(self.start_time) > 1e12 * self.spacing:
+            raise ValueError("`start_time` is so large that steps of `dt` would be lost in rounding; count from nearer")
         if self.preset and (self.columns or self.covariates):
             raise ValueError("a preset has its own `columns` and `covariates`; leave them out, or give a `model`")
         if self.columns and not isinstance(self.model, DictionaryModel):

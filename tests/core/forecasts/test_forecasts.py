@@ -196,6 +196,12 @@ def test_paths_that_only_a_drawn_coefficient_blows_up_are_left_out():
     assert np.isfinite(band(result.columns[0])).all()
 
 
+def test_a_mean_that_rests_on_a_few_paths_is_noted():
+    fit = fitted({"x": np.exp(relaxing(200, 1))}, data={"transform": "log"}, model={"polynomial": 0})
+    assert says(forecast(fit, horizon=100), "A few far paths sway")
+    assert not says(forecast(fit, horizon=0.1), "A few far paths sway")
+
+
 def test_bands_far_beyond_the_record_are_noted(plain):
     assert not says(forecast(plain), "far beyond")
     assert says(forecast(fitted({"x": relaxing(500, 0.5)}, model={"polynomial": 0})), "paths of x spread far beyond")

@@ -194,3 +194,9 @@ def test_bad_specs_name_their_fault(spec, message):
 def test_too_large_a_simulation_is_refused(spec):
     with pytest.raises(LimitError, match="limit"):
         simulated(**spec)
+
+
+def test_time_can_start_anywhere():
+    table = simulated(model=scalar("1/t", "0"), initial=0, start_time=10, dt=5, horizon=10).table
+    assert column(table, "t").tolist() == [10, 15, 20]
+    assert column(table, "x") == pytest.approx(np.log([1, 1.5, 2]), rel=0.001)

@@ -86,3 +86,8 @@ def test_the_documented_examples_run():
     for block in code_blocks("simulation.md", "json"):
         assert simulated(**json.loads(block)).table.rows > 100
     assert run_python("simulation.md")["result"]["truth"]["support_errors"] == 0
+
+
+def test_a_model_without_monomials_is_fitted_as_such():
+    simulation = {"model": {"polynomial": None, "shared": ["-self"]}, "values": {"-self": 1}, "seed": 1}
+    assert [term["name"] for term in fit(spec={"data": {"simulation": simulation}})["coefficients"]] == ["-self"]
