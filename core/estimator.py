@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.fitting import fit_model, prepare_model
 from driftfit.core.formulas import Formula, evaluator, parse, quote
@@ -123,7 +123,8 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
 
     def _set_coefficients(self, parameters: Parameters, request: FitRequest) -> None:
         names, support = parameters.names, set(self.result_.support)
-        self.coef_, self.support_ = np.zeros(len(names)), np.zeros(len(names), bool)
+        self.coef_: Matrix = np.zeros(len(names))
+        self.support_: Mask = np.zeros(len(names), bool)
         for each in self.result_.coefficients:
             place = names.index(each.name)
             self.coef_[place], self.support_[place] = each.estimate, each.name in support
@@ -149,10 +150,10 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Any) -> Table:
         """An array has no names, so its columns are taken to be those seen in `fit`."""
-        if isinstance(X, np.ndarray | list) and (array := np.asarray(X)).dtype.kind in "fiu":
-            columns = array.reshape(len(array), -1).T
+        if isinstance(X, np.ndarray | list | tuple) and (array := np.asarray(X)).dtype.kind in "fiu":
+            columns = np.atleast_2d(array.T)
             if len(columns) != self.n_features_in_:
-                raise InputError(f"X has {len(columns)} columns, but the fit saw {self.n_features_in_}.")
+                raise InputError(f"X has shape {array.shape}, but must be rows × {self.n_features_in_}, as in `fit`.")
             X = dict(zip(self.feature_names_in_, columns, strict=True))
         return as_table(X, self._data.read)
 

@@ -16,7 +16,8 @@ def _flags_under(heading: str) -> Any:
 _run, _data, _model, _estimator, _read = map(
     _flags_under, ("Request and output", "Data", "Model", "Estimator", "Reading the file (each is otherwise guessed)")
 )
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def fit(

@@ -7,8 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from driftfit.core.result.base import listing
+from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import FitResult, PenaltyPath, ResidualPlot, Series
 from driftfit.core.tables.clock import MICROSECONDS
 from driftfit.service.reports.plot import (
@@ -42,7 +44,8 @@ def intervals(result: FitResult) -> Plot | None:
         axes, rows = figure.subplots(), range(len(shown))
         inks = [POSITIVE if each.estimate > 0 else NEGATIVE for each in shown]
         axes.axvline(0, color="#555555", linewidth=0.8)
-        axes.hlines(rows, *np.array([each.ci for each in shown]).T, colors=inks, linewidth=2)
+        lows, highs = np.array([each.ci for each in shown]).T
+        axes.hlines(rows, lows, highs, colors=inks, linewidth=2)
         axes.scatter([each.estimate for each in shown], rows, 24, inks, zorder=3)
         if result.truth:
             truths = [result.truth.values.get(each.name, 0) for each in shown]
@@ -68,8 +71,8 @@ def penalty_path(path: PenaltyPath | None, support: list[str]) -> Plot | None:
         axes, lines = figure.subplots(), {}
         for name in dict.fromkeys([*named, *path.estimates]):
             style = "-" if name in chosen else ":"
-            ink = {"color": colour(named.index(name)), "zorder": 3} if name in named else {"color": MUTED, "lw": 1}
-            (line,) = axes.plot(path.penalties, path.estimates[name], style, **ink)
+            ink, width, layer = (colour(named.index(name)), 1.3, 3) if name in named else (MUTED, 1, 2)
+            (line,) = axes.plot(path.penalties, path.estimates[name], style, color=ink, linewidth=width, zorder=layer)
             other = "others, selected" if name in chosen else "others, not selected"
             lines[name if name in named else other] = line
         _penalty_axis(axes, path, "penalised estimate")
@@ -108,26 +111,22 @@ def record(series: list[Series], result: FitResult) -> Plot | None:
     columns = 1 if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     rows = math.ceil(len(shown) / columns)
     has_rates = settings["model"]["kind"] in ("cox", "hawkes")
-    # Business days, ages, and rates of trajectories laid end to end are not the time since a date.
-    is_dated = data.time_origin and data.time_unit in MICROSECONDS and not settings["data"]["reverse_time"]
-    is_dated = is_dated and not has_rates
+    dates = None if has_rates or settings["data"]["reverse_time"] else _dates(shown[0].time, data)
 
     def draw(figure: FigureBase) -> None:
         for place, each in enumerate(shown):
-            axes, time = figure.add_subplot(rows, columns, place + 1), np.array(each.time)
+            axes, values = figure.add_subplot(rows, columns, place + 1), np.array(each.values, float)
             axes.locator_params(nbins=4)
-            if is_dated:
-                time = np.datetime64(data.time_origin) + (time * MICROSECONDS[data.time_unit]).astype("m8[us]")
-            values = np.array(each.values, float)
-            axes.plot(time, values, color=colour(0), linewidth=0.8, marker="." if len(values) < 30 else "")
+            marker = "." if len(values) < 30 else ""
+            axes.plot(each.time if dates is None else dates, values, color=colour(0), linewidth=0.8, marker=marker)
             axes.set_title(label(each.name, 36))
-            if is_dated:
-                dates = AutoDateLocator(minticks=2, maxticks=6 if columns > 1 else 12)  # type: ignore[no-untyped-call]
-                axes.xaxis.set(major_locator=dates, major_formatter=ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
-        origin = f", from {data.time_origin}" if data.time_origin else ""
-        figure.supxlabel(
-            label(f"{data.time if is_dated else f'time; unit: {data.time_unit}{origin}'}", 100), fontsize=9
-        )
+            if dates is not None:
+                ticks = AutoDateLocator(minticks=2, maxticks=6 if columns > 1 else 12)  # type: ignore[no-untyped-call]
+                labels = ConciseDateFormatter(ticks)  # type: ignore[no-untyped-call]
+                axes.xaxis.set(major_locator=ticks, major_formatter=labels)
+        if dates is None:
+            origin = f", from {data.time_origin}" if data.time_origin else ""
+            figure.supxlabel(label(f"time; unit: {data.time_unit}{origin}", 100), fontsize=9)
 
     pieces = 1 + max(each.values.count(None) for each in shown)
     caption = "Rates are counted in bins. " * has_rates
@@ -173,6 +172,14 @@ def quantiles(residuals: list[ResidualPlot]) -> Plot | None:
     caption = "Noise of the shape that the model assumes follows the line. Steeper ends mean heavy tails."
     alt = f"Quantiles of the residuals of {listing([each.name for each in residuals])} against normal quantiles."
     return Plot("Do they have the assumed shape?", caption, alt, (HALF, 3.3), draw)
+
+
+def _dates(times: list[float], data: DataSummary) -> NDArray[np.datetime64] | None:
+    """None for a calendar such as business days, and for years near the ends of Matplotlib's range."""
+    if not data.time_origin or data.time_unit not in MICROSECONDS:
+        return None
+    dates = np.datetime64(data.time_origin) + (np.array(times) * MICROSECONDS[data.time_unit]).astype("m8[us]")
+    return dates if np.datetime64("1000") < dates.min() and dates.max() < np.datetime64("5000") else None
 
 
 def _penalty_axis(axes: Axes, path: PenaltyPath, quantity: str) -> None:

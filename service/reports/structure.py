@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -82,19 +83,18 @@ def network(result: FitResult, terms: list[Entry]) -> Plot | None:
         axes.set_axis_off()
         for (source, target), own in links.items():
             is_plain = len(own) == 1 and parse(own[0].term).tree.operation == "name"
-            arrow = FancyArrowPatch(
+            arrow = partial(
+                FancyArrowPatch,
                 places[source],
                 places[target],
-                arrowstyle="-|>",
                 connectionstyle=f"arc3,rad={_bend(places[source], places[target], is_crowded)}",
                 color=(POSITIVE if own[0].estimate > 0 else NEGATIVE) if is_plain else "#555555",
-                linestyle="-" if any(entry.is_clear for entry in own) else ":",
-                linewidth=1.4,
-                mutation_scale=12,
                 shrinkA=5,
-                shrinkB=5,
             )
-            axes.add_artist(arrow)
+            # The head is drawn apart from the shaft, whose dots would fray it.
+            dashes = "-" if any(entry.is_clear for entry in own) else ":"
+            axes.add_artist(arrow(arrowstyle="-", linestyle=dashes, linewidth=1.4, shrinkB=9))
+            axes.add_artist(arrow(arrowstyle="-|>", linewidth=0, mutation_scale=16, shrinkB=5))
         fills = ["#333333" if name in own_terms else "white" for name in nodes]
         edges = ["#333333" if name in linked | own_terms else MUTED for name in nodes]
         axes.scatter(np.cos(angles), np.sin(angles), 40 if is_crowded else 70, fills, edgecolors=edges, zorder=3)

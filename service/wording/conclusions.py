@@ -64,7 +64,9 @@ def findings(result: FitResult) -> Iterator[str]:
     """What can be concluded."""
     terms, level = selected(result), percent(settings_of(result)["level"])
     bounded, promise = _guarantee(result)
-    if settings_of(result)["estimator"]["method"] != "mle" and not _discovered(result):
+    if not settings_of(result)["candidates"]:
+        yield "There was no candidate to select: the model was fitted as it was given."
+    elif settings_of(result)["estimator"]["method"] != "mle" and not _discovered(result):
         yield "No candidate passed the selection." + " None stands out from the noise in this record." * bounded
     elif bounded:
         rivalled = " A term with rivals may stand in for the true one." * any(each.rivals for each in terms)
@@ -90,7 +92,7 @@ def doubts(result: FitResult) -> Iterator[str]:
     if without := [each.name for each in result.coefficients if not each.ci]:
         yield f"Do not quote the estimates of {listing(without)}: the data support no interval. The table says why."
     dropped = by_reason((each.name, each.reason) for each in result.dropped)
-    yield from _first_few([f"Could not be estimated: {text}" for text in dropped], "reasons for dropping a candidate")
+    yield from _first_few([f"Left out of the fit: {text}" for text in dropped], "reasons for dropping a candidate")
     earned = {each.name for each in _discovered(result)}
     if estimator["method"] != "mle" and (forced := [name for name in result.support if name not in earned]):
         yield f"Forced in by the request or the model, not selected by the data: {listing(forced)}."

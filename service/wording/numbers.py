@@ -37,7 +37,7 @@ def two_digits(value: float) -> str:
 def estimate_and_interval(quantity: Quantity) -> tuple[str, str]:
     """Both to the same decimal place: fine enough to show two digits of the interval's half-width."""
     if not quantity.ci or not 0 < quantity.ci[1] - quantity.ci[0] < math.inf:
-        return f"{quantity.estimate:z.4g}", "none" if not quantity.ci else "[{:z.4g}, {:z.4g}]".format(*quantity.ci)
+        return f"{quantity.estimate:z.4g}", "none" if not quantity.ci else f"[{', '.join(map(number, quantity.ci))}]"
     low, high = quantity.ci
     size = math.floor(math.log10(max(-low, high)))
     digits = min(max(size - math.floor(math.log10((high - low) / 2)) + 1, 2), 15)

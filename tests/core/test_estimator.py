@@ -131,7 +131,7 @@ def test_it_clones_and_pickles(model):
         (lambda model: SparseDrift(method="ridge").fit(STATE), "method"),
         (lambda model: SparseDrift(spec={"model": {"kind": "hawkes"}}).fit(STATE), "no drift"),
         (lambda model: SparseDrift(spec={"data": {"dataset": "a"}}).fit(STATE), "source of data"),
-        (lambda model: model.predict(STATE), "2 columns, but the fit saw 3"),
+        (lambda model: model.predict(STATE), "must be rows × 3"),
         (lambda model: model.predict({"x": [1.0]}), "no column 'y'"),
         (lambda model: model.predict({"x": ["a"], "y": [1.0]}), "'x'"),
     ],

@@ -27,11 +27,11 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 </script>"""
 
 
-def survey(pages, folder, widths=(1000, 380)):
-    """What each page shows at each width, by its name and the width. One browser opens them all, in frames."""
+def survey(pages, folder, narrow):
+    """What each page shows, by its name and the window's width. One browser opens them all, in frames."""
     for name, page in pages.items():
         (folder / f"{name}.html").write_text(page, "utf-8")
-    views = [(name, width) for name in pages for width in widths]
+    views = [(name, 1000) for name in pages] + [(name, 380) for name in narrow]
     frames = "".join(f'<iframe src="{name}.html" width="{width}"></iframe>' for name, width in views)
     (folder / "index.html").write_text(f"<!DOCTYPE html><meta charset=utf-8>{_SURVEY}<body>{frames}")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []

@@ -30,6 +30,11 @@ def _simulated(preset, horizon, **request):
     return fit_of(data={"simulation": {"preset": preset, "horizon": horizon, "seed": 1}}, **request)
 
 
+def _counted_pair():
+    pair = driven_pair()
+    return pair.with_columns(events=np.random.default_rng(0).poisson(0.2 * np.exp(pair["x"].to_numpy())))
+
+
 def _large(size=1000):
     """A small fit, widened by hand: it is the page that is under test."""
     fit, names = example("pair"), [f"v{i}" for i in range(size)]
@@ -54,7 +59,7 @@ EXAMPLES = {
         driven_pair(), model={"shared": ["-self", {"y": "x"}], "polynomial": None}, estimator={"tuning": "bic"}
     ),
     "sde": lambda: fit_of(driven_pair(), model=_SDE),
-    "cox": lambda: _simulated({"name": "cox", "candidates": 2}, 50),
+    "cox": lambda: fit_of(_counted_pair(), model={"kind": "cox", "counts": "events"}),
     "hawkes": lambda: _simulated({"name": "hawkes", "variables": 3}, 800),
     "quadratic": quadratic,
     "large": _large,

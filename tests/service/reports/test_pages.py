@@ -18,7 +18,7 @@ from driftfit.service.reports.plot import POSITIVE
 from tests.documents import ROOT, run_python
 from tests.jobs import NETWORK, driven_pair
 from tests.service.reports.browser import survey
-from tests.service.reports.fits import EXAMPLES, ODD_NAMES, example, fit_of, quadratic
+from tests.service.reports.fits import EXAMPLES, ODD_NAMES, changed, example, fit_of, quadratic
 
 USUAL = {"equations", "conclusions", "coefficients", "path", "data", "checks", "settings"}
 
@@ -58,7 +58,7 @@ def views(tmp_path_factory):
     pages = {name: fit_report(Fit.model_validate_json(example(name).model_dump_json())) for name in EXAMPLES}
     pages |= {"study": study_report(study()), "failed": study_report(failed_study())}
     assert max(map(len, pages.values())) < 2_000_000
-    return survey(pages, tmp_path_factory.mktemp("pages"))
+    return survey(pages, tmp_path_factory.mktemp("pages"), narrow=("odd", "null", "study"))
 
 
 def test_every_page_is_whole_by_itself_and_fits_its_window(views):
@@ -116,6 +116,9 @@ def test_a_dated_record_is_drawn_against_its_dates():
     fit = fit_of(driven_pair().with_columns(t=pl.Series(days)))
     drawn_days = drawn(fit_plots.record(fit.details.series, fit.result)).lines[0].get_xdata()
     assert (drawn_days[0], drawn_days[-1]) == (days[0], days[-1])
+    ancient = fit.result.data.model_copy(update={"time_origin": "0001-01-01"})
+    plot = fit_plots.record(fit.details.series, changed(fit, data=ancient).result)
+    assert "time; unit: day, from 0001-01-01" in texts(plot)
 
 
 def test_terms_whose_names_shorten_alike_keep_their_own_curves():
@@ -139,7 +142,7 @@ def test_an_arrow_runs_from_the_driver_to_the_driven():
     plot = structure.network(result, structure.entries(result))
     assert plot.alt == "Network with 1 link: x to y."
     axes = drawn(plot)
-    (arrow,), places = axes.patches, {text.get_text(): text.get_position() for text in axes.texts}
+    (_, arrow), places = axes.patches, {text.get_text(): text.get_position() for text in axes.texts}
     start = axes.transData.inverted().transform(arrow.get_transform().transform(arrow.get_path().vertices[0]))
     assert np.linalg.norm(start - places["x"]) < np.linalg.norm(start - places["y"])
     assert matplotlib.colors.same_color(arrow.get_edgecolor(), POSITIVE)

@@ -71,6 +71,10 @@ def test_absence_is_not_spoken_of_where_nothing_is_absent():
     assert "absent" not in cannot(quadratic(exclude=["b"]))
 
 
+def test_a_model_with_no_candidate_is_not_said_to_have_found_none():
+    assert can(quadratic(keep=["a", "b", "c"])).startswith("There was no candidate to select")
+
+
 def test_the_candidates_are_stated():
     assert equation_notes(example("pair").result)[0] == "Candidates: linear terms."
     assert equation_notes(example("shared").result)[0] == "Candidates: 2 shared fields."
