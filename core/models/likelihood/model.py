@@ -159,13 +159,13 @@ class LikelihoodModel(Model):
     def _blocks(self, hessian: Matrix) -> list[Block]:
         """One block for the regular parameters, and one for each that cannot move to make up for another."""
         full = self.full
-        blocks = [Block(full.regular, hessian, hessian @ full.theta[full.regular])] if len(full.regular) else []
+        blocks = [Block(full.regular, hessian, hessian @ full.theta[full.regular])]
         for index in np.flatnonzero(full.free & (full.held | full.on_bound)):
             value, precision = full.theta[index], full.optimum.expansion.information[index, index]
             if full.held[index] or precision <= 0:
                 precision = (_FIRM / (value or 1.0)) ** 2
             blocks.append(Block(np.array([index]), np.array([[precision]]), np.array([precision * value])))
-        return blocks
+        return [block for block in blocks if len(block.indices)] or blocks
 
     def _predicted(self, full: Solution, free: Mask) -> Vector:
         """The quadratic's optimum on a support."""

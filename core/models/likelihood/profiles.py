@@ -41,7 +41,9 @@ def skewness(solution: Solution, space: Space) -> Skewness:
         for shift in (2 * errors[position], -min(2 * errors[position], 0.9 * abs(theta[index]))):
             start = theta.copy()
             start[index] += shift * np.sign(theta[index])
-            profile = minimize(solution.likelihood, np.where(solution.free, space.clip(start), theta), free, space, 0.1, 20)
+            profile = minimize(
+                solution.likelihood, np.where(solution.free, space.clip(start), theta), free, space, 0.1, 20
+            )
             ratio = 2 * (profile.expansion.value - solution.value)
             if not ratio < _PLAUSIBLE_RATIO:
                 continue

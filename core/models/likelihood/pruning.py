@@ -55,11 +55,20 @@ def without_mimics(
         if not factors.any() or not tested[factors].all():
             continue
         cost = charge(int(own.sum())) + 2 * np.log(term.tries)
-        if not full.held.any() and squares[own].min() > _CLEAR**2 and squares[factors].max() > 2 * cost:
+        # Standard errors know nothing of a rival that is held still or rests on its bound.
+        if (
+            not (full.held | full.on_bound).any()
+            and squares[own].min() > _CLEAR**2
+            and squares[factors].max() > 2 * cost
+        ):
             continue
         absent = without(full, factors)
         mimicked = removable & (_wald(absent) > np.maximum(_CLEAR**2, _MIMICKED * squares))
-        options = [absent, full, *([without(full, mimicked)] if mimicked.any() else [])]
+        options = [absent, full]
+        if mimicked.any():
+            # To replace plainer terms, its shape must earn its place as they do.
+            cost = charge(1) * own.sum() + 2 * np.log(term.tries)
+            options.append(without(full, mimicked))
         scores = [
             _deviance(each) + charge(1) * each.free[mimicked].sum() + cost * each.free[factors].any()
             for each in options

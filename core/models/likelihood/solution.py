@@ -132,7 +132,21 @@ def best_solution(
         # Mirror images tie, and the earlier start has the signs that a reader expects.
         if (other.converged, -other.value - 1e-3) > (best.converged, -best.value) or not np.isfinite(best.value):
             best = other
-    return best
+    upright = _upright(best, space)
+    return best if upright is best.theta else solve(likelihood, upright, free, space)
+
+
+def _upright(solution: Solution, space: Space) -> Vector:
+    """The mirror image with positive shapes, where there is one: b·tanh(k·y) for -b·tanh(-k·y)."""
+    theta, places = solution.theta, np.arange(len(solution.theta))
+    for gate, inside in space.structure.gates.items():
+        negative = np.isin(places, inside) & space.structure.shapes & (theta < 0) & ~(space.given < 0)
+        if negative.any() and solution.converged:
+            mirrored = space.clip(np.where(negative | (places == gate), -theta, theta))
+            with np.errstate(all="ignore"):
+                if abs(solution.likelihood.value(mirrored) - solution.value) < 1e-6:
+                    theta = np.where(solution.free, mirrored, theta)
+    return theta
 
 
 def _aliased(solution: Solution, space: Space) -> Mask:
