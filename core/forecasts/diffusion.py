@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def diffusion_futures(
         values[:, 0] = start[place]
         columns[name] = _in_data_units(question, name, values)
     initial = dict(zip(process.columns[: process.states], start.tolist(), strict=False))
-    settings = {
+    settings: dict[str, Any] = {
         field: {name: _in_data_units(question, name, np.array(value)).tolist() for name, value in own.items()} | given
         for field, own, given in (
             ("initial", initial, request.initial),
@@ -125,7 +126,7 @@ def _as_fitted(question: Question, field: str, name: str, given: float | list[fl
         return values
     if (values <= 0).any():
         raise InputError(f"`{field}` must be above zero for {name!r}, since the fit is of its logarithm.")
-    return np.log(values)
+    return np.asarray(np.log(values))
 
 
 @np.errstate(over="ignore")

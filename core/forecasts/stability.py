@@ -27,7 +27,8 @@ def growth_notes(question: Question, fitted: Process, euler_step: float | None) 
     rate = math.log(np.abs(1 + euler_step * rates).max() + 1e-300) / euler_step if euler_step else rates.real.max()
     if rate * question.horizon < math.log(_NOTABLE_GROWTH):
         return []
-    message = f"The fitted model is unstable: it does not settle, and departures double in a time of {math.log(2) / rate:.3g}."
+    doubling = math.log(2) / rate
+    message = f"The fitted model is unstable: it does not settle, and departures double in a time of {doubling:.3g}."
     if rate * question.horizon > math.log(_ABSURD_GROWTH):
         raise InputError(
             f"{message} They would grow more than a billionfold, so ask for a `horizon` under "

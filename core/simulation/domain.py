@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.formulas import Formula, Node, evaluator, quote, walk
 from driftfit.core.formulas.parser import excerpt
 from driftfit.core.simulation.process import Process
@@ -44,7 +44,7 @@ def find_bounds(process: Process, start: Vector, known: Mapping[str, float]) -> 
     inside = _ranks(np.repeat(probes[:, :, None], 2, axis=2))
     outside = _ranks(np.zeros(inside.shape) + np.array([-_FAR, _FAR]))
 
-    def is_defined_at(ranks: Matrix) -> Mask:
+    def is_defined_at(ranks: Indices) -> Mask:
         return is_defined(np.where(moved, _floats(ranks), probes[:, None, :, None]))
 
     bounded = ~is_defined_at(outside)
@@ -65,13 +65,13 @@ def _is_partial(part: Node) -> bool:
     return part.operation in _PARTIAL and not whole_power
 
 
-def _ranks(values: Matrix) -> Matrix:
+def _ranks(values: Matrix) -> Indices:
     """Integers in the order of the floats, so that 64 halvings find an edge exactly, in any units."""
     bits = values.view(np.int64)
     return np.where(bits < 0, _SIGN_BIT - bits, bits)
 
 
-def _floats(ranks: Matrix) -> Matrix:
+def _floats(ranks: Indices) -> Matrix:
     return np.where(ranks < 0, _SIGN_BIT - ranks, ranks).view(np.float64)
 
 

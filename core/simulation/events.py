@@ -49,7 +49,7 @@ class Hawkes:
     @property
     def rates(self) -> Vector:
         """Events of each type per unit of time, in the long run."""
-        return np.linalg.solve(np.eye(len(self.kinds)) - self.branching, self.baseline)
+        return np.asarray(np.linalg.solve(np.eye(len(self.kinds)) - self.branching, self.baseline), float)
 
     def excitation(self, initial: Mapping[str, float]) -> Vector:
         if min(initial.values(), default=0) < 0:
@@ -72,7 +72,7 @@ def hawkes_process(values: Mapping[str, float], decay: float, more_kinds: Collec
 def draw_hawkes(
     process: Hawkes, excitation: Vector, horizon: float, paths: int, rng: np.random.Generator
 ) -> tuple[Indices, Vector, Indices]:
-    """Paths, times and types, in order. Exact: each event begets a Poisson number of children, a generation at a time."""
+    """Paths, times and types, in order. Each event begets a Poisson number of children, a generation at a time."""
     size, offspring = len(process.kinds), process.branching.sum(axis=0)
     spontaneous, inherited = process.baseline * horizon, process.branching @ excitation / process.decay
     require_few_events(paths * float(spontaneous.sum() + inherited.sum()))

@@ -1,7 +1,6 @@
 """Formulas multiplied out, so that two ways of writing one drift can be compared."""
 
 from collections import defaultdict
-from functools import reduce
 
 from driftfit.core.formulas import Formula, Node, walk
 from driftfit.core.formulas.printing import in_order
@@ -28,18 +27,20 @@ def expand(root: Node) -> Expansion:
         elif part.operation == "negative":
             found = {monomial: -value for monomial, value in operands[0].items()}
         elif part.operation == "multiply":
-            found = reduce(_product, operands[1:], found or operands[0])
+            found = _product(operands)
         elif exponent in range(1, 21):
-            found = reduce(_product, operands[:1] * (int(exponent or 0) - 1), found or operands[0])
+            found = _product(operands[:1] * int(exponent or 0))
         done[part] = {(part if part.name else in_order(part, sorted(part.names)),): 1.0} if found is None else found
     return {monomial: value for monomial, value in done[root].items() if value}
 
 
-def _product(left: Expansion | None, right: Expansion) -> Expansion | None:
-    if left is None or len(left) * len(right) > _MOST_PRODUCTS:
-        return None
-    result: Expansion = defaultdict(float)
-    for first, u in left.items():
-        for second, v in right.items():
-            result[tuple(sorted(first + second, key=lambda factor: factor.name or Formula(factor).text))] += u * v
+def _product(factors: list[Expansion]) -> Expansion | None:
+    result = factors[0]
+    for right in factors[1:]:
+        if len(result) * len(right) > _MOST_PRODUCTS:
+            return None
+        left, result = result, defaultdict(float)
+        for first, u in left.items():
+            for second, v in right.items():
+                result[tuple(sorted(first + second, key=lambda factor: factor.name or Formula(factor).text))] += u * v
     return result

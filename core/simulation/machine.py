@@ -17,7 +17,8 @@ from driftfit.core.simulation.process import Process
 # Unsigned, which spares the compiled loops their test for negative indices.
 Addresses = NDArray[np.uint32]
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False, "no_cfunc_wrapper": True}
+_INLINE_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _OPERATIONS = (
     "add multiply negative reciprocal power abs sign min max sqrt exp log sin cos tan asin acos atan "
     "sinh cosh tanh asinh acosh atanh erf log10 log2 log1p expm1"
@@ -29,13 +30,12 @@ ASIN, ACOS, ATAN, SINH, COSH, TANH, ASINH, ACOSH, ATANH, ERF, LOG10, LOG2, LOG1P
 
 def inlined(function: Function) -> Function:
     """Compiled into the `kernel` that calls it."""
-    jit = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(Function, jit(function))
+    return cast(Function, numba.njit(**_INLINE_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
     """Cached machine code that cannot allocate. Counting references to its arrays would cost ten times its steps."""
-    return cast(Function, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 class Program(NamedTuple):

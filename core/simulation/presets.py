@@ -67,7 +67,8 @@ def _cosines(preset: presets.PaperPreset, rng: np.random.Generator) -> Fields:
 
 
 def _network(preset: presets.NetworkPreset, rng: np.random.Generator) -> Fields:
-    names, values = _names(preset.variables), {}
+    names = _names(preset.variables)
+    values: dict[str, float] = {}
     for row, name in enumerate(names):
         others = rng.choice(len(names) - 1, min(preset.parents, len(names) - 1), replace=False)
         sizes = rng.uniform(0.5, 1, len(others))

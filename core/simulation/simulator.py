@@ -179,8 +179,8 @@ def _simulate_hawkes(spec: SimulationSpec, model: HawkesModel, rng: np.random.Ge
         raise InputError("A `hawkes` model needs a baseline above zero in `values`, such as 'event:1'.")
     if (ratio := process.branching_ratio) >= 1:
         raise InputError(
-            f"The simulation would blow up: its branching ratio is {ratio:.4g}, so each event begets at least one more. "
-            "Lower the excitations until the ratio is under 1."
+            f"The simulation would blow up: its branching ratio is {ratio:.4g}, so each event begets at least one "
+            "more. Lower the excitations until the ratio is under 1."
         )
     excitation = process.excitation(by_column(spec.initial, "initial", process.kinds, process.kinds))
     require_within_limits(int(min(3 * process.rates.sum() * spec.duration * spec.paths, 1e18)), len(process.kinds))

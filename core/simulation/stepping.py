@@ -9,7 +9,7 @@ so units do not matter. A step that proves far too long is halved along its own 
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _OPENING_STEPS = 16
 _MOST_SETBACKS, _INSTANT = 4 * _HALVINGS, 1e-6
 _FAR_TOO_LONG = 6.0**2
 # Not Python integers, for each of which numba would compile a function again.
-_START, _MIDDLE, _END = np.arange(3)
+_START, _MIDDLE, _END = cast(list[int], np.arange(3))
 
 
 class Plan(NamedTuple):
@@ -80,7 +80,7 @@ def advance(program: Program, plan: Plan, block: Block, rng: np.random.Generator
     """Fills `out[column, path, row]` after row `rows[0]` and up to `rows[1]`. Returns the number of steps tried."""
     size, depth = len(program.drift), _HALVINGS + 3
     stack = np.zeros((depth, program.sources)), np.zeros(depth)
-    work = _Work(np.tile(program.memory, (3, 1)), *np.zeros((3, 3, size)), *stack, *np.zeros((5, size)))
+    work = _Work._make([np.tile(program.memory, (3, 1)), *np.zeros((3, 3, size)), *stack, *np.zeros((5, size))])
     return _advance(program, plan, block, work, rng, out, rows)
 
 

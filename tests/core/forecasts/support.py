@@ -17,7 +17,7 @@ def fitted(columns, **request):
     return run_fit(columns and as_table(columns), FitRequest.model_validate(request), Runtime(threads=1))
 
 
-def forecast(fit, threads=1, **request):
+def forecast(fit, /, threads=1, **request):
     return run_forecast(
         fit, ForecastRequest.model_validate({"fit": "f", "seed": 1, **request}), Runtime(threads=threads)
     )

@@ -76,7 +76,29 @@ def test_without_noise_it_agrees_with_an_ode_solver():
 
 @pytest.mark.parametrize(
     "name",
-    "abs sign sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh atanh erf log10 log2 log1p expm1".split(),
+    [
+        "abs",
+        "sign",
+        "sqrt",
+        "exp",
+        "log",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "atanh",
+        "erf",
+        "log10",
+        "log2",
+        "log1p",
+        "expm1",
+    ],
 )
 def test_each_function_is_the_one_named(name):
     function = special.erf if name == "erf" else getattr(np, name)
