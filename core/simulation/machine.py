@@ -18,7 +18,7 @@ from driftfit.core.simulation.process import Process
 Addresses = NDArray[np.uint32]
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False, "no_cfunc_wrapper": True}
-_INLINE_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_INLINE_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _OPERATIONS = (
     "add multiply negative reciprocal power abs sign min max sqrt exp log sin cos tan asin acos atan "
     "sinh cosh tanh asinh acosh atanh erf log10 log2 log1p expm1"
