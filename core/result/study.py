@@ -58,6 +58,8 @@ class Outcome(Answer):
     l2_error: Measure | None = None
     coverage: Measure | None = None
     """The share of reported terms whose interval holds the truth. A term without an interval is a miss."""
+    no_interval: Measure | None = None
+    """The share of reported terms for which the fit gave a reason in place of an interval."""
     statistic: Statistic | None = None
     detection: dict[str, Measure] = {}
     """For each term that is true in every replicate, the share of all replicates that find it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from driftfit.core.errors import InputError
+from driftfit.core.result.base import listing
 from driftfit.core.result.fit import Fit
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
@@ -39,6 +40,16 @@ class Design:
     @property
     def records(self) -> int:
         return len(self.points) * self.request.replicates
+
+    @property
+    def notes(self) -> list[str]:
+        correcting = [label for label, each in self.estimators.items() if each.scheme == "auto"]
+        if not (correcting and self.request.simulation and self.request.simulation.scheme == "euler"):
+            return self.source.notes
+        return [
+            f"The records are an Euler chain, which {listing(correcting)} will take for a continuous process. "
+            'That is a bias of the study, unless the estimator has `scheme: "euler"` too.'
+        ]
 
     @property
     def settings(self) -> dict[str, JsonValue]:
@@ -101,5 +112,5 @@ def _labelled(contenders: list[Contender]) -> dict[str, Estimator]:
 
 def _described(contender: Contender) -> str:
     changed = contender.model_dump(exclude_defaults=True, exclude={"method"})
-    settings = (name if isinstance(value, list | dict) else f"{name}={value}" for name, value in changed.items())
+    settings = (key if isinstance(value, list | dict) else f"{key}={value}".lower() for key, value in changed.items())
     return f"{contender.method} ({', '.join(settings)})" if changed else contender.method

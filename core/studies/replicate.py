@@ -14,7 +14,7 @@ from driftfit.core.models.contract import Model
 from driftfit.core.result.fit import FitResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.selection.prior import penalty_factors
-from driftfit.core.simulation import Simulated, simulate, truth_for
+from driftfit.core.simulation import simulate, truth_for
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import Data, FitRequest
 from driftfit.core.spec.point_process import CoxModel, HawkesModel
@@ -34,6 +34,7 @@ class Trial(BaseModel):
     l2_error: float
     reported: int
     covered: int
+    no_interval: int
     statistic: float | None
     estimates: dict[str, float] | None
     """In the first replicate only."""
@@ -119,6 +120,7 @@ def _trial(model: Model, estimator: Estimator, result: FitResult, truth: dict[st
         l2_error=errors.l2_error,
         reported=len(estimates),
         covered=round((errors.coverage or 0) * len(estimates)),
+        no_interval=sum(each.ci is None for each in result.coefficients if each.name in support),
         statistic=summed_error / std_error if std_error else None,
         estimates=estimates if is_example else None,
     )

@@ -48,7 +48,7 @@ def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Ori
         power=request.power,
         points=points,
         record_lengths=record_lengths(points, request.power) if design.swept == "horizon" else [],
-        notes=design.source.notes,
+        notes=design.notes,
         settings=design.settings,
     )
 

@@ -1,5 +1,6 @@
 """The process that a study takes as true: a simulation spec, or the model that a fit found."""
 
+import re
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -47,6 +48,8 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
     model = _on_simulated_clock(_PROCESS_MODEL.validate_python(fit.result.settings["model"]), data.time)
     horizon = max(data.duration / data.trajectories, data.step or 0)
     fitted = SimulationSpec.model_validate(process.simulation)
+    first_times = (each.time[0] for each in fit.details.series if each.name in data.columns)
+    first_time = next(first_times, process.end_time - horizon)
     start, start_note = _start(fit, fitted, request)
     changes = {
         "model": fitted.model and _on_simulated_clock(fitted.model, data.time),
@@ -54,6 +57,7 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
         "paths": data.trajectories,
         "horizon": horizon,
         "initial": start,
+        "start_time": first_time if _mentions_time(model, request.model) else 0,
     }
     simulation = SimulationSpec.model_validate(dict(fitted) | changes)
     truth = {name: fitted.values[key] for name, key in process.value_names.items() if fitted.values[key]}
@@ -78,10 +82,16 @@ def _on_simulated_clock(model: ProcessModel, clock: str | None) -> ProcessModel:
     if isinstance(model, SdeModel):
         drift = {name: renamed(text) for name, text in model.drift.items()}
         diffusion = {
-            name: renamed(row) if isinstance(row, str) else [*map(renamed, row)] for name, row in model.diffusion.items()
+            name: renamed(row) if isinstance(row, str) else [*map(renamed, row)]
+            for name, row in model.diffusion.items()
         }
         return model.model_copy(update={"drift": drift, "diffusion": diffusion})
     return model
+
+
+def _mentions_time(*models: ProcessModel | None) -> bool:
+    """Other records count from zero, where steps lose nothing to rounding. A false alarm does no harm."""
+    return any(re.search(r"\bt\b", model.model_dump_json()) for model in models if model)
 
 
 def _start(fit: Fit, fitted: SimulationSpec, request: StudyRequest) -> tuple[Initial | None, list[str]]:

@@ -47,6 +47,7 @@ class _EstimatorTally:
         self._l2: list[float] = []
         self._reported: list[int] = []
         self._covered: list[int] = []
+        self._no_interval: list[int] = []
         self._statistics: list[float] = []
         self._misses = Counter[str]()
         self._example: dict[str, float] | None = None
@@ -64,6 +65,7 @@ class _EstimatorTally:
         self._l2.append(trial.l2_error)
         self._reported.append(trial.reported)
         self._covered.append(trial.covered)
+        self._no_interval.append(trial.no_interval)
         self._misses.update(trial.missed_terms)
         if trial.statistic is not None:
             self._statistics.append(trial.statistic)
@@ -87,6 +89,7 @@ class _EstimatorTally:
             l1_error=measures.average(self._l1),
             l2_error=measures.average(self._l2),
             coverage=measures.pooled_share(self._covered, self._reported),
+            no_interval=measures.pooled_share(self._no_interval, self._reported),
             statistic=measures.statistic(self._statistics),
             detection={name: measures.share(fits - self._misses[name], replicates) for name in terms},
             example=self._example,

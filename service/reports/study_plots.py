@@ -69,7 +69,7 @@ def measure(result: StudyResult, name: str) -> Plot | None:
             axes.yaxis.set_minor_formatter(NullFormatter())
             axes.set_ylim(np.nanmin(means) / 2, np.nanmax(means + errors) * 1.5)
         else:
-            axes.set_ylim(0, 1.03 if name in _SHARES else None)
+            axes.set_ylim(0, 1.03 if name in _SHARES else 1.08 * np.nanmax(means + errors) or 1)
         axes.set_ylabel(title[0].lower() + title[1:])
         axes.grid(axis="y")
         figure.legend(lines, [label(each, 28) for each in result.estimators], loc="outside upper center", ncols=2)
