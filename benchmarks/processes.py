@@ -47,7 +47,7 @@ def accumulate(transition: Matrix, path: Matrix) -> None:
 def nonlinear_path(
     rng: Generator, drift: Field, noise: Field, start: Any, dt: float, rows: int, substeps: int
 ) -> Matrix:
-    """An Itô path with diagonal noise, by Strang splitting: half a kick, a Runge-Kutta step of the drift, half a kick."""
+    """An Itô path with diagonal noise, by Strang splitting: half a kick, a Runge-Kutta step, half a kick."""
     path: Matrix = _split(rng, drift, noise, np.array(start, float), dt / substeps, rows, substeps)
     return path
 

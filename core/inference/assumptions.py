@@ -60,7 +60,9 @@ def assumption_checks(model: Model, choice: Choice, gamma: float) -> dict[str, C
         ),
         "D1": _check(
             max(orthogonality) <= 1 or not uses_marginal,
-            f"Partial orthogonality {'holds' if max(orthogonality) <= 1 else 'fails, but only the marginal pre-estimator needs it'}.",
+            "Partial orthogonality holds."
+            if max(orthogonality) <= 1
+            else "Partial orthogonality fails, but only the marginal pre-estimator needs it.",
             "Partial orthogonality fails, so the marginal pre-estimator's weights come with no guarantee.",
             {"largest_cross_correlation": float(max(cross)), "kappa": float(max(orthogonality))},
         ),

@@ -60,7 +60,7 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     sandwich *= count / max(count - span - fitted * np.sqrt(span) + 1, count / 4)
 
     squares = np.einsum("ij,ij->i", white, white)
-    mean = max(np.trace(sandwich) / size, _QUIETEST_SHARE * squares.sum() / size)
+    mean = max(np.trace(sandwich) / size, _QUIETEST_SHARE * max(squares.sum() / size, _QUIETEST_SHARE))
     lagged_squares = sum(2 * weight**2 * squares[lag:] @ squares[:-lag] for lag, weight in enumerate(kernel, 1))
     chance = squares @ squares + lagged_squares * (1 + 1 / size)
     mean_chance = (squares @ squares - squares.sum() ** 2 / count + 2 * lagged_squares / size) / size**2

@@ -40,10 +40,11 @@ def degenerate_candidates(record: Record, sums: Sums, wanted: Mask, kept: Mask) 
 
 
 def _reason(others: list[str]) -> str:
-    if others in ([], ["1"]):
+    if not (others := [name for name in others if name != "1"]):
         return "it does not vary in the data"
     shown = ", ".join(others[:6]) + ", …" * (len(others) > 6)
-    return f"in the data it is an exact {'multiple' if len(others) == 1 else 'combination'} of {shown}, so its effect is counted there"
+    relation = "multiple" if len(others) == 1 else "combination"
+    return f"in the data it is an exact {relation} of {shown}, so its effect is counted there"
 
 
 def _redundant(gram: Matrix, noise: Vector, wanted: Mask, kept: Mask, steps: int) -> dict[int, list[int]]:

@@ -24,7 +24,8 @@ def stability(jacobian: Matrix, is_linear: bool) -> Check:
     values: dict[str, JsonValue] = {"largest_growth_rate": growth, "linear": is_linear}
     rounding = 1e-10 * np.abs(jacobian.diagonal()).max()
     if growth < -rounding:
-        message = f"The fitted drift pulls back{'' if is_linear else ' on average'}; its slowest mode relaxes in {-1 / growth:.3g} units of time."
+        pull = "pulls back" if is_linear else "pulls back on average"
+        message = f"The fitted drift {pull}; its slowest mode relaxes in {-1 / growth:.3g} units of time."
         return Check(status="ok", message=message, values=values)
     if not is_linear:
         message = (
@@ -97,9 +98,9 @@ def roughness(latest: Round) -> dict[str, Check]:
     else:
         allowance = "The intervals do not allow" if scheme.order == 1 else "The intervals allow"
         message = (
-            f"The data look inertial or filtered, or a term is missing: the residuals of {listing([states[i] for i in smooth])}"
-            f" follow one another. {allowance} for this. The coefficients describe how the columns move together over"
-            " a step, and need not be a mechanism."
+            "The data look inertial or filtered, or a term is missing: the residuals of"
+            f" {listing([states[i] for i in smooth])} follow one another. {allowance} for this. The coefficients"
+            " describe how the columns move together over a step, and need not be a mechanism."
         )
         smoothness = Check(status="warning", message=message, values=values)
     return {"measurement_noise": blurred, "smoothness": smoothness}

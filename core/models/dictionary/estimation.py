@@ -125,7 +125,7 @@ class Estimation:
             score_block(evidence, states, own, weighted, dofs[list(states)].min(), speeds[list(states)].max())
             for states, own in zip(layout.blocks, listed, strict=True)
         ]
-        # Screening leaves truncation out of the noise: a fit that lost true terms to it would hide it in the next round.
+        # Screening leaves truncation out of the noise: a fit that lost true terms to it would then hide it.
         levels = np.repeat(
             [each.variance.level / (1 + each.truncation * (scheme.order > 1)) for each in scored], len(layout.blocks[0])
         )

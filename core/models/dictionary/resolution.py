@@ -38,4 +38,8 @@ def unresolved_equations(latest: Round, support: Indices) -> dict[int, str]:
         elif forgetful[rows].any():
             term = layout.terms.texts[rows[forgetful[rows]][0]]
             reasons[state] = f"The term {term} in the drift of {name} changes wholly within one step. {remedy}"
+    if 2 * len(reasons) > len(layout.equations):
+        # What seems slow may only be following a slow mode of columns whose links to it cannot be seen.
+        unseen = f"The step is too long for most columns, so their effects on the others are unknown. {remedy}"
+        return dict.fromkeys(range(len(layout.equations)), unseen) | reasons
     return reasons

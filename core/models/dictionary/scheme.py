@@ -24,7 +24,7 @@ class Scheme:
     smooth: bool = False
     """The data are no diffusion, so there is no limit for higher rules to approach, and no truncation error."""
     stiff_drift: Matrix = field(default_factory=lambda: np.zeros((0, 3)))
-    """Steps are not used where this drift is too fast for them. Each row holds an equation, a term and its coefficient."""
+    """Steps are not used where this drift is too fast for them. Rows of an equation, a term and its coefficient."""
 
     @property
     def check_order(self) -> int:

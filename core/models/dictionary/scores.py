@@ -63,7 +63,7 @@ class Scored:
     truncation: float
     """The squared size of the quadrature rule's bias, in standard errors."""
     strength: float = 0.0
-    """The squared size of the whole drift, in standard errors; zero under Euler's rule, whose bias is the user's choice."""
+    """The squared size of the whole drift, in standard errors; zero under Euler's rule, which is not widened."""
 
     @property
     def is_gross(self) -> bool:

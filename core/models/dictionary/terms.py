@@ -129,7 +129,7 @@ class Terms:
                 raise InputError(f"`self` is for `shared` and `offset`, not `terms` ({formula.text}). {self._hint}")
             if name != "t" and name not in self.columns:
                 raise InputError(
-                    f"The formula {formula.text!r} in `{where}` uses {name!r}, which is not a fitted column or an input."
+                    f"The formula {formula.text!r} in `{where}` uses {name!r}, which is no fitted column or input."
                     f" {self._hint} For parameters inside a formula, use the model kind `sde`."
                 )
         return formula

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from driftfit.core import fit
+from driftfit.core.inference.intervals import selective, wald
+from driftfit.core.inference.residuals import residual_checks
+from tests.core.support import by_name, covers
+
+
+@pytest.mark.parametrize("mean", [0, 1, 2.5, 4, 8])
+def test_coverage_holds_among_the_selected(mean):
+    draws = np.random.default_rng(0).normal(mean, 1, 1_000_000)
+    selected = draws[np.abs(draws) > 3][:3000]
+    ones = np.ones(len(selected))
+    low, high = selective(selected, ones, np.inf, 3 * ones, 0.95).limits.T
+    assert 0.935 < np.mean((low <= mean) & (mean <= high)) < 0.985
+    if mean <= 1:
+        low, high = wald(selected, ones, np.inf, 0.95).limits.T
+        assert np.mean((low <= mean) & (mean <= high)) < 0.1
+
+
+def test_clear_evidence_gets_the_papers_interval():
+    found = selective(np.array([9.0]), np.ones(1), np.inf, np.array([3.0]), 0.9)
+    np.testing.assert_allclose(found.limits[0], norm.interval(0.9, 9), atol=1e-3)
+
+
+def test_look_alike_terms_are_named_and_widen_the_interval():
+    covariance = np.linalg.inv([[1, 0.995, 0], [0.995, 1, 0], [0, 0, 1]])
+    model = {"kind": "quadratic", "names": list("abc"), "estimate": [7, 5, 20], "covariance": covariance.tolist()}
+    found = by_name(fit(None, {"model": model}))
+    assert found.keys() == {"a", "c"}
+    assert found["a"]["rivals"] == ["b"] and covers(found["a"], 0) and found["a"]["wald_ci"][0] > 9
+    assert found["c"]["rivals"] == [] and found["c"]["ci"] == pytest.approx(found["c"]["wald_ci"])
+
+
+def test_residual_checks_name_the_column_at_fault():
+    rng = np.random.default_rng(0)
+    white = rng.standard_normal(2001)
+    residuals = np.array([white[1:], white[1:] + 0.4 * white[:-1], rng.standard_t(4, 2000)])
+    checks, _ = residual_checks(["fine", "smooth", "wild"], residuals)
+    assert checks["whiteness"].values["columns"] == ["smooth"]
+    assert checks["normality"].values["columns"] == ["wild"]

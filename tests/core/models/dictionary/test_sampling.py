@@ -1,0 +1,113 @@
+"""Defaults on data as it is really sampled. The paths come from exact transitions, or from a separate integrator."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from benchmarks import accuracy, processes, systems
+from driftfit.core import fit
+from driftfit.core.models.dictionary.quadrature import forward_weights
+from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
+
+
+def decay(seed, dt, rows, blur=0.0):
+    rng = np.random.default_rng(seed)
+    return {"x": processes.linear_path(rng, -np.eye(1), dt, rows)[:, 0] + blur * rng.standard_normal(rows)}
+
+
+def test_equal_steps_give_the_adams_moulton_weights():
+    np.testing.assert_allclose(forward_weights(np.ones(4), 1, 4)[:, 0] * 24, [9, 19, -5, 1])
+
+
+def test_unequal_steps_integrate_a_cubic_exactly():
+    steps = np.array([0.7, 1.1, 0.9, 1.0])
+    nodes = np.cumsum([0, *steps[:3]])
+    assert forward_weights(steps, 1, 4)[:, 0] @ nodes**3 == pytest.approx(0.7**4 / 4)
+
+
+@pytest.mark.parametrize(("scheme", "least", "most"), [("euler", 0.9, 1.1), ("auto", 1.9, np.inf)])
+def test_the_order_of_the_bias(scheme, least, most):
+    def bias(dt):
+        table = {"x": np.exp(-np.arange(0, 4, dt))}
+        request = {"data": {"dt": dt}, "estimator": {"scheme": scheme, "method": "mle"}}
+        return abs(estimates(fit(table, request))["x:x"] + 1)
+
+    assert least < np.log2(bias(0.1) / bias(0.05)) < most
+
+
+@pytest.mark.parametrize(("dt", "rows", "blur"), [(0.5, 3000, 0), (0.1, 5000, 0.2)], ids=["coarse", "blurred"])
+def test_intervals_hold_their_level_where_the_papers_do_not(dt, rows, blur):
+    tables = [decay(seed, dt, rows, blur) for seed in range(150)]
+    results = [fit(table, {"data": {"dt": dt}}) for table in tables]
+    assert is_share([covers(by_name(each)["x:x"], -1) for each in results])
+    assert is_share([covers(each["noise"]["sigma"]["x"], 1) for each in results], 0.96)
+    if blur:
+        assert is_share([covers(each["noise"]["measurement"]["x"], blur) for each in results])
+    euler = [fit(table, {"data": {"dt": dt}, "estimator": {"scheme": "euler"}}) for table in tables[:10]]
+    assert not any(covers(by_name(each)["x:x"], -1) for each in euler)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "network, random times",
+        "network, missing cells",
+        "network, jumps",
+        "short tracks, relaxing",
+        "Lorenz, dt 0.02",
+        "Van der Pol",
+        "predator and prey, proportional noise",
+        "20 rows, decay",
+    ],
+)
+def test_support_and_coverage(name):
+    figures = accuracy.measure(systems.SYSTEMS[name], runs=10)
+    assert figures.exact >= 0.8 and figures.coverage >= 0.85 and 0.6 < figures.z_spread < 1.4
+
+
+def test_random_walks_get_false_terms_no_more_often_than_alpha():
+    rng = np.random.default_rng(0)
+    false = [bool(fit(systems.named(rng.standard_normal((300, 3)).cumsum(axis=0)))["support"]) for _ in range(150)]
+    assert sum(false) <= 14
+
+
+def test_correlated_noise_is_reported():
+    noise = np.array([[1, 0.6], [0.6, 2]])
+    path = processes.linear_path(np.random.default_rng(0), np.array([[-1, 0.8], [0, -1.0]]), 0.3, 40_000, noise)
+    entries = fit(systems.named(path), {"data": {"dt": 0.3}, "level": 0.999})["noise"]["covariance"]
+    assert all(covers(entry, value) for entry, value in zip(entries, [1, 0.6, 2], strict=True))
+    assert all(entry["std_error"] < 0.02 for entry in entries)
+
+
+def test_no_step_spans_two_trajectories():
+    """The tracks are noiseless and each starts afresh, so one step across a join would be gross."""
+    starts = np.random.default_rng(0).uniform(-50, 50, 30)
+    table = {"id": np.repeat(np.arange(30), 8), "x": np.outer(starts, 0.9 ** np.arange(8)).ravel()}
+    result = fit(table, {"data": {"dt": 1, "group": "id"}, "estimator": {"scheme": "euler"}})
+    assert estimates(result)["x:x"] == pytest.approx(-0.1)
+    assert result["settings"]["chosen"]["steps"] == 30 * 7
+
+
+@pytest.mark.parametrize("case", [systems.lorenz(0.125), systems.network(4, 3000, size=3)], ids=["Lorenz", "linear"])
+def test_an_unresolved_step_gives_no_interval_and_says_what_would_help(case):
+    result = fit_case(draw(case))
+    assert result["support"] and result["diagnostics"]["resolution"]["status"] == "warning"
+    assert all(each["ci"] is None and "Sample more often" in each["reason"] for each in result["coefficients"])
+
+
+def test_filtered_data_get_intervals_that_allow_for_it():
+    def smooth(seed):
+        return fit({"x": lfilter([1], np.poly([0.8, 0.6]), np.random.default_rng(seed).standard_normal(3000))})
+
+    results = [smooth(seed) for seed in range(60)]
+    assert all("inertial or filtered" in each["diagnostics"]["smoothness"]["message"] for each in results)
+    found = [by_name(each)["x:x"] for each in results]
+    scatter = np.std([each["estimate"] for each in found])
+    assert 0.75 < np.mean([each["std_error"] for each in found]) / scatter < 1.4
+
+
+def test_an_unstable_drift_is_flagged():
+    path = lfilter([1], [1, -1.03], np.random.default_rng(0).standard_normal(200))
+    stability = fit({"x": path})["diagnostics"]["stability"]
+    assert stability["status"] == "warning"
+    assert stability["values"]["largest_growth_rate"] == pytest.approx(np.log(1.03), abs=0.004)
