@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt --editable
+COMPILE := $(BIN)/python -c "from driftfit.worker.compute import warm_up; warm_up()"
+
+.PHONY: serve test lint warm benchmarks
+
+# For example: make serve ARGS="--port 9000"
+serve: .venv/.serve
+	$(BIN)/driftfit serve $(ARGS)
+
+test: warm
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+# Compiles the numerical loops once, or every process that the tests start would do so at the same time.
+warm: .venv/.dev
+	$(COMPILE)
+
+benchmarks: .venv/.benchmarks
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.serve: pyproject.toml requirements.txt | $(BIN)/python
+	$(INSTALL) .
+	$(COMPILE)
+	touch $@
+
+.venv/.dev: pyproject.toml requirements.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/.serve
+
+.venv/.benchmarks: .venv/.dev
+	$(INSTALL) '.[benchmarks]'
+	touch $@
