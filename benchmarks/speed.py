@@ -1,0 +1,104 @@
+"""Speed, beside the bare matrix products and beside other libraries. Run it on an idle machine.
+
+python -m benchmarks.speed [floor | regressions | force_inference | short_rate | small_fit | wide_network |
+long_record | scale_out …]
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from benchmarks import over_http, peers, systems
+from benchmarks.over_http import Figures
+from benchmarks.short_rate import compare
+from benchmarks.systems import Case, System
+from driftfit.core import fit
+
+LIBRARIES = ["numpy", "scikit-learn", "pysindy", "StochasticForceInference", "jax", "pymle-diffusion"]
+# Idle BLAS threads spin for a moment, and would take a core from whatever is timed next.
+_REST_SECONDS = 0.3
+
+Selection = Callable[[Case], set[str]]
+
+
+def floor() -> Figures:
+    """500 variables × 100,000 rows, against NumPy's FᵀF and FᵀΔX with F already computed."""
+    case = _draw(systems.network(0.02, 100_000, size=500))
+    path = np.column_stack(list(case.table.values()))
+    terms, increments = np.column_stack([np.ones(len(path) - 1), path[:-1]]), np.diff(path, axis=0)
+    least = _timed(lambda: (terms.T @ terms, terms.T @ increments), 5)[0]
+    figures = {scheme: _measured(partial(_ours, scheme=scheme), case, 5) for scheme in ("auto", "euler")}
+    return {"floor": least} | {key: each | {"over_floor": each["seconds"] / least} for key, each in figures.items()}
+
+
+def regressions() -> Figures:
+    """100 variables × 100,000 rows."""
+    case = _draw(systems.network(0.02, 100_000, size=100))
+    return _beside(case, {"LassoCV": (peers.adaptive_lasso_cv, 0), "STLSQ": (peers.stlsq, 3)})
+
+
+def force_inference() -> Figures:
+    """Ten variables × 40,000 rows, and Lorenz at a coarse step."""
+    return {
+        name: _beside(_draw(system), {"SFI": (partial(peers.stochastic_force_inference, linear=linear), 3)})
+        for name, system, linear in [
+            ("network", systems.SYSTEMS["network, fine steps"], True),
+            ("Lorenz", systems.SYSTEMS["Lorenz, dt 0.02"], False),
+        ]
+    }
+
+
+def short_rate() -> Figures:
+    return compare()
+
+
+def _beside(case: Case, others: dict[str, tuple[Selection, int]]) -> Figures:
+    figures = {"driftfit": _measured(_ours, case, 15)}
+    for name, (select, repeats) in others.items():
+        figures[name] = _measured(select, case, repeats)
+        figures[name]["over_driftfit"] = figures[name]["seconds"] / figures["driftfit"]["seconds"]
+    return figures
+
+
+def _ours(case: Case, **estimator: str) -> set[str]:
+    return set(fit(case.table, case.request | {"estimator": estimator})["support"])
+
+
+def _measured(select: Selection, case: Case, repeats: int) -> dict[str, float]:
+    seconds, found = _timed(partial(select, case), repeats)
+    return {"seconds": seconds, "false": len(found - case.truth.keys()), "missed": len(case.truth.keys() - found)}
+
+
+def _timed(action: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The median of the repeats after a first run, or with no repeats the first run itself; and the answer."""
+    time.sleep(_REST_SECONDS)
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        answer = action()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[1:] or seconds), answer
+
+
+def _draw(system: System) -> Case:
+    return system(np.random.default_rng(0))
+
+
+def main() -> None:
+    print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
+    benchmarks: list[Callable[[], Figures]] = [floor, regressions, force_inference, short_rate]
+    benchmarks += [over_http.small_fit, over_http.wide_network, over_http.long_record, over_http.scale_out]
+    for benchmark in benchmarks:
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(benchmark.__name__, json.dumps(benchmark(), indent=1), flush=True)
+
+
+if __name__ == "__main__":
+    main()
