@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, parse, quote, require_defined
 from driftfit.core.models.contract import Description, Refit, Task
@@ -22,6 +22,7 @@ from driftfit.core.models.likelihood import (
 from driftfit.core.models.point_process.cox_description import TOO_COARSE, describe_cox
 from driftfit.core.models.point_process.intervals import Intervals, counted_intervals, timed_intervals
 from driftfit.core.models.point_process.movement import Movement, find_movement, interpolated
+from driftfit.core.models.point_process.overdispersion import robust_covariance
 from driftfit.core.models.point_process.poisson import LogLinear, Poisson, Written
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.point_process import CoxModel
@@ -162,6 +163,9 @@ class _Cox(LikelihoodModel):
     def feedback(self) -> Vector:
         """Where no event was seen, χ² overstates the evidence. The stricter threshold of a unit root covers that."""
         return _is_faint(self.full).astype(float)
+
+    def covariance(self, solution: Solution) -> tuple[Matrix, float]:
+        return robust_covariance(self._likelihood, solution)
 
     def objections(self, solution: Solution) -> dict[int, str]:
         return {} if self._movement.is_resolved else dict.fromkeys(solution.regular.tolist(), TOO_COARSE)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -5,7 +7,9 @@ from scipy.signal import lfilter
 from scipy.stats import binom
 from sklearn.linear_model import PoissonRegressor
 
+from benchmarks.accuracy import measure
 from driftfit.core import fit
+from tests.core.models.point_process.accuracy import held
 
 COUNTS = {"kind": "cox", "counts": "n"}
 EVERYTHING = {"method": "mle"}
@@ -231,3 +235,22 @@ def test_a_covariate_far_from_zero_is_not_taken_for_the_constant():
 def test_more_covariates_than_the_rows_can_bear_are_refused():
     with pytest.raises(ValueError, match="twice as many"):
         fit(uneven_table(rows=7), {"model": COUNTS})
+
+
+def test_a_hidden_factor_gives_the_variance_of_its_closed_form():
+    rng = np.random.default_rng(0)
+    x, hidden = lfilter([0.6], [1, -0.8], rng.standard_normal((2, 50_001)))
+    means = np.exp(1 + 0.5 * x)
+    result = fit({"x": x, "n": rng.poisson(means * np.exp(0.4 * hidden - 0.08))}, {"model": COUNTS})
+    design = np.vstack([np.ones(len(x)), x])
+    slopes, inverse = design * means, np.linalg.inv(design * means @ design.T)
+    autocovariance = np.expm1(0.16 * 0.8 ** np.abs(np.arange(-60, 61)))
+    extra = np.array([np.convolve(row, autocovariance, "same") for row in slopes]) @ slopes.T
+    expected = np.sqrt(np.diag(inverse + inverse @ extra @ inverse))
+    assert list(estimates(result, "std_error").values()) == pytest.approx(expected, 0.12)
+
+
+def test_a_short_overdispersed_record_brings_no_more_false_terms_than_promised():
+    found = measure(partial(held, rows=200, rate=5, gamma=0.5), 120)
+    assert found.false_runs <= binom.ppf(0.95, 120, 0.05) / 120
+    assert found.recall > 0.9

@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from driftfit.core import fit
+from tests.documents import code_blocks, run_python
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -69,3 +72,13 @@ def test_two_tunings_need_a_sample_size(regression, tuning):
 def test_bad_input_is_named(spec, message):
     with pytest.raises(ValueError, match=message):
         fit(None, spec)
+
+
+def test_the_examples_in_the_docs():
+    result = fit(spec=json.loads(*code_blocks("quadratic.md", "json")))
+    assert result["support"] == ["age", "dose"]
+    assert result["coefficients"][0]["estimate"] == pytest.approx(0.552)
+
+    example = run_python("quadratic.md")
+    refitted = example["full"].fit(example["design"][:, [0, 1, 3]], example["outcome"]).coef_[0]
+    assert [each["estimate"] for each in example["result"]["coefficients"]] == pytest.approx(refitted, abs=0.005)
