@@ -72,7 +72,8 @@ def _shared(operation: str, operands: tuple[Node, ...] = (), name: str = "", con
         if (found := _nodes.get(key)) is None:
             names = frozenset([name] if name else []).union(*(operand.names for operand in operands))
             if operands and not names:
-                function, values = OPERATIONS[operation], [operand.constant for operand in operands]
+                function = OPERATIONS[operation]
+                values: list[Any] = [operand.constant for operand in operands]
                 with np.errstate(all="ignore"):
                     constant = float(reduce(function, values) if len(values) > 1 else function(*values))
             found = _nodes[key] = Node(operation, operands, name, constant, names)

@@ -64,14 +64,17 @@ class _Balance:
         self._known = dict(zip(known, evaluator(map(Formula, known))(data), strict=True))
         self._angles = space.structure.angles
         self.basis = np.eye(len(places) + 1)
-        self.equations = [0 * self.basis[-1]]
-        self.forms = {part: self.basis[-1] * _log_size(values) for part, values in self._known.items()}
+        self._constant: Vector = self.basis[-1]
+        self.equations = [0 * self._constant]
+        self.forms: dict[Node, Vector] = {
+            part: self._constant * _log_size(values) for part, values in self._known.items()
+        }
         for part in parts:
             self.forms[part] = self.basis[places[part.name]] if part.name else self._form(part)
 
     def require(self, form: Vector, log_size: Vector | float, firmly: bool = False) -> None:
         if form[:-1].any():
-            target = log_size if isinstance(log_size, np.ndarray) else log_size * self.basis[-1]
+            target = log_size if isinstance(log_size, np.ndarray) else log_size * self._constant
             self.equations.append((form - target) * (100 if firmly else 1))
 
     def _form(self, part: Node) -> Vector:
@@ -92,7 +95,7 @@ class _Balance:
                 return self._sum([operand for operand in part.operands if operand.constant != 0])
         for operand in operands:
             self.require(operand, 0.0)
-        return 0 * self.basis[-1]
+        return 0 * self._constant
 
     def _sum(self, terms: Sequence[Node]) -> Vector:
         known = [term for term in terms if term in self._known]
@@ -100,8 +103,8 @@ class _Balance:
         # Beside a number the rest stay smaller, or 1 - ρ² would start at zero.
         share = 0.5 if any(term.constant for term in known) else 1.0
         for term in terms:
-            self.require(self.forms[term], typical + self.basis[-1] * np.log(share))
+            self.require(self.forms[term], typical + self._constant * np.log(share))
         if len(known) == 1 and known[0].names and any(term.operation == "negative" for term in terms):
             # In x - c the level cancels, and the spread is left.
-            return self.basis[-1] * _log_size(self._known[known[0]] - np.mean(self._known[known[0]]))
-        return typical if known else typical + self.basis[-1] * np.log(len(terms)) / 2
+            return self._constant * _log_size(self._known[known[0]] - np.mean(self._known[known[0]]))
+        return typical if known else typical + self._constant * float(np.log(len(terms))) / 2

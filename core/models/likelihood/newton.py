@@ -72,7 +72,7 @@ class _Search:
                 return Optimum(theta, here, "undefined", np.inf, iteration)
             values.append(here.value)
             step, downhill = self._direction(theta, here, 0.0, respect_bounds=False)
-            distance = float(np.sqrt(max(-here.gradient @ step, 0)))
+            distance = max(float(-here.gradient @ step), 0.0) ** 0.5
             # A rough answer needs no Hessian.
             verified = exact or tolerance >= _KINK_TOLERANCE
             moved = None if distance <= tolerance else self._descend(theta, here, step)

@@ -31,7 +31,8 @@ def skewness(solution: Solution, space: Space) -> Skewness:
     ratio. Scales are measured in their logarithms, as their intervals are.
     """
     structure, theta, regular = space.structure, solution.theta, solution.regular
-    errors, stretch, unbounded = np.sqrt(solution.covariance.diagonal()), np.ones((len(theta), 2)), {}
+    errors, stretch = np.sqrt(solution.covariance.diagonal()), np.ones((len(theta), 2))
+    unbounded: dict[int, int] = {}
     for position, index in enumerate(regular.tolist()):
         nonlinear = index in structure.gates or (structure.dependants[index] and not structure.linear[index])
         if not nonlinear or abs(theta[index]) > _CLEAR * errors[position]:

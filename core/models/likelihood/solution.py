@@ -83,7 +83,8 @@ class Solution:
         if unexplained > 0:
             reach = min(reach, unexplained**-0.5)
         with np.errstate(invalid="ignore"):
-            return self.regular[np.abs(slopes) * reach > np.sqrt(covariance.diagonal())]
+            moved: Mask = np.abs(slopes) * reach > np.sqrt(covariance.diagonal())
+        return self.regular[moved]
 
 
 def inverse(matrix: Matrix) -> Matrix:

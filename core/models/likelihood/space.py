@@ -116,7 +116,7 @@ def parameter_space(
         unpenalized=np.array([not spec.penalized for spec in said], bool),
         allowed=structure.effective(~excluded) | structure.essential,
     )
-    for index in np.flatnonzero(excluded & space.nonzero):
+    for index in np.flatnonzero(excluded & space.nonzero).tolist():
         raise InputError(
             f"`exclude` names {names[index]!r}, which cannot be zero: its bounds or the formulas forbid that. "
             "Remove it from `exclude`, or from the formulas."

@@ -46,7 +46,7 @@ def ranked_starts(
     for pair in (dict(hinted[at : at + 2]) for at in range(0, len(hinted), 2)):
         base = min(fits, key=lambda fit: fit[0])[1]
         for values in product(*pair.values()):
-            attempt(base, alone[list(pair)].any(axis=0), np.array(values) @ alone[list(pair)])
+            attempt(base, np.isin(np.arange(len(start)), list(pair)), np.array(values) @ alone[list(pair)])
     base = min(fits, key=lambda fit: fit[0])[1]
     for group in [varied, *(alone[varied] if 1 < varied.sum() <= _MOST_VARIED_ALONE else ())]:
         for factor in _FACTORS:

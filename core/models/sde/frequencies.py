@@ -50,4 +50,5 @@ def _peaks(record: Record, surveyed: Survey, column: int, clock: str) -> Vector:
     for _ in range(_PEAKS):
         peaks.append(max(int(power.argmax()), 1))
         power[max(peaks[-1] - 2 * _OVERSAMPLING, 0) : peaks[-1] + 2 * _OVERSAMPLING] = 0
-    return 2 * np.pi * np.array(peaks) / (size * width)
+    frequencies: Vector = 2 * np.pi * np.array(peaks) / (size * width)
+    return frequencies

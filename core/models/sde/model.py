@@ -138,7 +138,7 @@ class FittedSde(LikelihoodModel):
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
         correlation, error = sampling.lag_one_correlation(record, solution.theta, self._held)
-        evident, noisy = correlation < -_EVIDENT_NOISE * error, {}
+        evident, noisy = correlation < -_EVIDENT_NOISE * error, dict[int, str]()
         for group in record.system.groups:
             for column in group.columns[evident[group.columns]]:
                 # Measurement noise inflates both the variance and the pull to the mean by about twice the correlation.

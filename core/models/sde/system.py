@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +108,7 @@ class System:
     @cached_property
     def others(self) -> Row:
         """All that the likelihood depends on beside the `variances`."""
-        pairs = [(i, j) for group in self.groups for i in group.columns for j in group.columns if j < i]
+        pairs = [(i, j) for group in self.groups for j, i in combinations(group.columns.tolist(), 2)]
         return self.drift + tuple(self._covariance(i, j) for i, j in pairs)
 
     @cached_property
@@ -119,7 +120,7 @@ class System:
         for members in (np.flatnonzero(labels == label) for label in range(count)):
             if len(members) > MAX_COUPLED:
                 raise LimitError(f"{len(members)} columns share noises in `diffusion`; the limit is {MAX_COUPLED}.")
-            variance = tuple(self._covariance(i, j) for i in members for j in members)
+            variance = tuple(self._covariance(i, j) for i, j in product(members.tolist(), repeat=2))
             groups.append(Group(members, tuple(self.drift[i] for i in members), variance, self.parameters))
         return groups
 
