@@ -52,7 +52,8 @@ class Sweep(Spec):
 
 def simulation_at(simulation: SimulationSpec, swept: Swept, value: float) -> SimulationSpec:
     """The simulation at one value of a sweep. Step and horizon are pinned, since by default each follows the other."""
-    fields = simulation.model_dump() | {"dt": simulation.spacing, "horizon": simulation.duration}
+    fields = simulation.model_dump()
+    fields.update(dt=simulation.spacing, horizon=simulation.duration)
     preset, model = simulation.preset, simulation.model
     if swept == "dt" and "hawkes" in (preset and preset.name, model and model.kind):
         raise InputError("A `hawkes` model has no step. Sweep over `horizon` instead.")

@@ -67,13 +67,14 @@ class Design:
 
 def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> Design:
     if request.simulation:
-        source, multiples = Source(request.simulation), (1.0,)
+        source, horizons = Source(request.simulation), [request.simulation.duration]
     elif origin:
-        source, multiples = fitted_source(*origin, request), FIT_MULTIPLES
+        source = fitted_source(*origin, request)
+        rounded = (float(f"{source.simulation.duration * multiple:.3g}") for multiple in FIT_MULTIPLES)
+        horizons = [max(horizon, source.simulation.spacing) for horizon in rounded]
     else:
         raise InputError("`fit` names a job of a running service. Without one, give a `simulation`.")
-    horizons = (max(source.simulation.duration * multiple, source.simulation.spacing) for multiple in multiples)
-    sweep = request.sweep or Sweep(horizon=[float(f"{horizon:.12g}") for horizon in horizons])
+    sweep = request.sweep or Sweep(horizon=horizons)
     points = [_point(source, request.model or source.model, sweep.over, value) for value in sweep.points]
     contenders = request.estimators or [Contender(**source.estimator.model_dump())]
     return Design(request, source, sweep.over, points, _labelled(contenders), seed)

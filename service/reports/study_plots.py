@@ -55,8 +55,8 @@ def measure(result: StudyResult, name: str) -> Plot | None:
         for place in range(len(result.estimators)):
             x = values if len(values) > 1 else [place]
             style = {"color": colour(place), "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4}
-            lines.append(axes.errorbar(x, means[:, place], errors[:, place], capsize=2, **style))  # type: ignore[arg-type]
-            lines[-1].lines[0].set_clip_on(False)
+            lines.append(axes.errorbar(x, means[:, place], errors[:, place], capsize=2, **style).lines[0])  # type: ignore[arg-type]
+            lines[-1].set_clip_on(False)
         if name == "coverage":
             axes.axhline(result.level, color=MUTED, linestyle="--", linewidth=1)
         if len(values) > 1:
