@@ -18,6 +18,7 @@ import httpx
 import numpy as np
 import polars as pl
 import psutil
+from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import linear_path, random_network
 from driftfit.core import fit
@@ -27,6 +28,7 @@ from tests.processes import Postgres, Redis, Server, Worker, eventually
 Figures = dict[str, Any]
 
 _STEP = 0.05
+_GROUP = 100
 _SAMPLING_SECONDS = 0.05
 
 
@@ -141,10 +143,15 @@ def _peak_memory(server: Server) -> Iterator[dict[str, int]]:
 
 
 def _network(variables: int, rows: int) -> tuple[pl.DataFrame, set[str]]:
+    """Each variable has two parents in its group of at most 100. The groups keep sampling quick; no fit knows them."""
     rng = np.random.default_rng(0)
-    matrix = random_network(rng, variables)
-    table = pl.from_numpy(linear_path(rng, matrix, _STEP, rows), [f"x{i}" for i in range(variables)], orient="row")
-    return table, {f"x{row}:x{column}" for row, column in np.argwhere(matrix)}
+    groups, truth = [], set()
+    for members in np.array_split(np.arange(variables), -(-variables // _GROUP)):
+        matrix, names = random_network(rng, len(members)), [f"x{member}" for member in members]
+        with threadpool_limits(1):
+            groups.append(pl.from_numpy(linear_path(rng, matrix, _STEP, rows), names, orient="row"))
+        truth |= {f"{names[row]}:{names[column]}" for row, column in np.argwhere(matrix)}
+    return pl.DataFrame([column for group in groups for column in group]), truth
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """The program of a compute process: it warms up, then computes one job or part at a time, from storage to storage."""
 
+import tempfile
 import time
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from driftfit.core import fitting, forecasts, simulation, studies
@@ -15,7 +17,7 @@ from driftfit.core.spec.forecast import ForecastRequest
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
-from driftfit.core.tables import Table, write_table
+from driftfit.core.tables import Table, as_table, open_table, write_table
 from driftfit.worker import layout
 from driftfit.worker.cores import Cores
 from driftfit.worker.datasets import store_table, stored_table
@@ -120,9 +122,12 @@ class Computer:
 
 
 def warm_up() -> None:
-    """Compiles every loop, or loads it from the cache."""
+    """Compiles every loop, or loads it from the cache, and starts the machinery that reads stored tables."""
     fitting.warm_up()
     simulation.warm_up()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")
+        open_table(path, write_table(as_table({"x": [0.0, 1.0]}), path)).cells.numbers(["x"], 0, 2)
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ def as_refusal(error: BaseException) -> Refusal:
     match error:
         case Refusal():
             return error
-        case _ if _out_of_room(error):
+        case _ if out_of_room(error):
             return disk_full()
         case LimitError():
             return Refusal(422, "limit", str(error))
@@ -55,12 +55,12 @@ def as_refusal(error: BaseException) -> Refusal:
     return Refusal(500, "internal", "An unexpected error occurred. The service's log has the details, under this id.")
 
 
-def _out_of_room(error: BaseException | None) -> bool:
+def out_of_room(error: BaseException | None) -> bool:
     """Libraries wrap the system's error in their own, and those written in Rust keep only its text."""
     if error is None:
         return False
     said = not isinstance(error, InputError) and any(os.strerror(code) in str(error) for code in _NO_ROOM)
-    return said or _out_of_room(error.__cause__)
+    return said or out_of_room(error.__cause__)
 
 
 def disk_full() -> Refusal:

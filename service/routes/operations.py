@@ -13,7 +13,7 @@ from driftfit.service.resources import Health, Readiness
 from driftfit.service.routes.shared import file_reply
 from driftfit.service.specification import problems
 from driftfit.worker.logs import event
-from driftfit.worker.problems import Refusal, unavailable
+from driftfit.worker.problems import Refusal, out_of_room, unavailable
 
 router = APIRouter(tags=["operations"], responses=problems(403, 503))
 
@@ -44,6 +44,8 @@ def get_readiness(service: TheService) -> Readiness:
             check()
         except Exception as error:
             event(f"the {part} failed: {error!r}", logging.WARNING)
+            if out_of_room(error):
+                raise Refusal(503, "unavailable", "The service's disk is full.", {"Retry-After": "30"}) from None
             raise unavailable(part) from None
     return Readiness(workers=max(service.leases.capacity()[0], int(service.runner is not None)))
 

@@ -110,7 +110,7 @@ def test_kill_of_the_whole_service_loses_no_job_and_leaves_no_process(server):
     assert len(list(server.data_dir.glob("scratch/process-*"))) == 1
 
 
-def test_a_job_is_stopped_at_its_limits_of_time_and_memory(tmp_path):
+def test_a_process_past_the_time_limit_is_killed(tmp_path):
     with Server(tmp_path, concurrency=1, max_job_seconds=3, max_job_memory_bytes="600MB", drain_seconds=0) as server:
         (process,) = server.children("compute")
         process.suspend()
