@@ -12,6 +12,7 @@ from driftfit.core.result.fit import Coefficient, Estimate
 from driftfit.core.selection.choice import Choice, Rivalry
 
 _NO_VARIANCE = "Its variance cannot be estimated from these data. Fit fewer terms, or record for longer."
+_NONE_SELECTED = "None of its terms was selected. Put them in `keep`, or ask for `debiased` intervals."
 _MOST_RIVALS = 8
 _NEGLIGIBLE = 0.01
 
@@ -27,7 +28,7 @@ def coefficients(
         if rivalry.weights[0] > 1 - _NEGLIGIBLE * (1 - level):
             continue
         chosen = np.flatnonzero(rivalry.std_errors[0])
-        for term, mixed, absent in zip(chosen, *across_rivals(rivalry, level), strict=True):
+        for term, mixed, absent in zip(chosen.tolist(), *across_rivals(rivalry, level), strict=True):
             place = np.searchsorted(refit.indices, rivalry.indices[term])
             if place == len(refit.indices) or refit.indices[place] != rivalry.indices[term]:
                 continue
@@ -76,8 +77,7 @@ def contrast(label: str, weights: Mapping[int, float], refit: Refit, level: floa
     vector = np.array([weights[index] for index in refit.indices[places].tolist()])
     estimate = float(vector @ refit.estimate[places])
     if not len(places):
-        reason = "None of its terms was selected. Put them in `keep`, or ask for `debiased` intervals."
-        return Estimate(name=label, estimate=0.0, reason=reason)
+        return Estimate(name=label, estimate=0.0, reason=_NONE_SELECTED)
     reason = next((refit.no_interval[i] for i in refit.indices[places].tolist() if i in refit.no_interval), None)
     error = float(np.sqrt(max(vector @ refit.covariance(places) @ vector, 0)))
     dof = float(np.broadcast_to(refit.dof, refit.indices.shape)[places].min())
@@ -115,4 +115,5 @@ def _stand_ins(rivalry: Rivalry, term: int) -> Indices:
     without, having = rivalry.weights * (1 - present[:, term]), rivalry.weights * present[:, term]
     excess = (without @ present / without.sum() - having @ present / having.sum()) * (1 - present[0])
     order = np.argsort(-excess)[:_MOST_RIVALS]
-    return rivalry.indices[order[excess[order] > 0.1]]
+    stand_ins: Indices = rivalry.indices[order[excess[order] > 0.1]]
+    return stand_ins

@@ -68,7 +68,7 @@ def _tail(dof: Vector | float, ratio: Vector) -> Vector:
 
 def _inner_limit(ratio: Vector, threshold: Vector, tail: float) -> Vector:
     """The mean μ at which P(Z > ratio, given |Z| > threshold) = tail, for Z normal with variance one."""
-    high = ratio + special.ndtri(tail)
+    high: Vector = ratio + special.ndtri(tail)
     low = np.minimum(high, 0) - 10
     for _ in range(_BISECTIONS if len(ratio) else 0):
         mean = (low + high) / 2

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import JsonValue
 from scipy import special
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import ResidualPlot
 
@@ -35,7 +35,7 @@ def residual_checks(
     if not len(usable):
         unknown = Check(status="unknown", message="There are too few residuals to tell.")
         return {"whiteness": unknown, "normality": unknown}, []
-    names, present, counts = [names[i] for i in usable], present[usable], counts[usable]
+    names, present, counts = [names[i] for i in usable.tolist()], present[usable], counts[usable]
     standard = standard[usable] / spreads[usable, None]
 
     squares, lags = standard**2, range(1, min(_MOST_LAGS, counts.min() // 4) + 1)
@@ -69,10 +69,10 @@ def residual_checks(
 
 
 def _verdict(
-    names: Sequence[str], p_values: Vector, sizeable: Vector, fine: str, trouble: str, values: dict[str, JsonValue]
+    names: Sequence[str], p_values: Vector, sizeable: Mask, fine: str, trouble: str, values: dict[str, JsonValue]
 ) -> Check:
     adjusted = np.minimum(p_values * len(names), 1)
-    failing = [names[i] for i in np.flatnonzero((adjusted < _CHANCE) & sizeable)]
+    failing = [names[i] for i in np.flatnonzero((adjusted < _CHANCE) & sizeable).tolist()]
     values = {"p_value": float(adjusted.min()), **values, "columns": list(failing)}
     if failing:
         return Check(status="warning", message=trouble.format(listing(failing)), values=values)

@@ -93,5 +93,5 @@ def _inverse(matrix: Matrix) -> Matrix:
     spread = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
     if len(matrix) <= 1:
         return np.diag(spread**-2)
-    inverse: Matrix = np.linalg.pinv(matrix / spread / spread[:, None], COLLINEAR / 10, hermitian=True)
-    return inverse / spread / spread[:, None]
+    inverse = np.linalg.pinv(matrix / spread / spread[:, None], COLLINEAR / 10, hermitian=True)
+    return np.asarray(inverse / spread / spread[:, None], float)

@@ -64,7 +64,7 @@ def _inverse(block: Block) -> Matrix | None:
     if block.dof < 2 * len(block.indices):
         return None
     try:
-        inverse: Matrix = np.linalg.inv(block.hessian)
+        inverse = np.asarray(np.linalg.inv(block.hessian), float)
     except np.linalg.LinAlgError:
         return None
     inflation = inverse.diagonal() * block.hessian.diagonal()
@@ -74,7 +74,8 @@ def _inverse(block: Block) -> Matrix | None:
 def explaining_terms(block: Block) -> list[Indices]:
     """For each term, the positions of the others that clearly predict it."""
     hessian, size = np.ascontiguousarray(block.hessian), len(block.indices)
-    most, gain = int(min(size, _MOST_STAND_INS, max(block.dof / 4, 1))), normal_threshold(_CLEAR_CHANCE / size) ** 2
+    most = int(min(size, _MOST_STAND_INS, max(block.dof / 4, 1)))
+    gain = normal_threshold(_CLEAR_CHANCE / max(size, 1)) ** 2
     # However long the record, a term that explains a thousandth of another matters little to its interval.
     count = min(block.dof, 1000 * gain)
     explainers = []

@@ -54,7 +54,7 @@ def search_supports(correlation: Matrix, target: Vector, charges: Vector, starts
 def _refit(correlation: Matrix, target: Vector, charges: Vector, support: Support) -> Candidate | None:
     positions = np.array(support, dtype=np.int64)
     try:
-        covariance = np.linalg.inv(correlation[positions[:, None], positions])
+        covariance = np.asarray(np.linalg.inv(correlation[positions[:, None], positions]), float)
     except np.linalg.LinAlgError:
         return None
     variances = covariance.diagonal()

@@ -188,4 +188,4 @@ class Selector:
 
 
 def _finite(scores: Vector) -> Vector:
-    return np.minimum(scores, scores[np.isfinite(scores)].max(initial=0))
+    return np.minimum(scores, float(scores[np.isfinite(scores)].max(initial=0)))

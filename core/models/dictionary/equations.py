@@ -87,7 +87,7 @@ def _diffusion(states: list[str], scheme: Scheme, noise: NoiseEstimate) -> dict[
     scale = np.where(noise.sigmas > 0, noise.sigmas, 1)
     values, vectors = np.linalg.eigh(noise.covariance / scale / scale[:, None])
     # A triangular root through QR exists where Cholesky's does not: for columns that share all their noise.
-    root = np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T, mode="r").T
+    root = np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T).R.T
     rows: dict[str, JsonValue] = {}
     for state, name in enumerate(states):
         if state in scheme.noise_shapes:

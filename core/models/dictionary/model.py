@@ -210,4 +210,4 @@ def _known_variances(model: DictionaryModel, states: Sequence[str]) -> Vector:
         raise InputError(
             f"`noise` names {unknown[0]!r}, which is not a fitted column. Use names such as {states[0]!r}."
         )
-    return np.array([given.get(name, np.nan) for name in states]) ** 2
+    return np.array([given.get(name, np.nan) ** 2 for name in states])

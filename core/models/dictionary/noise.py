@@ -103,7 +103,8 @@ class NoiseEstimate:
 
     def shape(self, state: int) -> Matrix:
         """Values of the state, and σ there."""
-        return self._evidence.scheme.noise_shapes[state] * np.array([[1], [self.sigmas[state]]])
+        knots, sizes = self._evidence.scheme.noise_shapes[state]
+        return np.stack([knots, sizes * self.sigmas[state]])
 
     def _all_errors(self, covariance: Matrix) -> Matrix:
         """Off the diagonal the noise is taken as elliptical, with the tails that the diagonal shows."""

@@ -96,7 +96,7 @@ class Residuals:
     @property
     def truncation_shares(self) -> Vector:
         """For each equation, the share of its residual variance that a higher rule would change."""
-        return self.totals[:, 2] / np.maximum(self.totals[:, 0], 1e-300)
+        return self.totals[:, 2] / np.maximum(self.totals[:, 0], 1e-12 * self.totals[:, 2] + 1e-300)
 
     @property
     def sampled_residuals(self) -> Matrix:

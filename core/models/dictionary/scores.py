@@ -119,7 +119,7 @@ def score_block(
         return Scored(indices, design, target, variance, scores, feedback, dof, bias)
 
     # Measurement noise enters two steps running, and cancels between them.
-    variance = score_variance(scores.T, gram, np.count_nonzero(theta), memory=scheme.lag)
+    variance = score_variance(scores.T, gram, int(np.count_nonzero(theta)), memory=scheme.lag)
     unchecked = rate**2 / 12 * residuals.step_cubes[1] / residuals.duration
     persistence = float(np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
     # Each further order removes about the share of the error that a step leaves of the drift.

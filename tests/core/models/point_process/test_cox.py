@@ -8,8 +8,8 @@ from scipy.stats import binom
 from sklearn.linear_model import PoissonRegressor
 
 from benchmarks.accuracy import measure
+from benchmarks.point_process_accuracy import held
 from driftfit.core import fit
-from tests.core.models.point_process.accuracy import held
 
 COUNTS = {"kind": "cox", "counts": "n"}
 EVERYTHING = {"method": "mle"}

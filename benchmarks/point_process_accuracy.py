@@ -1,39 +1,43 @@
 """The table of false terms and coverage in docs/point-processes.md.
 
-python -m tests.core.models.point_process.accuracy [RUNS]
+python -m benchmarks.point_process_accuracy [RUNS]
 """
 
 import sys
 from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 from scipy.signal import lfilter
 
 from benchmarks.accuracy import measure
-from benchmarks.systems import Case, links, named
+from benchmarks.systems import Case, System, links, named
+from driftfit.core.arrays import Matrix, Vector
 
 RING = np.roll(np.eye(4), 1, axis=0)
 
 
-def relaxing(rng, memory, shape):
+def relaxing(rng: Generator, memory: float, shape: tuple[int, int]) -> Matrix:
     """Series of unit variance that forget their past in `memory` steps."""
     keep, shocks = np.exp(-1 / memory), rng.standard_normal(shape)
     shocks[..., 1:] *= np.sqrt(1 - keep**2)
     return lfilter([1], [1, -keep], shocks)
 
 
-def counted(rng, covariates, means):
+def counted(rng: Generator, covariates: Matrix, means: Vector) -> Case:
     table = {"n": rng.poisson(means), **named(covariates.T)}
     return Case(table, {"model": {"kind": "cox", "counts": "n"}}, {"x1": 0.6, "x2": -0.5})
 
 
-def held(rng, rows=2000, rate=1.0, memory=5, gamma=0.0, hidden=0.0):
+def held(
+    rng: Generator, rows: int = 2000, rate: float = 1, memory: float = 5, gamma: float = 0, hidden: float = 0
+) -> Case:
     x = relaxing(rng, memory, (11, rows))
     means = rate * np.exp(0.6 * x[0] - 0.5 * x[1] + hidden * x[10])
     return counted(rng, x[:10], means * (rng.gamma(1 / gamma, gamma, rows) if gamma else 1))
 
 
-def moving(rng, memory, rows=2000):
+def moving(rng: Generator, memory: float, rows: int = 2000) -> Case:
     """x3 drives x1, and has no effect of its own."""
     x, keep = relaxing(rng, 10 * memory, (10, 10 * rows + 1)), np.exp(-0.1 / memory)
     x[0] = 0.6 * x[0] + lfilter([1 - keep], [1, -keep], x[2])
@@ -41,7 +45,7 @@ def moving(rng, memory, rows=2000):
     return counted(rng, x[:, :-1:10], (rates[1:] + rates[:-1]).reshape(rows, 10).mean(axis=1))
 
 
-def cascades(rng, excitation, horizon, tick=0.0):
+def cascades(rng: Generator, excitation: Matrix, horizon: float, tick: float = 0) -> Case:
     """Baselines of 0.3 and a decay of 2, a generation at a time."""
     kinds = np.repeat(np.arange(len(excitation)), rng.poisson(0.3 * horizon, len(excitation)))
     generations = [(rng.uniform(0, horizon, len(kinds)), kinds)]
@@ -55,7 +59,7 @@ def cascades(rng, excitation, horizon, tick=0.0):
     return Case(table, {"model": {"kind": "hawkes", "mark": "type"}}, links(excitation))
 
 
-DESIGNS = {
+DESIGNS: dict[str, System] = {
     "Poisson counts": held,
     "About 100 events": partial(held, rate=0.037),
     "Negative binomial counts, variance m + m²": partial(held, rate=5, gamma=1),
@@ -71,7 +75,7 @@ DESIGNS = {
 }
 
 
-def main(runs):
+def main(runs: int) -> None:
     for name, design in DESIGNS.items():
         for scheme in ["auto", "euler"] if "move" in name or "rounded" in name else ["auto"]:
             found = measure(design, runs, scheme=scheme)
