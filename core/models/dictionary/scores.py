@@ -120,7 +120,7 @@ def score_block(
 
     # Measurement noise enters two steps running, and cancels between them.
     variance = score_variance(scores.T, gram, int(np.count_nonzero(theta)), memory=scheme.lag)
-    unchecked = rate**2 / 12 * residuals.step_cubes[1] / residuals.duration
+    unchecked = min(rate**2 / 12 * residuals.step_cubes[1] / residuals.duration, 1)
     persistence = float(np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
     # Each further order removes about the share of the error that a step leaves of the drift.
     tail = 1 / (1 - (1 - persistence) ** 2)
