@@ -68,7 +68,8 @@ def invalid_fields(error: ValidationError, document: dict[str, Any]) -> InputErr
 def _place(fault: ErrorDetails, value: Any) -> str:
     """The fault's path in the document, without pydantic's names for the members of a union."""
     path = []
-    for step in fault["loc"]:
+    steps: tuple[Any, ...] = fault["loc"]
+    for step in steps:
         if (isinstance(value, dict) and step in value) or (isinstance(value, list) and isinstance(step, int)):
             path.append(step)
             value = value[step]
