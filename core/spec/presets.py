@@ -52,7 +52,7 @@ class LorenzPreset(Design):
     dt, horizon = 0.005, 100.0
 
     name: Literal["lorenz"]
-    noise: float = Field(2.0, gt=0, le=100)
+    noise: float = Field(2.0, gt=1e-100, le=100)
     """σ of each coordinate."""
 
 
