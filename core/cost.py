@@ -6,13 +6,14 @@ The figures lean low: a job that is wrongly accepted meets its limits as it runs
 import math
 from dataclasses import dataclass, replace
 
+from driftfit.core.result.fit import FitResult
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.fit import FitRequest, ModelSpec
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.spec.quadratic import QuadraticModel
 from driftfit.core.spec.simulation import SimulationSpec
-from driftfit.core.spec.study import StudyRequest
+from driftfit.core.spec.study import FIT_MULTIPLES, StudyRequest
 
 FLOPS_PER_CORE = 50 * 10**9
 """A fast core's rate in matrix products, per second."""
@@ -54,9 +55,7 @@ def fit_cost(request: FitRequest, rows: int, numeric_columns: list[str]) -> Cost
 
 
 def simulation_cost(spec: SimulationSpec) -> Cost:
-    cells = spec.cells
-    steps = min(spec.steps * spec.paths, cells)
-    return Cost(0, steps, cells * _FLOAT_BYTES, cells * _FLOPS_PER_SIMULATED_VALUE)
+    return _drawing_cost(min(spec.steps * spec.paths, spec.cells), spec.cells)
 
 
 def study_cost(request: StudyRequest) -> Cost:
@@ -65,6 +64,28 @@ def study_cost(request: StudyRequest) -> Cost:
         return Cost()
     one = _simulated_fit_cost(largest, request.model, Selection())
     return replace(one, flops=one.flops * request.replicates)
+
+
+def study_of_fit_cost(request: StudyRequest, fit: FitResult) -> Cost:
+    """The same where the process is a fitted one, whose records grow from the size of the fit's own."""
+    if (data := fit.data) is None:
+        return Cost()
+    sweep, growth = request.sweep, FIT_MULTIPLES[-1]
+    if sweep and sweep.horizon:
+        growth = max(sweep.horizon) * data.trajectories / data.duration
+    elif sweep:
+        growth = (data.step or 0) / min(sweep.dt) if sweep.dt else 1
+    rows, states = int(min(data.rows * growth, 1e200)), len(data.columns)
+    one = _drawing_cost(rows, rows * (states + 1))
+    # A sweep over `candidates` may fit only a few of the model's.
+    if not (sweep and sweep.candidates):
+        model = request.model or FitRequest.model_validate({"model": fit.settings["model"]}).model
+        one += _model_cost(model, rows, states, len(data.inputs))
+    return replace(one, flops=one.flops * request.replicates)
+
+
+def _drawing_cost(steps: int, cells: int) -> Cost:
+    return Cost(0, steps, cells * _FLOAT_BYTES, cells * _FLOPS_PER_SIMULATED_VALUE)
 
 
 def _simulated_fit_cost(spec: SimulationSpec, model: ModelSpec | None, selection: Selection) -> Cost:

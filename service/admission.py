@@ -26,6 +26,8 @@ from driftfit.worker.records.new import NewDataset
 from driftfit.worker.settings import Settings
 
 _FORMULA_FIELDS = ("terms", "shared", "offset", "drift", "diffusion", "intensity")
+_PARSED_CHARACTERS = 20_000
+"""Parsing holds up other requests. A fault in the formulas past this many characters fails the job instead."""
 _SMALLER = "Use fewer columns, terms or steps, or a lower `polynomial`."
 
 
@@ -45,9 +47,11 @@ def check_request(request: JobRequest, settings: Settings, uploaded: bool) -> No
 
     if isinstance(request, FitRequest):
         _check_source(request, uploaded)
+    characters = 0
     for formula in _formulas(request):
         settings.require("max_formula_length", len(formula), "A formula has {} characters", "Shorten it.")
-        parse(formula)
+        if (characters := characters + len(formula)) <= _PARSED_CHARACTERS:
+            parse(formula)
 
 
 def admit(request: JobRequest, catalog: Catalog, settings: Settings, upload: NewDataset | None, machines: int) -> Needs:
@@ -64,13 +68,16 @@ def admit(request: JobRequest, catalog: Catalog, settings: Settings, upload: New
         cost = study_cost(request)
     if isinstance(request, StudyRequest | ForecastRequest) and request.fit is not None:
         needs = Needs(origin=require_result(catalog.job(request.fit), "fit").id)
+    require_affordable(cost, settings, machines)
+    return needs
 
+
+def require_affordable(cost: Cost, settings: Settings, machines: int) -> None:
     settings.require("max_simulation_steps", cost.steps, "The simulation has {} steps", "Raise `dt` or cut `horizon`.")
     settings.require("max_candidates", cost.candidates, "The model has {} candidates", _SMALLER)
     settings.require("max_job_memory_bytes", cost.memory_bytes, "The job would need about {} bytes", _SMALLER)
     seconds = cost.flops // (FLOPS_PER_CORE * settings.cores * machines)
     settings.require("max_job_seconds", seconds, "The job would take at least {} seconds", _SMALLER)
-    return needs
 
 
 def require_result(job: Record, *kinds: str) -> Record:
@@ -106,8 +113,8 @@ def _check_source(request: FitRequest, uploaded: bool) -> None:
         )
     if len(given) > 1:
         raise InputError(f"The request has both {given[0]} and {given[1]}; give one source of data.")
-    if data.read is not None and not uploaded:
-        raise InputError("`data.read` is for a file that is uploaded with the request; leave it out.")
+    if data.read is not None and not uploaded and data.table is None:
+        raise InputError("`data.read` is for a file or a `table` that comes with the request; leave it out.")
 
 
 def _fit_cost(request: FitRequest, dataset: NewDataset | Record | None, settings: Settings) -> Cost:

@@ -19,6 +19,7 @@ from driftfit.worker.settings import Settings
 _PIECE_BYTES = 2**20
 _SILENCE_SECONDS = 120
 _FORM_ADVICE = "Send the file as the field `file`, as `curl -F file=@data.csv` does."
+_FILE_NAME = rb"[^\0-\x1f{\[,]{1,200}\.[A-Za-z]{2,7}"
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,16 @@ async def read_upload(request: Request, settings: Settings, folder: Path, field:
             raise Refusal(400, "bad-form", f"The multipart body is malformed. {_FORM_ADVICE}") from None
     if not form.complete:
         raise Refusal(400, "bad-form", f"The multipart body is malformed, or breaks off before its end. {_FORM_ADVICE}")
+    if re.fullmatch(_FILE_NAME, form.text):
+        raise _name_for_content(field, bytes(form.text))
+    if form.file_name is None and path.stat().st_size < _PIECE_BYTES and re.fullmatch(_FILE_NAME, path.read_bytes()):
+        raise _name_for_content("file", path.read_bytes())
     return Upload(path if "file" in form.seen else None, form.file_name, bytes(form.text))
 
 
 def _boundary(request: Request) -> bytes | None:
-    kind, options = parse_options_header(request.headers.get("content-type"))
-    return options.get(b"boundary") if kind.lower() == b"multipart/form-data" else None
+    """Under any type: `curl -F` adds its boundary to whichever `-H` names."""
+    return parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
 
 
 def _require_line_breaks(request: Request, start: bytes) -> None:
@@ -76,6 +81,12 @@ def _require_line_breaks(request: Request, start: bytes) -> None:
     if "urlencoded" in request.headers.get("content-type", "") and re.fullmatch(rb"[^\n\r\0{\[]+", start):
         detail = "The file has no line breaks. `curl -d` removes them: use `curl --data-binary @data.csv`."
         raise Refusal(422, "invalid-input", detail)
+
+
+def _name_for_content(field: str, name: bytes) -> Refusal:
+    typed = name.decode(errors="replace").removeprefix("@")
+    detail = f"The field `{field}` holds the name of a file, not its content. With curl, write `-F {field}=@{typed}`."
+    return Refusal(422, "invalid-input", detail)
 
 
 def _too_large(settings: Settings, limit: str) -> Refusal:

@@ -2,7 +2,6 @@
 
 import importlib
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -28,6 +27,7 @@ from driftfit.worker.records.catalog import Catalog
 from driftfit.worker.records.leases import Leases
 from driftfit.worker.records.new import NewDataset
 from driftfit.worker.runner import Runner
+from driftfit.worker.storage import pieces_of
 from driftfit.worker.sweeper import Sweeper
 
 _MOST_HELPERS = 4
@@ -38,7 +38,7 @@ class Service:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.settings = backend, backend.settings
         self.leases = Leases(backend.database, backend.settings)
-        self.waiters = Waiters(backend.database)
+        self.waiters = Waiters(backend.database, told=not self.settings.broker_url)
         self.draining = False
         self.runner: Runner | None = None
         self.dispatcher: Dispatcher
@@ -47,7 +47,7 @@ class Service:
 
             self.dispatcher = Broker(self.settings)
         else:
-            self.dispatcher = slots = Slots(backend)
+            self.dispatcher = slots = Slots(backend, self.waiters.tell)
             self.runner = slots.runner
         self._sweeper = Sweeper(backend, self.dispatcher, self.runner)
         self._helpers = Pool("driftfit.service.helper", self.settings, backend.scratch, 1, _MOST_HELPERS)
@@ -116,12 +116,9 @@ class Service:
             path = folder / "download"
             await self.help(task, destination=str(path), **arguments)
             size, file = path.stat().st_size, path.open("rb")
-
-        def pieces() -> Iterator[bytes]:
-            with file:
-                yield from iter(partial(file.read, 2**20), b"")
-
-        return StreamingResponse(pieces(), media_type=media_type, headers={"Content-Length": str(size), **headers})
+        return StreamingResponse(
+            pieces_of(file), media_type=media_type, headers={"Content-Length": str(size), **headers}
+        )
 
     def _help(self, task: str, arguments: dict[str, Any]) -> Any:
         # A second try tells an input that crashes every process from a process that someone killed.
@@ -151,3 +148,18 @@ async def _catalog(request: Request, service: TheService) -> Catalog:
 
 
 TheCatalog = Annotated[Catalog, Depends(_catalog)]
+
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """FastAPI would ignore them, and a mistyped filter or read option would pass for one that was obeyed."""
+    known = []
+    for parameter in request.scope["route"].dependant.query_params:
+        known += getattr(parameter.field_info.annotation, "model_fields", [parameter.alias])
+    for name in request.query_params:
+        if name not in known:
+            remedy = f"It takes {', '.join(known)}." if known else "It takes none; /docs shows its body and headers."
+            raise Refusal(422, "invalid-input", f"This route has no query parameter {name[:80]!r}. {remedy}")
+
+
+V1 = [KEY, Depends(_refuse_unknown_parameters)]
+"""What every route on users' data depends on."""

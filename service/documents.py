@@ -27,7 +27,7 @@ REQUESTS: dict[Kind, type[JobRequest]] = {
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
 
 _FAULTS_READ, _FIELDS_NAMED = 100, 5
-_HOW_TO_SEND = "Send JSON with `curl -d @request.json`, and a data file with `curl -F file=@data.csv`."
+_HOW_TO_SEND = "Send JSON with `curl -d @request.json`, or beside a data file with `curl -F file=@data.csv -F spec=@…`."
 
 
 def parse_document(text: bytes, model: type[SomeSpec], settings: Settings) -> tuple[dict[str, Any], SomeSpec]:
@@ -60,6 +60,7 @@ def invalid_fields(error: ValidationError, document: dict[str, Any]) -> InputErr
         cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")[:400]
         if fault["type"] == "extra_forbidden":
             cause = "unknown field; check its spelling and its place against /docs"
+            cause += ", and the model's `kind`" * (fault["loc"][-3:-1] == ("model", "dictionary"))
         causes.setdefault(_place(fault, document), {})[cause] = None
     named = [f"{place}: {'; or '.join(cause)}." for place, cause in causes.items()]
     return InputError(" ".join(named[:_FIELDS_NAMED]) + " There are more faults." * (len(named) > _FIELDS_NAMED))

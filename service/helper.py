@@ -1,11 +1,14 @@
 """The program of a helper process. It does for the API whatever a large or malformed input could make ruinous."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
+from driftfit.core.cost import study_of_fit_cost
 from driftfit.core.result.fit import FitResult
 from driftfit.core.result.study import StudyResult
 from driftfit.core.spec.data import ReadOptions
+from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import TableLimits, convert_file, export_table
 from driftfit.service.documents import REQUESTS, parse_document
 from driftfit.worker import layout
@@ -33,6 +36,11 @@ class Helper:
     def validate(self, source: str, model: str) -> None:
         models = {spec.__name__: spec for spec in (ReadOptions, *REQUESTS.values())}
         parse_document(Path(source).read_bytes(), models[model], self._settings)
+
+    def weigh_study(self, request: str, job: str, attempt: int) -> dict[str, int]:
+        """The cost of a study from this fit, which only the fit's result shows."""
+        fit = FitResult.model_validate_json(self._result(job, attempt))
+        return asdict(study_of_fit_cost(StudyRequest.model_validate_json(request), fit))
 
     # Most helpers never draw a report, and so need not load the plotting library.
     def report(self, destination: str, kind: Kind, job: str, attempt: int) -> None:

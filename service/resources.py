@@ -41,9 +41,9 @@ class JobSummary(Answer):
         error = job.error and Problem.model_validate_json(job.error)
         return cls(**_fields(job) | {"attempts": job.attempt, "error": error})
 
-    def with_result(self, result: bytes) -> bytes:
-        """The whole job as JSON. A result can be tens of megabytes, so its stored text is spliced in unparsed."""
-        return b"".join((self.model_dump_json().encode()[:-1], b',"result":', result, b"}"))
+    def around_result(self) -> tuple[bytes, bytes]:
+        """The job's JSON before and after its result. That can be hundreds of megabytes, and is never parsed here."""
+        return self.model_dump_json().encode()[:-1] + b',"result":', b"}"
 
 
 class FitJob(JobSummary):

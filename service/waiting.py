@@ -20,8 +20,11 @@ def preferred_wait(prefer: str | None) -> float:
 
 
 class Waiters:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, told: bool) -> None:
+        """If it will be `told` of the jobs that end, it need ask only seldom."""
         self._database = database
+        self._shortest_pause = _LONGEST_PAUSE if told else _SHORTEST_PAUSE
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._jobs: dict[asyncio.Event, str] = {}
         self._arrived = asyncio.Event()
         self._last_arrival = 0.0
@@ -38,7 +41,20 @@ class Waiters:
         finally:
             del self._jobs[ended]
 
+    def tell(self, job: str) -> None:
+        """From any thread: this job has ended."""
+
+        def release() -> None:
+            for ended, awaited in self._jobs.items():
+                if awaited == job:
+                    ended.set()
+
+        if self._loop:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(release)
+
     async def watch(self) -> None:
+        self._loop = asyncio.get_running_loop()
         while True:
             self._arrived.clear()
             awaited = dict(self._jobs)
@@ -50,7 +66,7 @@ class Waiters:
                     if job not in active:
                         ended.set()
             # The pause grows with the wait, so that it adds a twentieth to any job's time and costs a long one little.
-            pause = min(max((time.monotonic() - self._last_arrival) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            pause = min(max((time.monotonic() - self._last_arrival) / 20, self._shortest_pause), _LONGEST_PAUSE)
             await _wait_for(self._arrived, pause if self._jobs else None)
 
 

@@ -103,7 +103,7 @@ class Computer:
         self._storage = open_storage(parent.settings)
         cores = Cores(lambda: parent.ask(share=None)["share"])
         self._runtime = Runtime(threads=parent.settings.cores, core=cores.hold)
-        self._last_told = 0.0
+        self._last_told, self._stage = 0.0, ""
 
     def compute(self, order: dict[str, Any], workers: int) -> list[dict[str, Any]]:
         computation = Computation(self._storage, order)
@@ -116,8 +116,8 @@ class Computer:
         return computation.whole(replace(self._runtime, progress=self._tell_progress, scatter=scatter, workers=workers))
 
     def _tell_progress(self, fraction: float, stage: str) -> None:
-        if time.monotonic() > self._last_told + _PROGRESS_SECONDS:
-            self._last_told = time.monotonic()
+        if stage != self._stage or time.monotonic() > self._last_told + _PROGRESS_SECONDS:
+            self._last_told, self._stage = time.monotonic(), stage
             self._parent.tell(progress=max(0.0, min(float(fraction), 1.0)), stage=stage)
 
 

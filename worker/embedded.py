@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Callable
 
 from driftfit.worker.backend import Backend
 from driftfit.worker.logs import log
@@ -14,8 +15,8 @@ _POLL_SECONDS = 1.0
 class Slots:
     """A dispatcher whose messages are only wake-up calls: each thread takes the next row itself."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.runner = Runner(backend, self)
+    def __init__(self, backend: Backend, ended: Callable[[str], None]) -> None:
+        self.runner = Runner(backend, self, ended)
         self._count = backend.settings.slots
         self._calls = 0
         self._called = threading.Condition()

@@ -27,8 +27,9 @@ _RENEWAL_SECONDS = 0.5
 
 
 class Runner:
-    def __init__(self, backend: Backend, dispatcher: Dispatcher) -> None:
-        self._settings, self._dispatcher = backend.settings, dispatcher
+    def __init__(self, backend: Backend, dispatcher: Dispatcher, ended: Callable[[str], None] = lambda _: None) -> None:
+        """`ended` hears the id of each job that succeeds or fails here."""
+        self._settings, self._dispatcher, self._ended = backend.settings, dispatcher, ended
         self._leases = Leases(backend.database, backend.settings)
         slots = backend.settings.slots
         self.pool = Pool("driftfit.worker.compute", backend.settings, backend.scratch, slots, slots)
@@ -109,15 +110,17 @@ class Runner:
                 progress = message
             elif message:
                 child.send(self._persist(lambda: self._answer(claim, message)))  # noqa: B023
-            if time.monotonic() > self._give_up_at:
-                child.kill()
-                return self._requeue(claim, None)
+            release = time.monotonic() > self._give_up_at
             if time.monotonic() > renewed + min(_RENEWAL_SECONDS, self._settings.lease_seconds / 4):
                 renewed = time.monotonic()
                 # While the database is away the work goes on: nobody else can claim the job either.
                 with suppress(*OUTAGES):
                     if not self._leases.renew(claim, **progress):
                         break
+                    release |= claim.kind == PART and self._leases.is_in_the_way(claim)
+            if release:
+                child.kill()
+                return self._requeue(claim, None)
         child.kill()
         return "stopped"
 
@@ -139,6 +142,7 @@ class Runner:
     def _finish(self, claim: Record, problem: Problem | None, made: list[NewDataset] | None = None) -> str:
         if not self._persist(lambda: self._leases.finish(claim, problem, made or [])):
             return "stopped"
+        self._ended(claim.id)
         return "failed" if problem else "succeeded"
 
     def _requeue(self, claim: Record, crash: str | None) -> str:

@@ -5,10 +5,13 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
 import obstore
@@ -16,7 +19,13 @@ from obstore.store import S3Store
 
 from driftfit.worker.settings import Settings, SetupError
 
+PIECE_BYTES = 2**21
 _PROBE_SECONDS = 5
+
+
+def pieces_of(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, PIECE_BYTES), b"")
 
 
 class Storage(ABC):
@@ -30,6 +39,10 @@ class Storage(ABC):
     @abstractmethod
     def get(self, key: str) -> bytes:
         """Raises FileNotFoundError if there is no such object."""
+
+    @abstractmethod
+    def stream(self, key: str) -> tuple[int, Iterator[bytes]]:
+        """The same as its size and its pieces, which may be taken slowly."""
 
     @abstractmethod
     def location(self, key: str) -> str:
@@ -61,6 +74,10 @@ class Folder(Storage):
 
     def get(self, key: str) -> bytes:
         return (self._root / key).read_bytes()
+
+    def stream(self, key: str) -> tuple[int, Iterator[bytes]]:
+        path = self._root / key
+        return path.stat().st_size, pieces_of(path.open("rb"))
 
     def location(self, key: str) -> str:
         return str(self._root / key)
@@ -102,6 +119,12 @@ class Bucket(Storage):
 
     def get(self, key: str) -> bytes:
         return bytes(obstore.get(self._store, key).bytes())
+
+    def stream(self, key: str) -> tuple[int, Iterator[bytes]]:
+        # A request for each piece, since one for the whole would time out on a slow reader.
+        size = obstore.head(self._store, key)["size"]
+        spans = pairwise([*range(0, size, PIECE_BYTES), size])
+        return size, (bytes(obstore.get_range(self._store, key, start=start, end=end)) for start, end in spans)
 
     def location(self, key: str) -> str:
         return f"{self._url}/{key}"

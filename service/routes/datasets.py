@@ -8,13 +8,13 @@ from starlette.concurrency import run_in_threadpool
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
 from driftfit.service.bodies import read_upload
-from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.context import V1, TheCatalog, TheService
 from driftfit.service.resources import Dataset, DatasetPage, DatasetSummary
 from driftfit.service.routes.shared import Cursor, PageSize, attachment, file_reply, split_page
 from driftfit.service.specification import problems, upload_body
 from driftfit.worker.records.tables import datasets
 
-router = APIRouter(prefix="/v1/datasets", tags=["datasets"], dependencies=[KEY], responses=problems())
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"], dependencies=V1, responses=problems())
 
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 

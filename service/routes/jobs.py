@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from driftfit.service.admission import require_result
-from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.context import V1, TheCatalog, TheService
 from driftfit.service.resources import Job, JobPage, JobSummary
 from driftfit.service.routes.shared import (
     JSON,
@@ -23,7 +23,7 @@ from driftfit.service.specification import problems
 from driftfit.worker.records.new import Kind
 from driftfit.worker.records.tables import Status, jobs
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=[KEY], responses=problems())
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], dependencies=V1, responses=problems())
 
 # A report needs no script and nothing from outside, so whatever a name in it holds, none can run.
 _REPORT_POLICY = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}

@@ -1,8 +1,10 @@
 """Parameters and replies that several routes have."""
 
+from itertools import chain
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Response
+from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from driftfit.service.context import Service, TheService
@@ -12,6 +14,7 @@ from driftfit.worker import layout
 from driftfit.worker.records.catalog import Catalog
 from driftfit.worker.records.database import Record
 from driftfit.worker.records.tables import ACTIVE
+from driftfit.worker.storage import PIECE_BYTES
 
 JSON = "application/json"
 
@@ -62,11 +65,19 @@ async def awaited(service: Service, catalog: Catalog, job: Record, seconds: floa
 
 
 async def job_reply(service: Service, catalog: Catalog, job: Record, status: int = 200) -> Response:
-    result = b"null"
-    if job.status == "succeeded":
+    before, after = JobSummary.of(job).around_result()
+    if job.status != "succeeded":
+        return Response(before + b"null" + after, status, media_type=JSON)
+
+    def with_result() -> Response:
         try:
-            result = await run_in_threadpool(service.backend.storage.get, layout.result_key(job.id, job.attempt))
+            size, result = service.backend.storage.stream(layout.result_key(job.id, job.attempt))
+            pieces = chain([before], result, [after])
+            if size <= PIECE_BYTES:
+                return Response(b"".join(pieces), status, media_type=JSON)
         except FileNotFoundError:
-            await run_in_threadpool(catalog.job, job.id)  # Not found, if it was deleted this instant.
+            catalog.job(job.id)  # Not found, if it was deleted this instant.
             raise
-    return Response(JobSummary.of(job).with_result(result), status, media_type=JSON)
+        return StreamingResponse(pieces, status, {"Content-Length": str(len(before) + size + len(after))}, JSON)
+
+    return await run_in_threadpool(with_result)

@@ -10,12 +10,14 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
+from driftfit.core.cost import Cost
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.study import StudyRequest
 from driftfit.service import admission
 from driftfit.service.bodies import Upload, is_form, read_text, read_upload
-from driftfit.service.context import KEY, TheCatalog, TheService
+from driftfit.service.context import V1, TheCatalog, TheService
 from driftfit.service.documents import REQUESTS, JobRequest
 from driftfit.service.resources import FitJob, ForecastJob, JobSummary, SimulationJob, StudyJob
 from driftfit.service.routes.shared import Wait, awaited, job_reply
@@ -26,7 +28,7 @@ from driftfit.worker.records.database import OUTAGES, Record
 from driftfit.worker.records.new import Kind, NewDataset, NewJob
 from driftfit.worker.records.tables import ACTIVE
 
-router = APIRouter(prefix="/v1", dependencies=[KEY], responses=problems() | problems(400, 404, 409, 413, 429))
+router = APIRouter(prefix="/v1", dependencies=V1, responses=problems() | problems(400, 404, 409, 413, 429))
 
 IdempotencyKey = Annotated[
     str | None,
@@ -63,6 +65,8 @@ class Submission:
         fingerprint = await run_in_threadpool(_fingerprint, kind, document, upload) if self._key else None
         if first := await run_in_threadpool(self._screen, request, fingerprint, upload.path is not None):
             return first
+        if isinstance(request, StudyRequest) and request.fit is not None:
+            await self._weigh_study(request.fit, document)
         dataset = None
         if upload.path and isinstance(request, FitRequest):
             dataset = await service.ingest(self._catalog, upload, request.data.read or ReadOptions())
@@ -76,6 +80,17 @@ class Submission:
         if dataset and job.dataset != dataset.id:  # A concurrent duplicate came first.
             await self._drop(dataset)
         return job
+
+    async def _weigh_study(self, fit: str, document: dict[str, Any]) -> None:
+        service, origin = (
+            self._service,
+            admission.require_result(await run_in_threadpool(self._catalog.job, fit), "fit"),
+        )
+        cost = await service.help("weigh_study", request=to_json(document).decode(), job=fit, attempt=origin.attempt)
+        admission.require_affordable(Cost(**cost), service.settings, await run_in_threadpool(self._machines))
+
+    def _machines(self) -> int:
+        return max(self._service.leases.capacity()[0], 1) if self._service.settings.broker_url else 1
 
     async def _drop(self, dataset: NewDataset | None) -> None:
         if dataset:
@@ -98,8 +113,7 @@ class Submission:
         upload: NewDataset | None,
     ) -> Record:
         service = self._service
-        machines = max(service.leases.capacity()[0], 1) if service.settings.broker_url else 1
-        needs = admission.admit(request, self._catalog, service.settings, upload, machines)
+        needs = admission.admit(request, self._catalog, service.settings, upload, self._machines())
         new = NewJob(
             kind, self._http.state.request_id, idempotency_key=self._key, fingerprint=fingerprint, **asdict(needs)
         )

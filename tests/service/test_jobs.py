@@ -131,6 +131,28 @@ def test_unknown_routes_and_methods_are_problems(http):
     assert "limit" in problem(http.get("/v1/jobs?limit=0"), 422)
 
 
+def test_an_unknown_query_parameter_is_refused_not_ignored(http):
+    assert "'state'. It takes limit, cursor, status, kind" in problem(http.get("/v1/jobs?state=running"), 422)
+    assert "delimiter" in problem(http.post("/v1/datasets?delim=tab", content=CSV), 422)
+    assert "'decimal'" in problem(http.post("/v1/fits?decimal=,", files={"file": CSV}), 422)
+
+
+def test_a_forgotten_at_sign_is_named(http):
+    assert "file=@data.csv" in problem(http.post("/v1/fits", files={"file": (None, "data.csv")}), 422)
+    assert "spec=@my.json" in problem(http.post("/v1/fits", files={"file": CSV, "spec": (None, "my.json")}), 422)
+
+
+def test_a_large_result_arrives_whole(http, dataset):
+    contrasts = {letter * 1_500_000: {"x:x": 1} for letter in "abc"}
+    result = run(http, "fits", {"data": {"dataset": dataset}, "contrasts": contrasts})
+    assert [contrast["name"] for contrast in result["contrasts"]] == list(contrasts)
+
+
+def test_a_study_from_a_fit_is_weighed_before_it_is_accepted(http, fit):
+    for sweep in ({"horizon": [1, 1e9]}, {"dt": [1, 1e-9]}):
+        assert "MAX_SIMULATION_STEPS" in problem(http.post("/v1/studies", json={"fit": fit, "sweep": sweep}), 422)
+
+
 def test_pages_hold_each_job_once_and_no_results(http):
     mine = [submit(http, "fits", quick_fit(seed)) for seed in range(5)]
     first = http.get("/v1/jobs?limit=3").json()

@@ -184,6 +184,17 @@ def test_parts_wait_behind_jobs_and_end_with_their_parent(world):
     assert world.leases.claim(parts[2]) is None
 
 
+def test_one_part_makes_way_for_each_job_that_has_waited(world):
+    parent = world.leases.claim(world.job())
+    older, younger = map(world.leases.claim, world.leases.add_parts(parent, range(1, 3)))
+    world.job()
+    assert not world.leases.is_in_the_way(younger)
+    world.set_all(jobs, created_at=0)
+    assert [world.leases.is_in_the_way(part) for part in (older, younger)] == [False, True]
+    assert world.leases.retry(younger, "released")
+    assert not world.leases.is_in_the_way(older)
+
+
 def test_an_upload_that_never_got_its_row_is_swept_and_nothing_else(world):
     world.dataset()
     world.backend.storage.put(layout.table_key(layout.new_id()), b"another database's")

@@ -33,10 +33,6 @@ class Pool:
         self.warm = threading.Event()
         """Set once the first `least` children have all been ready."""
 
-    @property
-    def lent(self) -> int:
-        return self._lent
-
     def tend(self) -> None:
         """Starts what is missing. The first child starts alone, so that the others find its compiled code cached."""
         with self._changed:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, insert, or_, select, update
 from sqlalchemy.exc import IntegrityError
 
 from driftfit.worker import layout
@@ -14,6 +14,9 @@ from driftfit.worker.records.endings import close_attempt, discard
 from driftfit.worker.records.new import NewDataset, NewJob
 from driftfit.worker.records.tables import ACTIVE, PART, Now, datasets, garbage, jobs, requests
 from driftfit.worker.settings import Settings
+
+_STILL_ACTIVE = select(jobs.c.id).where(jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.status.in_(ACTIVE))
+"""It is asked many times a second, and takes longer to build than to answer."""
 
 
 class Catalog:
@@ -136,7 +139,7 @@ def insert_dataset(connection: Connection, owner: str, dataset: NewDataset) -> R
 
 
 def still_active(database: Database, ids: Collection[str]) -> set[str]:
-    return {row.id for row in database.rows(select(jobs.c.id).where(jobs.c.id.in_(ids), jobs.c.status.in_(ACTIVE)))}
+    return {row.id for row in database.rows(_STILL_ACTIVE, ids=list(ids))}
 
 
 def _found(row: Record | None, table: Table, identity: str) -> Record:

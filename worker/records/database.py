@@ -59,9 +59,9 @@ class Database:
         if self._sqlite:
             event.listen(self._engine, "connect", lambda connection, _: connection.execute("PRAGMA journal_mode=WAL"))
 
-    def rows(self, query: Executable) -> list[Record]:
+    def rows(self, query: Executable, **parameters: object) -> list[Record]:
         with self._engine.connect() as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query, parameters))
 
     def row(self, query: Executable) -> Record | None:
         return next(iter(self.rows(query)), None)

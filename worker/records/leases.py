@@ -17,6 +17,8 @@ from driftfit.worker.settings import Settings
 MOST_CRASHES = 3
 MOST_LOSSES = 10
 """A lost worker is seldom the job's fault, but a job that takes its whole machine down must end too."""
+_PATIENCE_SECONDS = 2
+"""How long a job waits for a part to end. Most do by then, and to stop one costs a new process."""
 
 
 class Leases:
@@ -119,6 +121,15 @@ class Leases:
                 ).rowcount:
                     return layout.part_number(row.id)
         return None
+
+    def is_in_the_way(self, part: Record) -> bool:
+        """Whether this part should give up its slot. One does for each waiting job, the youngest first."""
+        is_part, queued = jobs.c.kind == PART, select(func.count()).where(jobs.c.status == "queued")
+        waiting = queued.where(~is_part, jobs.c.created_at < Now() - _PATIENCE_SECONDS).scalar_subquery()
+        released = queued.where(is_part, jobs.c.attempt > 0).scalar_subquery()
+        running = select(jobs.c.id).where(is_part, jobs.c.status == "running")
+        youngest = running.order_by(jobs.c.started_at.desc(), jobs.c.id.desc()).limit(1).scalar_subquery()
+        return bool(self._database.rows(select((waiting > released) & (youngest == part.id)))[0][0])
 
     def announce(self, worker: str, host: str, slots: int) -> None:
         """Tells the others that this worker is there, for the length of a lease."""
