@@ -41,6 +41,8 @@ class Reading(Answer):
     sheet: str | None = None
     date_formats: dict[str, str] = {}
     """The pattern by which each column of dates was read."""
+    time_parts: list[str] = []
+    """The columns that were joined into one time."""
     notes: list[str] = []
 
 

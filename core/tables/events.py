@@ -6,15 +6,18 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.result.data import DataSummary, LeftOut
+from driftfit.core.result.data import Column, DataSummary, LeftOut
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.clock import make_clock, window
+from driftfit.core.tables.doubts import refuse_packed_times
 from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.names import unique_names
 from driftfit.core.tables.order import put_in_order
 from driftfit.core.tables.paths import require_finite
-from driftfit.core.tables.roles import Axes, default_states, find_axes, labels
+from driftfit.core.tables.roles import SAMPLE_ROWS, Axes, default_states, find_axes, labels, names_a_trajectory
 from driftfit.core.tables.table import Table, listed, shown
+
+_SHORTEST_RUN = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     axes = _event_axes(table, selection, marks)
     assert axes.time is not None
     require_finite(table, axes.names)
+    if selection.detect:
+        refuse_packed_times(table, axes.time, by_rows=False)
     # Events are often listed type by type, so time stepping back is no sign of a new record.
     if selection.restarts is None and (marks or axes.group):
         selection = selection.model_copy(update={"restarts": False})
@@ -77,7 +82,10 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
 
 
 def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:
-    axes = find_axes(table, selection, marks)
+    axes, reserved = find_axes(table, selection, marks), [*marks]
+    while selection.group is None and axes.group and axes.time and _is_attribute(table, axes.group, axes.time):
+        reserved.append(axes.group.name)
+        axes = find_axes(table, selection, reserved)
     if axes.time is not None:
         return axes
     numeric, _ = default_states(table, axes, marks, detect=len(table.columns) > 1 + len(marks))
@@ -86,3 +94,17 @@ def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:
         raise InputError(f"It is not evident which column holds the events' times. Name it in `time`{choice}.")
     note = f"Column {shown(numeric[0])} was taken for the events' times."
     return replace(axes, time=table.column(numeric[0]), notes=(*axes.notes, note))
+
+
+def _is_attribute(table: Table, label: Column, time: Column) -> bool:
+    """Whether a label such as `user_id` only describes the events of one stream: it keeps changing as time runs on."""
+    if names_a_trajectory(label.name):
+        return False
+    rows = min(table.rows, SAMPLE_ROWS)
+    labels, steps = (
+        table.cells.slice([label.name], 0, rows).to_series(),
+        np.diff(table.cells.views([time.name], 0, rows)[0]),
+    )
+    changes = labels.ne_missing(labels.shift()).to_numpy()[1:]
+    against = min((steps[changes] < 0).sum(), (steps[changes] > 0).sum())
+    return bool(changes.sum() > rows / _SHORTEST_RUN and against <= 0.05 * changes.sum())

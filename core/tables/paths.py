@@ -11,7 +11,14 @@ from driftfit.core.result.data import DataSummary, LeftOut
 from driftfit.core.result.fit import Series
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.clock import DAY
-from driftfit.core.tables.doubts import only_rises, refuse_placeholders, require_time_to_be_absent, require_times
+from driftfit.core.tables.doubts import (
+    only_rises,
+    refuse_packed_times,
+    refuse_placeholders,
+    refuse_second_clock,
+    require_time_to_be_absent,
+    require_times,
+)
 from driftfit.core.tables.long_form import long_columns, widen
 from driftfit.core.tables.order import Ordered, put_in_order
 from driftfit.core.tables.roles import Axes, default_states, find_axes, no_states, usable
@@ -100,9 +107,17 @@ class Trajectories:
 
 
 def trajectories(
-    table: Table, selection: Selection, *, columns: Sequence[str] | None = None, extra: Sequence[str] = ()
+    table: Table,
+    selection: Selection,
+    *,
+    columns: Sequence[str] | None = None,
+    extra: Sequence[str] = (),
+    dynamic: bool = True,
 ) -> Trajectories:
-    """The selected rows and columns. `columns` overrides the state; `extra` are read untransformed, as inputs."""
+    """The selected rows and columns. `columns` overrides the state; `extra` are read untransformed, as inputs.
+
+    Columns that get no equation are not `dynamic`, and may be constant within each trajectory, as a dose is.
+    """
     named = list(columns) if columns is not None else selection.columns
     inputs = list(dict.fromkeys([*selection.inputs, *extra]))
     axes = find_axes(table, selection, [*(named or ()), *selection.inputs, selection.names_from or ""])
@@ -119,6 +134,9 @@ def trajectories(
     names = states + inputs
     if selection.detect:
         refuse_placeholders(table, names)
+        if axes.time:
+            refuse_packed_times(table, axes.time, by_rows=selection.dt is not None)
+            refuse_second_clock(table, axes.time, names)
         if selection.dt is None and axes.time:
             require_times(table, axes.time, names)
         elif selection.dt is None:
@@ -126,7 +144,7 @@ def trajectories(
     ties = selection.dt is not None and selection.time is not None and selection.repeated_times is None
     require_finite(table, axes.names)
     ordered = put_in_order(table, axes, names, selection, ties=ties, source=source)
-    if named is None and selection.detect and (labels := _track_labels(ordered, states)):
+    if dynamic and named is None and selection.detect and (labels := _track_labels(ordered, states)):
         left_out += [LeftOut(column=name, reason="constant within each trajectory") for name in labels]
         states = [name for name in states if name not in labels]
         names = states + inputs

@@ -27,7 +27,10 @@ _TIME_WORDS: tuple[str, ...] = (
     "elapsed",
     "epoch",
     *_UNITS,
+    "millis",
+    "micros",
     "timepoint",
+    "generation",
     "frame",
     "step",
     "period",
@@ -59,6 +62,10 @@ def words(name: str) -> list[str]:
     """`TrackID (µm)` gives track, id: what is in brackets is a unit."""
     bare = re.sub(r"[(\[].*", "", name[:200]) or name[:200]
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).lower())
+
+
+def names_a_trajectory(name: str) -> bool:
+    return not _GROUP_WORDS.isdisjoint(words(name))
 
 
 def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Axes:
@@ -158,6 +165,8 @@ def _not_data(column: Column) -> str | None:
 
 
 def _bookkeeping(table: Table, column: Column, group: Column | None) -> str | None:
+    if column.name in table.reading.time_parts:
+        return "another measure of time"
     if column.step is not None:
         return "a row index" if abs(column.step) == 1 else "evenly spaced, like a clock"
     parts = words(column.name)
@@ -190,7 +199,7 @@ def _evident_group(table: Table, free: list[Column]) -> Column | None:
         parts = words(column.name)
         kind = set(parts) - _ID_WORDS - {"name", "label"}
         by_kind = len(kind) == 1 and kind <= _GROUP_WORDS | _COUNTABLE
-        named_id = parts[-1:] == ["id"] or parts == ["trackid"]
+        named_id = parts[-1:] in (["id"], ["identifier"]) or parts == ["trackid"]
         if not (by_kind or named_id) or column.type not in ("number", "text"):
             continue
         if column.type == "number" and not _whole(_sample(table, column)):
@@ -246,6 +255,7 @@ def _time_rank(table: Table, column: Column, group: Column | None) -> float | No
     # `T` may be a temperature and `cases per day` a count, which can rise steadily too, but not in equal steps.
     bare = all(part in _SHORT_UNITS or part in _ID_WORDS or part.removesuffix("s") in _TIME_WORDS for part in parts)
     clear = (bare and (hints[0] != "t" or column.name.startswith("t"))) or bool(set(hints) & set(_CLOCK))
+    clear |= parts[0].removesuffix("s") in _UNITS and bool({"post", "after", "since", "from", "elapsed"} & set(parts))
     return rank + 1 if column.step is not None or _advances(table, column, group, evenly=not clear) else None
 
 

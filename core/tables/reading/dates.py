@@ -76,8 +76,7 @@ class DateSpelling:
     def parse(self, cells: pl.Series) -> pl.Series:
         """Naive UTC datetimes, or durations; null where a cell does not fit."""
         if self.exact:
-            parsed = cells.str.strip_chars().str.to_datetime(self.pattern, time_unit="us", strict=False)
-            return to_utc(parsed, self.zone)
+            return self._parse_exactly(cells.str.strip_chars())
         if self.pattern == "%Y-%m-%d" and (quick := self._parse_iso(cells)) is not None:
             return quick
         text = pl.first().str.strip_chars().str.to_lowercase()
@@ -98,6 +97,20 @@ class DateSpelling:
         ).collect()
         moments = stamps["moment"]
         return to_utc(moments, self.zone).zip_with(stamps["local"], moments).alias(cells.name)
+
+    def _parse_exactly(self, cells: pl.Series) -> pl.Series:
+        """The parser wants a whole date, and minutes with an hour. Cells that passed for numbers have lost zeros."""
+        pattern, fields = self.pattern, set(re.findall("%[-_0]?(.)", self.pattern))
+        if re.fullmatch("(%[YymdjHMS])+", pattern):
+            cells = cells.str.zfill(len(pattern) + 2 * ("Y" in fields) + ("j" in fields))
+        elif pattern == "%Y.%m":
+            cells = cells.str.pad_end(len("2024.10"), "0")
+        if "H" in fields and "M" not in fields:
+            cells, pattern = cells + " 00", pattern + " %M"
+        if timeless := "H" in fields and fields <= {*"HMS.f"}:
+            cells, pattern = cells + " 1970-01-01", pattern + " %Y-%m-%d"
+        parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False).alias(cells.name)
+        return parsed.to_physical().cast(pl.Duration("us")) if timeless else to_utc(parsed, self.zone)
 
     def _parse_iso(self, cells: pl.Series) -> pl.Series | None:
         """The parser's own speed, for a column in one ISO spelling throughout."""

@@ -17,6 +17,7 @@ from driftfit.core.tables.table import shown
 
 Spelling = NumberSpelling | DateSpelling
 
+_BY_LENGTH = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MARKED_NUMBER = r"^\W{0,3}\d+[.,]\d+(?:[^\w.,:/-].{0,12})?$"
 """A measurement with a flag, a bound or a tolerance, such as 0.12* or <0.01."""
 
@@ -174,18 +175,24 @@ def _span(dates: pl.Series) -> int:
 def _digit_dates(numbers: pl.Series, position: int, options: ReadOptions) -> DateSpelling | None:
     """Dates such as 20240131 or 202401, which a parser takes for numbers."""
     first = next((value for i in range(min(len(numbers), 3)) if (value := numbers[i])), 0)
-    if not first >= 1000 or not first < 1e15 or first % 1:
+    if not 0 <= first < 1e15 or (first < 1000 and not options.date_format):
         return None
-    named = bool({"date", "time", "timestamp", "datetime", "month", "period", "day"} & set(words(numbers.name)))
-    by_length = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+    named = bool(
+        {"date", "time", "timestamp", "datetime", "month", "period", "day", "datum"} & set(words(numbers.name))
+    )
+    digits = str(int(first))
     given = options.date_format if named or position == 0 else None
-    pattern = given or by_length.get(len(str(int(first))))
-    if pattern is None or not (given or "1800" <= str(int(first))[:4] < "2200"):
-        return None
-    spelling = DateSpelling(pattern, exact=bool(given) or "%H" in pattern, zone=options.time_zone)
-    labels = as_labels(numbers.head(5000).cast(pl.Float64).fill_nan(None).drop_nulls().unique())
-    if spelling.parse(labels).null_count() > len(labels) // 100:
-        return None
-    # A few counts can pass for dates by chance. Many that are all valid, and pass a year's or a month's end, cannot.
-    crosses = labels.str.head(-2).n_unique() > 1
-    return spelling if given or (named and (crosses or len(labels[0]) > 6)) or (crosses and len(labels) > 12) else None
+    usual = _BY_LENGTH.get(len(digits)) if "1800" <= digits[:4] < "2200" and not first % 1 else None
+    for pattern in filter(None, (given, usual)):
+        spelling = DateSpelling(
+            pattern, exact=pattern == given or pattern not in ("%Y%m", "%Y%m%d"), zone=options.time_zone
+        )
+        labels = as_labels(numbers.head(5000).cast(pl.Float64).fill_nan(None).drop_nulls().unique())
+        if labels.is_empty() or spelling.parse(labels).null_count() > len(labels) // 100:
+            continue
+        # A few counts can pass for dates by chance. Many that are all valid, and pass a year's or month's end, cannot.
+        crosses = labels.str.head(-2).n_unique() > 1
+        evident = (named and (crosses or len(digits) > 6)) or (crosses and len(labels) > 12 and pattern != "%Y%j")
+        if pattern == given or evident:
+            return spelling
+    return None

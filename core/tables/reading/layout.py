@@ -159,6 +159,9 @@ def _first_data(lines: Sequence[Line], body: _Body, headed: bool) -> int:
             headed = True
         elif strays > values or line.cells[0].endswith(":") or not (values or (headed and line.filled >= body.filled)):
             continue
+        elif body.labelled(line) and any(map(body.is_heading, lines[i + 1 : i + _LOOK_AHEAD])):
+            # Metadata by channel, such as `Samples 300 300`.
+            continue
         elif headed and not body.is_sparse(line):
             # A stray word here is reported with its row, not skipped.
             return line.number
@@ -184,7 +187,7 @@ def _header(above: Sequence[Line], body: _Body) -> Line | None:
 
     def merit(line: Line) -> tuple[int, bool, bool, int]:
         timed = any({"t", "time", "date", "timestamp"} & set(words(cell)) for cell in line.cells[:_JUDGED_COLUMNS])
-        names = {cell for cell in line.cells if cell and not re.fullmatch(r"[(\[].*[)\]]|[-=_:]+", cell)}
+        names = {cell for cell in line.cells[: body.width] if cell and not re.fullmatch(r"[(\[].*[)\]]|[-=_:]+", cell)}
         # An index column has no name, which must not count against its row.
         return len(names) + (not line.cells[0] and timed), timed, not body.tally(line)[0], -line.number
 
@@ -235,6 +238,8 @@ def _comment_names(line: Line, body: _Body, delimiter: str) -> Line | None:
         spare = len(cells) - body.filled
         names = cells[max(spare, 0) :]
         plain = not any(is_value(name) or ":" in name or "=" in name for name in names)
+        # In `s1 legend "Energy"`, the bare words are a command.
+        plain &= len({name.startswith('"') for name in names}) == 1
         keywords = all(map(_KEYWORD.fullmatch, cells[:spare])) or (spare > 0 and cells[spare - 1].endswith(":"))
         if 0 <= spare <= 2 and plain and keywords and (body.filled > 1 or len(words(names[0])) <= 2):
             return Line(line.number, line.text, names)

@@ -3,6 +3,7 @@
 import calendar
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from driftfit.core.tables.table import listed
 
 _DAY = 86_400_000_000
 _CLOCK_FIELDS = ("hour", "minute", "second")
+_SHORT = {"yr": "year", "yy": "year", "yyyy": "year", "mo": "month", "mon": "month", "mm": "month", "dy": "day"}
+_SHORT |= {"dd": "day", "hr": "hour", "hh": "hour", "mn": "minute", "day_of_year": "doy"}
 _MONTHS = {name[:3].lower(): number for number, name in enumerate(calendar.month_name) if name}
 
 
@@ -45,7 +48,7 @@ def find_joined(block: pl.DataFrame, patterns: Mapping[str, str]) -> Joined | No
 def _date_and_clock(block: pl.DataFrame, date: str, patterns: Mapping[str, str]) -> Joined | None:
     place = block.get_column_index(date)
     for name in block.columns[place + 1 : place + 2] + block.columns[max(place - 1, 0) : place]:
-        clock = isinstance(block[name].dtype, pl.Duration) and patterns.get(name, CLOCK_TIME) == CLOCK_TIME
+        clock = isinstance(block[name].dtype, pl.Duration) and patterns.get(name, CLOCK_TIME).startswith("%H")
         if clock and (block[name].to_physical() <= _DAY).all():
             return Joined(pl.col(date) + pl.col(name), [date, name], [date, name], local=True)
     return None
@@ -54,9 +57,12 @@ def _date_and_clock(block: pl.DataFrame, date: str, patterns: Mapping[str, str])
 def _from_fields(block: pl.DataFrame, dates: list[str]) -> Joined | None:
     """Columns named for the calendar's fields stay as they are, since one may be a `group` or an input."""
     named = {name.lower(): name for name in block.columns}
-    period = "month" if "month" in named else "quarter"
+    for before, name in pairwise(["", *block.columns]):
+        after_hour = name.lower() in ("mm", "min") and before == named.get("hour")
+        named.setdefault("minute" if after_hour else _SHORT.get(name.lower(), name.lower()), name)
+    period = next((field for field in ("month", "doy", "week") if field in named), "quarter")
     fields: list[str] = []
-    for field in _CLOCK_FIELDS if dates else ("year", period, "day", *_CLOCK_FIELDS):
+    for field in _CLOCK_FIELDS if dates else ("year", period, *["day"] * (period == "month"), *_CLOCK_FIELDS):
         if field not in named or block[named[field]].dtype.is_temporal():
             break
         fields.append(field)
@@ -76,6 +82,11 @@ def _from_fields(block: pl.DataFrame, dates: list[str]) -> Joined | None:
     month = number("month", 1, 12) if period == "month" else 3 * number("quarter", 1, 4) - 2
     digits = 10_000 * number("year", 1000, 9999) + 100 * month + number("day", 1, 31)
     day = digits.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+    if period == "week" and not dates:
+        # Week 1 is the one that holds the 4th of January.
+        monday = (day + pl.duration(days=3)).dt.truncate("1w")
+        day = monday + pl.duration(weeks=number("week", 1, 53).cast(pl.Int64) - 1)
+    day += pl.duration(days=number("doy", 1, 366).cast(pl.Int64) - 1)
     seconds = 3600 * number("hour", 0, 24) + 60 * number("minute", 0, 59) + number("second", 0, 60)
     moment = (pl.col(dates[0]) if dates else day) + (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
     complete = block.select(parts).fill_nan(None).drop_nulls()

@@ -12,6 +12,7 @@ from driftfit.core.errors import InputError
 from driftfit.core.result.data import Reading
 from driftfit.core.tables.limits import TableLimits
 from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.profile import FEWEST_EVEN_ROWS
 from driftfit.core.tables.reading.raw import Raw, whole
 from driftfit.core.tables.table import listed, shown
 
@@ -102,8 +103,10 @@ def _named_columns(data: Any, limits: TableLimits) -> Named:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return [(series.name, series) for series in (data if isinstance(data, pl.DataFrame) else data.collect())]
     if hasattr(data, "reset_index"):
-        # A pandas index that has a name or holds times is a column too.
+        # A pandas index that has a name, holds times or is a grid of fractions is a column too.
         kept = any(data.index.names) or data.index.dtype.kind in "Mm" or hasattr(data.index, "to_timestamp")
+        if data.index.dtype.kind == "f" and len(steps := np.diff(data.index.to_numpy(float))) >= FEWEST_EVEN_ROWS:
+            kept |= bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-9, atol=0))
         frame = data.to_frame() if data.ndim == 1 else data
         return list((frame.reset_index(allow_duplicates=True) if kept else frame).items())
     if isinstance(data, Mapping):

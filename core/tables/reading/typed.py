@@ -56,7 +56,7 @@ class TypedBlocks:
         decimal = min((how.decimal for how in numbers.values()), default=None)
         reading = self._raw.reading
         changes = {"decimal": decimal, "date_formats": self._dates, "notes": reading.notes + notes}
-        return reading.model_copy(update=changes)
+        return reading.model_copy(update=changes | {"time_parts": self._joined.parts if self._joined else []})
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         bare = {

@@ -65,7 +65,9 @@ def read_workbook(path: Path, scratch: Path, options: ReadOptions, limits: Table
             # With a fourth decimal, the mark cannot be taken to separate thousands.
             exact = exact.str.replace(r"\.\d{3}$", "${0}0").str.replace(".", options.decimal or ".", literal=True)
         exact = exact.zip_with(numeric, cells)
-        # A time of day is stored as a moment of the day before the calendar starts.
+        # A time of day is stored as a moment of the day before the calendar starts, and longer times run on from it.
+        if exact.str.starts_with("1899-12-3").any():
+            exact = exact.str.replace(r"^1900-01-(\d\d) ", "${1} days ")
         columns.append(exact.str.replace(r"^1899-12-3[01] ", "").str.replace_all(r"[\r\n]+", " "))
     pl.DataFrame(columns).write_csv(scratch / "sheet", include_header=False)
 

@@ -1,9 +1,12 @@
 import json
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
 
 from driftfit.core.errors import InputError
+from driftfit.core.spec.data import Selection
+from driftfit.core.tables import as_table, event_times, trajectories
 from tests.core.tables.support import cells, everything, noise, paths, read
 
 X = noise(30)
@@ -31,7 +34,7 @@ def test_a_named_column_that_rises_is_fitted_with_a_note():
     assert found.states == ["cases", "x"] and "only rises" in found.summary.notes[0]
 
 
-@pytest.mark.parametrize("placeholder", [-99, -9999, -99.99, 999.9])
+@pytest.mark.parametrize("placeholder", [-99, -9999, -99.99, 999.9, -32768])
 def test_a_placeholder_far_from_the_data_is_asked_about(placeholder):
     table = {"x": np.r_[X, placeholder, X]}
     with pytest.raises(InputError, match=f"holds {placeholder}.*`missing`"):
@@ -72,3 +75,62 @@ def test_replicates_of_a_long_table_are_told_apart_by_time_restarting():
     found = paths({"t": np.arange(30) // 2 % 5, "name": ["a", "b"] * 15, "value": X})
     assert found.tracks == 3
     assert everything(found).values.tolist() == [X[::2].tolist(), X[1::2].tolist()]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "step"),
+    [
+        ("time", "%H%M", "minutes"),
+        ("time", "%H%M%S", "minutes"),
+        ("date", "%y%m%d", "days"),
+        ("date", "%d%m%Y", "days"),
+    ],
+)
+def test_packed_digits_are_not_taken_for_a_quantity(name, form, step):
+    moments = [datetime(2021, 1, 1) + timedelta(**{step: i}) for i in range(200)]
+    text = f"{name},x\n" + "".join(f"{moment:{form}},{x}\n" for moment, x in zip(moments, noise(200), strict=True))
+    with pytest.raises(InputError, match="digits of dates or clock times"):
+        paths(text)
+    assert np.allclose(everything(trajectories(read(text, date_format=form), Selection())).time, np.arange(200))
+
+
+@pytest.mark.parametrize("step", [1, 50, 100, 1000])
+def test_a_clock_with_jitter_and_gaps_is_a_quantity(step):
+    time = np.delete(np.arange(300) * step + np.arange(300) % 3 * (step > 1), [40, 41, 90])
+    assert paths({"millis": time, "x": noise(297)}).duration == time[-1]
+
+
+def test_series_with_their_own_times_are_not_matched_by_row():
+    table = {"t1": np.arange(30), "x": X, "t2": np.arange(30) * 2.5, "y": X[::-1]}
+    with pytest.raises(InputError, match="after 't2' seem to have their own times"):
+        paths(table)
+    assert paths(table, time="t2", columns=["y"]).step == 2.5
+    assert paths(table | {"t2": table["t1"]}).states == ["x", "y"]
+
+
+def test_an_overflow_value_is_asked_about():
+    with pytest.raises(InputError, match="far from all its other values"):
+        paths({"x": np.r_[X, 9.9e37, X]})
+    assert paths({"x": 10.0 ** (np.arange(30) + X / 10)}).rows == 30
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "TOA5,Station,CR1000,123,Std,a.CR1\nTIMESTAMP,x,y\nTS,Deg C,%\n",
+        "Channels,2,,\nUnit,V,V\nSamples,30,30\nStep,0.5,0.5\nTIMESTAMP,x,y\n",
+    ],
+)
+def test_metadata_by_channel_is_neither_header_nor_data(top):
+    found = paths(top + "".join(f"{i / 2},{x},{-x}\n" for i, x in enumerate(X)))
+    assert (found.summary.time, found.states, found.rows) == ("TIMESTAMP", ["x", "y"], 30)
+
+
+def test_an_id_that_keeps_changing_in_one_stream_of_events_is_no_group():
+    time, ids = np.abs(noise(300)).cumsum(), np.arange(300) % 5
+
+    def tracks(**columns):
+        return event_times(as_table(columns), Selection()).summary.trajectories
+
+    assert tracks(t=time, user_id=ids) == 1
+    assert tracks(t=time, trial=ids) == tracks(t=time, session_id=np.sort(ids)) == 5

@@ -5,6 +5,7 @@ import pickle
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -15,7 +16,7 @@ from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables import TableLimits, as_table, convert_file, export_table, open_table, read_file
 from driftfit.core.tables.reading import binary, text
 from tests.core.tables.samples import COLUMNS, FRAME, SAMPLES, saved, workbook, zipped
-from tests.core.tables.support import T, X, Y, cells, lines, noise, read
+from tests.core.tables.support import T, X, Y, cells, lines, noise, paths, read
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -173,3 +174,19 @@ def test_text_in_a_csv_download_is_never_a_formula(tmp_path):
     rows = list(csv.reader((tmp_path / "out").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=cmd()", "'=1+1", "'+a", "'-b", "'@c"]
     assert rows[1][1] == "-1.5"
+
+
+def test_elapsed_time_in_a_sheet_may_pass_a_day():
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet, elapsed = book.add_worksheet(), book.add_format({"num_format": "[h]:mm:ss"})
+        sheet.write_row(0, 0, ["Time", "OD"])
+        for row, value in enumerate(X):
+            sheet.write(row + 1, 0, row / 4, elapsed)
+            sheet.write(row + 1, 1, value)
+    found = paths(buffer.getvalue())
+    assert (found.summary.time_unit, found.step, found.duration) == ("hour", 6, 42)
+
+
+def test_an_unnamed_index_of_even_fractions_is_time():
+    assert paths(pd.DataFrame({"x": X}, index=T)).step == 0.5
