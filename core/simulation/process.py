@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
 from typing import NamedTuple
 
 from driftfit.core.errors import InputError
@@ -120,12 +119,10 @@ def written_process(model: SdeModel | Covariates, others: Sequence[str] = ()) ->
         raise InputError(f'The column {min(unmatched)!r} needs both a `drift` and a `diffusion`; write "0" for none.')
     columns = tuple(model.drift)
     visible = {*columns, *others}
-    # A σ that is not a row of the matrix has a source to itself.
-    own_sources = count(max((len(row) for row in model.diffusion.values() if isinstance(row, list)), default=0))
     noise = []
-    for column in columns:
+    for place, column in enumerate(columns):
         row = model.diffusion[column]
-        entries = [(next(own_sources), row)] if isinstance(row, str) else enumerate(row)
+        entries = [(place, row)] if isinstance(row, str) else enumerate(row)
         terms = (NoiseTerm(source, *_weight_and_factor(text, column, visible)) for source, text in entries)
         noise.append(tuple(term for term in terms if term.weight))
     drift = tuple(in_equation(model.drift[column], column, visible) for column in columns)

@@ -1,6 +1,7 @@
 """What the nonlinear families share: from a likelihood to its optimum, its quadratic losses and its refits."""
 
 from driftfit.core.models.likelihood.balance import balanced_start, location_starts
+from driftfit.core.models.likelihood.frequencies import frequency_starts, spectral_peaks
 from driftfit.core.models.likelihood.model import LikelihoodModel
 from driftfit.core.models.likelihood.newton import Optimum, minimize
 from driftfit.core.models.likelihood.objective import Expansion, Likelihood
@@ -17,9 +18,11 @@ __all__ = [
     "Space",
     "balanced_start",
     "best_solution",
+    "frequency_starts",
     "location_starts",
     "minimize",
     "parameter_space",
     "ranked_starts",
     "solve",
+    "spectral_peaks",
 ]

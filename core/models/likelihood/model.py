@@ -51,6 +51,7 @@ class LikelihoodModel(Model):
         self.full = without_redundant(needed, space, self._without)
         self._redundant = needed.free & ~self.full.free
         required = space.nonzero | space.structure.shapes | self.full.held | self._undefined_at_zero()
+        required |= space.structure.loose_phases
         constant = np.zeros(len(space.names), bool) if constant is None else constant
         self.parameters = Parameters(space.names, constant, required & self.full.free, space.unpenalized, sample_sizes)
 
@@ -164,6 +165,9 @@ class LikelihoodModel(Model):
             value, precision = full.theta[index], full.optimum.expansion.information[index, index]
             if full.held[index] or precision <= 0:
                 precision = (_FIRM / (value or 1.0)) ** 2
+            elif value and not self._is_papers:
+                # The loss still slopes at a bound, and that too is evidence against zero.
+                precision += max(-2 * full.optimum.expansion.gradient[index] / value, 0)
             blocks.append(Block(np.array([index]), np.array([[precision]]), np.array([precision * value])))
         return [block for block in blocks if len(block.indices)] or blocks
 
@@ -194,7 +198,9 @@ class LikelihoodModel(Model):
         candidates = [self._predicted(full, free), *(np.where(free, each, 0.0) for each in (full.theta, *self.starts))]
         with np.errstate(all="ignore"):
             values = np.array([full.likelihood.value(start) for start in candidates])
-        if np.isfinite(values).any():
+            # 0·(x/0)^0 has a value, but no slope.
+            has_slope = (full.origin or full).likelihood.expand(candidates[np.argsort(values)[0]], False).is_finite
+        if np.isfinite(values).any() and (has_slope or not (full.free & ~free).any()):
             return [candidates[place] for place in np.argsort(values) if np.isfinite(values[place])], free
         clarity = full.theta**2 * full.optimum.expansion.information.diagonal()
         alone = np.eye(len(free), dtype=bool)

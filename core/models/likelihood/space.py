@@ -9,7 +9,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.formulas import Formula, Node, walk
+from driftfit.core.formulas import Formula, Node, evaluator, walk
 from driftfit.core.spec.parameters import ParameterSpec
 
 
@@ -42,11 +42,27 @@ class Structure:
         return np.array([2 * math.pi / abs(slope) if (slope := slopes.get(name)) else 0.0 for name in self.names])
 
     @cached_property
+    def loose_phases(self) -> Mask:
+        """Like φ in sin(w·t + φ). Its zero means nothing, and would force w to make up for it."""
+        shared = (angle.names for angle in self.angles if len(angle.names.intersection(self.names)) > 1)
+        mask: Mask = (self.periods > 0) & np.isin(self.names, [*frozenset[str]().union(*shared)])
+        return mask
+
+    @cached_property
     def dependants(self) -> Mask:
         mask = np.zeros(len(self.names), bool)
         for others in self.gates.values():
             mask[others] = True
         return mask
+
+    def is_even(self, name: str) -> bool:
+        """Whether the parameter's sign changes no formula, to judge from a few arbitrary points."""
+        random, evaluate = np.random.default_rng(0), evaluator(self.formulas)
+        point = {each: random.uniform(0.1, 0.9, 8) for formula in self.formulas for each in formula.names}
+        if name not in point:
+            return False
+        pairs = zip(evaluate(point), evaluate(point | {name: -point[name]}), strict=True)
+        return all(np.allclose(one, other, rtol=1e-12, atol=0, equal_nan=True) for one, other in pairs)
 
     def effective(self, present: Mask) -> Mask:
         """Those of the `present` parameters that still affect the model when all the rest are zero."""
@@ -116,6 +132,10 @@ def parameter_space(
         unpenalized=np.array([not spec.penalized for spec in said], bool),
         allowed=structure.effective(~excluded) | structure.essential,
     )
+    # The sign of σ means nothing, so -σ must not be a way round its upper bound.
+    for index in np.flatnonzero((space.upper > 0) & np.isfinite(space.upper) & np.isinf(space.lower)).tolist():
+        if not space.given[index] < 0 and structure.is_even(names[index]):
+            space.lower[index] = 0.0
     for index in np.flatnonzero(excluded & space.nonzero).tolist():
         raise InputError(
             f"`exclude` names {names[index]!r}, which cannot be zero: its bounds or the formulas forbid that. "

@@ -34,10 +34,13 @@ def ranked_starts(
     # The first start is favoured a little, and negative values held back, so that mirror images keep the usual signs.
     fits = [(first.expansion.value - 1, first.theta)]
 
+    # Left at its start, a trend inside k·(m + b·t + a·sin(w·t) - x) would hide the right frequency.
+    adjusted = plain | (space.allowed & space.structure.linear & ~space.structure.shapes & ~varied)
+
     def attempt(base: Vector, group: Mask, values: Vector, handicap: float = 0.0) -> None:
         moved = np.where(group, space.inside(values), base)
         if (moved != base).any():
-            fit = minimize(likelihood, moved, plain, space, _ROUGH, 8)
+            fit = minimize(likelihood, moved, adjusted, space, _ROUGH, 8)
             fits.extend([] if fit.outcome == "undefined" else [(fit.expansion.value + handicap, fit.theta)])
 
     varied, alone = varied & space.allowed & ~plain & np.isnan(space.given), np.eye(len(start), dtype=bool)

@@ -15,9 +15,12 @@ from driftfit.core.models.likelihood import (
     Space,
     balanced_start,
     best_solution,
+    frequency_starts,
+    location_starts,
     minimize,
     parameter_space,
     ranked_starts,
+    spectral_peaks,
 )
 from driftfit.core.models.point_process.cox_description import TOO_COARSE, describe_cox
 from driftfit.core.models.point_process.intervals import Intervals, counted_intervals, timed_intervals
@@ -40,6 +43,8 @@ class _Setup:
     starts: list[Vector]
     centres: Vector
     """By parameter, what was subtracted from its covariate. The first parameter, the constant, makes up for it."""
+    frequencies: tuple[int, ...] = ()
+    """The parameters that were sought over the whole spectrum."""
 
 
 def prepare_cox(task: Task) -> LikelihoodModel:
@@ -101,8 +106,15 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
     likelihood = Written(intervals, formula, names, data)
     space = parameter_space(names, spec.parameters, task.request.estimator.exclude, positive=[formula])
     guess = balanced_start(space, [(formula, intervals.rate)], data)
-    if starts := ranked_starts(likelihood, space, guess, ~space.structure.linear):
-        return _Setup(likelihood, space, starts, np.zeros(len(names)))
+
+    def peaks(_: str) -> Vector:
+        surplus = intervals.counts - intervals.rate * intervals.length
+        return spectral_peaks([(moments, surplus)], moments.min(), np.ptp(moments), float(np.median(intervals.length)))
+
+    frequencies = frequency_starts(space, guess, formula, times, peaks)
+    hints = frequencies | location_starts(space, data)
+    if starts := ranked_starts(likelihood, space, guess, ~space.structure.linear, hints):
+        return _Setup(likelihood, space, starts, np.zeros(len(names)), tuple(frequencies))
     require_defined(formula, data | dict(zip(names, guess, strict=True)), intervals.source_row)
     impossible = (likelihood.means(guess) <= 0) & (intervals.counts > 0)
     raise InputError(
@@ -129,6 +141,7 @@ class _Cox(LikelihoodModel):
             robust=True,
             starts=setup.starts,
             constant=self._constant,
+            tries=dict.fromkeys(setup.frequencies, len(setup.likelihood.intervals.counts)),
         )
 
     def fit(self, starts: Sequence[Vector], free: Mask, least: int = 1) -> Solution:

@@ -45,7 +45,8 @@ def counted_intervals(table: Table, selection: Selection, columns: Sequence[str]
     table.column(counts, "counts")
     if columns is None and selection.columns is not None:
         columns = [name for name in selection.columns if name != counts]
-    intervals, _ = _intervals(trajectories(table, selection, columns=columns, extra=[counts]), selection)
+    paths = trajectories(table, selection, columns=columns, extra=[counts], dynamic=False)
+    intervals, _ = _intervals(paths, selection)
     position = intervals.names.index(counts)
     values = intervals.covariates[position].copy()
     if (bad := (values < 0) | (values > 1e15) | (np.abs(values - np.rint(values)) > 1e-6)).any():
@@ -64,7 +65,7 @@ def timed_intervals(
     table: Table, selection: Selection, columns: Sequence[str] | None, events: Table, fewest: int
 ) -> Intervals:
     """Counts the `events` by row. Rows are cut into equal parts until there are `fewest` intervals."""
-    paths = trajectories(table, selection, columns=columns)
+    paths = trajectories(table, selection, columns=columns, dynamic=False)
     intervals, rows = _intervals(paths, selection)
     timeline, summary = paths.timeline, paths.summary
     if summary.trajectories > 1 and summary.group not in events.by_name:

@@ -18,7 +18,7 @@ _LONGEST_FIRST_STEP = 4.0
 def prepare(task: Task) -> Model:
     request, table = task.request, task.table
     assert isinstance(request.model, SdeModel) and table is not None
-    system = read_system(request.model, table.by_name)
+    system = read_system(request.model, table.by_name, request.data.transform is not None)
     paths = trajectories(table, request.data, columns=system.states, extra=system.covariates)
     exclude = request.estimator.exclude
     space = parameter_space(system.parameters, request.model.parameters, exclude, system.others, system.variances)

@@ -36,7 +36,7 @@ class Corrector:
         if not euler.converged or self._has_forgotten(euler.theta):
             return euler
         moving, noise = euler.free & ~euler.held, self.record.system.noise_only
-        solution = self._root(euler, euler.theta, moving)
+        solution = self._across_zero(self._root(euler, euler.theta, moving), euler, moving)
         if solution.converged and not (solution.held & moving & noise).any():
             return solution
         # Where the noise is slight beside the error of Euler's drift, that error must go before the noise can be seen.
@@ -59,6 +59,16 @@ class Corrector:
         from_euler = np.abs(solution.theta - solution.origin.theta)[regular]
         tail = max(_TAIL * rate * self.record.paths.step, 1)
         return tail * np.abs(last_change) + rate / 6 * cubes / squares * from_euler
+
+    def _across_zero(self, solution: Solution, euler: Solution, moving: Mask) -> Solution:
+        """Euler's bias may give a shape the wrong sign, as n in r·(1 - xⁿ), and no search takes one through zero."""
+        structure = self.space.structure
+        stuck = solution.held & moving & structure.shapes
+        if not stuck.any():
+            return solution
+        stuck[[gate for gate, inside in structure.gates.items() if stuck[inside].any()]] = True
+        other = self._root(euler, self.space.clip(np.where(stuck, -euler.theta, euler.theta)), moving)
+        return other if other.converged and not (other.held & moving).any() else solution
 
     def _has_forgotten(self, theta: Vector) -> bool:
         """Euler's λ stands for (exp(λΔ) - 1)/Δ, which shows the true rate even where no rule could follow it."""

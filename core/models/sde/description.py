@@ -16,11 +16,12 @@ _MOST_COLUMNS_COMPARED = 200
 
 
 def equations(system: System, theta: Vector) -> list[str]:
-    values, lines = dict(zip(system.parameters, theta.tolist(), strict=True)), []
+    values = dict(zip(system.parameters, theta.tolist(), strict=True))
+    lines = [f"d{quote(state)} = ({drift.rounded()}) dt" for state, drift in system.laws]
     for state, drift, row in zip(system.states, system.drift, system.noises, strict=True):
         noises = {number: formula.substitute(values) for number, formula in row.items()}
         terms = [
-            f"{_factor(formula)} dW{'' if all(system.diagonal) else number + 1}"
+            f"{_factor(formula)} dW{'' if system.diagonal else number + 1}"
             for number, formula in noises.items()
             if formula.constant != 0
         ]
@@ -46,11 +47,15 @@ def process(record: Record, theta: Vector, scheme: str) -> FittedProcess | None:
     def text(formula: Formula) -> str:
         return Formula(formula.substitute({clock: TIME} if clock else {}).tree).text
 
-    rows = zip(system.states, system.diffusion, system.diagonal, strict=True)
+    rows = zip(system.states, system.diffusion, strict=True)
+    drift = dict(zip(system.states, system.drift, strict=True)) | system.known
+    diffusion: dict[str, JsonValue] = {
+        state: text(sigma[0]) if system.diagonal else [text(each) for each in sigma] for state, sigma in rows
+    }
     model: dict[str, JsonValue] = {
         "kind": "sde",
-        "drift": {state: text(formula) for state, formula in zip(system.states, system.drift, strict=True)},
-        "diffusion": {state: text(sigma[0]) if own else [text(each) for each in sigma] for state, sigma, own in rows},
+        "drift": {state: text(formula) for state, formula in drift.items()},
+        "diffusion": diffusion | dict.fromkeys(system.known, "0"),
     }
     return FittedProcess(
         simulation={
@@ -58,12 +63,12 @@ def process(record: Record, theta: Vector, scheme: str) -> FittedProcess | None:
             "values": dict(zip(system.parameters, theta.tolist(), strict=True)),
             "dt": paths.step,
             "horizon": paths.duration,
-            "initial": {state: last[state] for state in system.states},
+            "initial": {state: last[state] for state in drift},
             "scheme": scheme,
         },
         value_names={name: name for name in system.parameters},
         end_time=last.get(clock or "", float(row.time[0])),
-        covariates={name: last[name] for name in system.covariates if name != clock},
+        covariates={name: last[name] for name in system.covariates if name not in (clock, *drift)},
     )
 
 

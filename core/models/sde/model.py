@@ -42,7 +42,7 @@ class FittedSde(LikelihoodModel):
     def __init__(self, task: Task, space: Space, pilot: Pilot) -> None:
         self._task, self._pilot, self._doubts_by_support = task, pilot, dict[bytes, _Doubts]()
         record, theta, corrects = pilot.record, pilot.solution.theta, task.request.estimator.scheme == "auto"
-        self._held = sampling.held_covariates(record, pilot.surveyed, theta) if corrects else ()
+        self._held = sampling.held_covariates(record, pilot.surveyed, pilot.solution) if corrects else ()
         rate = sampling.fastest_rate(record, pilot.surveyed, theta, self._held)
         if corrects and not record.paths.regular:
             record = replace(record, longest=sampling.longest_step(record.paths.step, rate))
@@ -67,7 +67,9 @@ class FittedSde(LikelihoodModel):
         covariance, dof = super().covariance(solution)
         if self.robust:
             dof = min(dof, max(self._record.totals[0] - len(solution.regular) / len(self._record.system.states), 1))
-        return covariance + np.diag(self._doubts(solution).bias ** 2), dof
+        # Correlations stay: a bias moves the parameters along their valley, not across it.
+        widening = np.sqrt(1 + self._doubts(solution).bias ** 2 / np.maximum(covariance.diagonal(), 1e-300))
+        return covariance * widening * widening[:, None], dof
 
     def objections(self, solution: Solution) -> dict[int, str]:
         doubts = self._doubts(solution)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from driftfit.core.models.likelihood import (
     Space,
     balanced_start,
     best_solution,
+    frequency_starts,
     location_starts,
     ranked_starts,
+    spectral_peaks,
 )
 from driftfit.core.models.sde.euler import EulerLikelihood
-from driftfit.core.models.sde.frequencies import frequency_starts
 from driftfit.core.models.sde.record import Record
 from driftfit.core.models.sde.sampling import Survey, survey
 from driftfit.core.models.sde.system import System
@@ -45,7 +47,9 @@ def fit_pilot(record: Record, space: Space) -> Pilot:
     _require_enough_steps(record, space)
 
     varied = ~space.structure.linear & (~system.noise_only | space.structure.dependants)
-    frequencies = frequency_starts(record, surveyed, space, start) if varied.any() else {}
+    frequencies: dict[int, Vector] = {}
+    for column, drift in enumerate(system.drift):
+        frequencies |= frequency_starts(space, start, drift, record.clocks, partial(_peaks, record, surveyed, column))
     hints = frequencies | location_starts(space, surveyed.start) if varied.any() else {}
     # Starts are sought on a sample first. It may miss the rows that rule them out.
     for searched in (record.sample, record)[record.sample is record :]:
@@ -97,6 +101,20 @@ def _sizes(record: Record, surveyed: Survey) -> list[tuple[Formula, float]]:
     return sizes
 
 
+def _peaks(record: Record, surveyed: Survey, column: int, clock: str) -> Vector:
+    """The strongest angular frequencies in a column's increments, less their pull to the mean."""
+    state = record.system.states[column]
+    levels, changes = surveyed.start[state], surveyed.changes[state]
+    centre, mean = levels.mean(), changes.mean()
+    pull = changes @ (levels - centre) / (levels.var() * len(levels) or 1)
+    ranges = np.array([(window.start[clock].min(), window.start[clock].max()) for window in record])
+    pushes = (
+        (window.start[clock], window.increments[column] - mean - pull * (window.start[state] - centre))
+        for window in record
+    )
+    return spectral_peaks(pushes, ranges.min(), np.ptp(ranges), float(np.median(np.abs(surveyed.changes[clock]))))
+
+
 def _clear_of_zero(system: System, space: Space, surveyed: Survey, start: Vector) -> Vector:
     """Lets one term dominate a diffusion such as s + u·x where it would change sign among the data.
 
@@ -126,7 +144,7 @@ def _require_enough_steps(record: Record, space: Space) -> None:
     for state, variance in zip(system.states, system.variances, strict=True):
         if variance.constant == 0:
             raise InputError(
-                f"The diffusion of {state!r} is zero, and a quasi-likelihood needs noise in every equation. "
+                f"The diffusion of {state!r} is zero, and a quasi-likelihood needs noise wherever it fits something. "
                 "Give it a parameter, or leave out its equation so that it is a covariate."
             )
     if steps == 0 and record.probe is not None:

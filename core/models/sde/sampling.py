@@ -6,10 +6,11 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Values
+from driftfit.core.models.likelihood.solution import Solution, inverse
 from driftfit.core.models.sde.euler import EulerLikelihood, whiten
 from driftfit.core.models.sde.prediction import expected_terms
 from driftfit.core.models.sde.record import Record, Window
-from driftfit.core.models.sde.whitening import excess
+from driftfit.core.models.sde.whitening import excess, flat
 
 # A step longer than this many of the fastest time scale is a gap, but never one within a half of the typical step.
 _LONGEST_RESOLVED = 0.75
@@ -56,15 +57,20 @@ def longest_step(typical: float, rate: float) -> float:
     return typical * max(least, _LONGEST_RESOLVED / max(rate * typical, _LONGEST_RESOLVED / most))
 
 
-def held_covariates(record: Record, surveyed: Survey, theta: Vector) -> tuple[str, ...]:
+def held_covariates(record: Record, surveyed: Survey, solution: Solution) -> tuple[str, ...]:
     """The covariates that keep their value through each step, as a dose or a set stimulus does.
 
     The others move meanwhile, and half of their change over a step shows in that step's residual. Where the data cannot
     tell, a covariate is held if it is mostly unchanged or has little memory.
     """
-    held = []
-    for name in (name for name in record.system.covariates if name not in record.clocks):
-        score, information = sum((_response(record, window, theta, name) for window in record.sample), np.zeros(2))
+    held, theta, fitted = [], solution.theta, solution.regular
+    covariance = inverse(solution.optimum.expansion.information[np.ix_(fitted, fitted)])
+    share = record.sample.totals[0] / record.totals[0]
+    for name in (name for name in record.system.covariates if name not in (*record.clocks, *record.system.known)):
+        sums = sum((_response(record, window, theta, name) for window in record.sample), np.zeros(2 + len(theta)))
+        # A change that the parameters can mimic, as friction does that of an angle, has left no trace in the residuals.
+        overlap = sums[2:][fitted]
+        score, information = sums[0], max(sums[1] - overlap @ covariance @ overlap / share, 0)
         looks_held = np.mean(surveyed.changes[name] == 0) >= 0.5 or surveyed.persistence(name) < 0.5
         log_odds = information / 8 - score / 2 + (_PRIOR_LOG_ODDS if looks_held else -_PRIOR_LOG_ODDS)
         # A response well below none is no sign of holding: the covariate shares the state's noise.
@@ -74,14 +80,19 @@ def held_covariates(record: Record, surveyed: Survey, theta: Vector) -> tuple[st
 
 
 def _response(record: Record, window: Window, theta: Vector, name: str) -> Vector:
-    """The score and the information for the share of a covariate's change that acts within the step."""
-    total = np.zeros(2)
-    for group, values, steps in EulerLikelihood(record).groups(window, theta, False):
+    """The score and the information for the share of a covariate's change that acts within the step.
+
+    Then, for each parameter, the information that it has in common with that share.
+    """
+    total = np.zeros(2 + len(theta))
+    for group, values, steps in EulerLikelihood(record).groups(window, theta, True):
         later = group.at({**values, name: window.points[name][window.left + 1]}, window.count)
         drift = steps.drift(later.drift - steps.terms.drift)
         variance = np.clip(steps.variance(later.variance - steps.terms.variance), -1, 1)
         total[0] += np.vdot(drift, steps.residual) + np.vdot(variance, excess(steps.residual)) / 2
         total[1] += np.vdot(drift, drift) + np.vdot(variance, variance) / 2
+        total[2 + group.in_drift] += flat(steps.drift(steps.terms.drift_slopes)) @ drift.ravel()
+        total[2 + group.in_variance] += flat(steps.variance(steps.terms.variance_slopes)) @ variance.ravel() / 2
     return total
 
 

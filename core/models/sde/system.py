@@ -88,14 +88,20 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """dX = drift dt + σ dW. A row of σ that is marked `diagonal` holds only its entry on the diagonal."""
+    """dX = drift dt + σ dW. If σ is `diagonal`, each of its rows holds only the entry on the diagonal."""
 
     states: tuple[str, ...]
     covariates: tuple[str, ...]
     parameters: tuple[str, ...]
     drift: Row
     diffusion: tuple[Row, ...]
-    diagonal: tuple[bool, ...]
+    diagonal: bool
+    laws: tuple[tuple[str, Formula], ...] = ()
+    """Equations with neither noise nor parameter, such as dx = v dt. Their columns are among the covariates."""
+
+    @property
+    def known(self) -> dict[str, Formula]:
+        return dict(self.laws)
 
     @cached_property
     def formulas(self) -> Row:
@@ -148,11 +154,10 @@ class System:
     @cached_property
     def noises(self) -> list[dict[int, Formula]]:
         """For each column, its row of σ by the number of the noise."""
-        rows = enumerate(zip(self.diffusion, self.diagonal, strict=True))
-        return [dict(enumerate(row, column if diagonal else 0)) for column, (row, diagonal) in rows]
+        return [dict(enumerate(row, column if self.diagonal else 0)) for column, row in enumerate(self.diffusion)]
 
     def _covariance(self, i: int, j: int) -> Formula:
-        if i == j and self.diagonal[i] and (root := self.diffusion[i][0].tree).operation == "sqrt":
+        if i == j and self.diagonal and (root := self.diffusion[i][0].tree).operation == "sqrt":
             # A negative variance is still refused, so this square is defined where the root is.
             return Formula(root.operands[0])
         one, other = self.noises[min(i, j)], self.noises[max(i, j)]
@@ -160,18 +165,28 @@ class System:
         return Formula(add([node("power", a, number(2)) if i == j else multiply([a, b]) for a, b in pairs]))
 
 
-def read_system(model: SdeModel, columns: Collection[str]) -> System:
+def read_system(model: SdeModel, columns: Collection[str], transformed: bool = False) -> System:
     """A name in the formulas is a column if the table has it, else time if it is `t`, else a parameter."""
     if len(model.drift) > MAX_COLUMNS:
         raise LimitError(f"The model has {len(model.drift):,} equations; the limit for `sde` is {MAX_COLUMNS}.")
-    rows = [model.diffusion[state] for state in model.drift]
-    drift = tuple(parse(text).among(columns) for text in model.drift.values())
-    diffusion = tuple(
-        tuple(parse(text).among(columns) for text in ([row] if isinstance(row, str) else row)) for row in rows
-    )
-    names = dict.fromkeys(name for row in (drift, *diffusion) for formula in row for name in formula.names)
-    covariates = tuple(name for name in names if name in columns and name not in model.drift)
-    parameters = tuple(name for name in names if name not in columns and name not in (*model.drift, TIME))
+    drift = {state: parse(text).among(columns) for state, text in model.drift.items()}
+    # Beside whole rows, an entry is spelt out as a row, so that it keeps its noise when equations are set aside.
+    diagonal, diffusion = all(isinstance(row, str) for row in model.diffusion.values()), {}
+    for place, state in enumerate(drift):
+        row = model.diffusion[state]
+        texts = ["0"] * (0 if diagonal else place) + [row] if isinstance(row, str) else row
+        diffusion[state] = tuple(parse(text).among(columns) for text in texts)
+    names = dict.fromkeys(name for row in (drift.values(), *diffusion.values()) for each in row for name in each.names)
+    parameters = tuple(name for name in names if name not in columns and name not in (*drift, TIME))
+    laws = {
+        state: formula
+        for state, formula in drift.items()
+        if all(each.constant == 0 for each in diffusion[state]) and formula.tree.names.isdisjoint(parameters)
+    }
+    # Covariates are not transformed, so a law of logarithms could not be followed.
+    laws = {} if transformed else laws
+    states = tuple(state for state in drift if state not in laws)
+    covariates = tuple(dict.fromkeys([*(name for name in names if name in columns and name not in states), *laws]))
     if not parameters:
         raise InputError("The formulas hold no parameter to fit: every name in them is a column or `t`.")
     if len(parameters) > MAX_PARAMETERS:
@@ -179,8 +194,15 @@ def read_system(model: SdeModel, columns: Collection[str]) -> System:
             f"The formulas hold {len(parameters):,} parameters; the limit for `sde` is {MAX_PARAMETERS}. "
             "A `dictionary` model takes far more, if the drift is linear in them."
         )
-    diagonal = tuple(isinstance(row, str) for row in rows)
-    return _shared_system(tuple(model.drift), covariates, parameters, drift, diffusion, diagonal)
+    return _shared_system(
+        states,
+        covariates,
+        parameters,
+        tuple(drift[state] for state in states),
+        tuple(diffusion[state] for state in states),
+        diagonal,
+        tuple(laws.items()),
+    )
 
 
 # Derivatives are worked out once for formulas that come again.

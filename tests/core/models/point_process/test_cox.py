@@ -254,3 +254,18 @@ def test_a_short_overdispersed_record_brings_no_more_false_terms_than_promised()
     found = measure(partial(held, rows=200, rate=5, gamma=0.5), 120)
     assert found.false_runs <= binom.ppf(0.95, 120, 0.05) / 120
     assert found.recall > 0.9
+
+
+def test_an_unknown_period_is_found():
+    time = np.arange(3000) * 0.1
+    counts = np.random.default_rng(0).poisson(0.5 * (1 + 0.6 * np.sin(2 * np.pi * (time + 0.05) / 24 + 1)))
+    model = {"kind": "cox", "counts": "n", "intensity": "k*(1 + a*sin(2*pi*t/P + phi))"}
+    found = {each["name"]: each["estimate"] for each in fit({"t": time, "n": counts}, {"model": model})["coefficients"]}
+    assert found["P"] == pytest.approx(24, abs=0.3) and found["a"] == pytest.approx(0.6, abs=0.1)
+
+
+def test_a_covariate_may_be_fixed_within_each_trial():
+    rng = np.random.default_rng(0)
+    dose, other = rng.uniform(0, 2, 20).repeat(50), rng.standard_normal(1000)
+    table = {"trial": np.arange(20).repeat(50), "dose": dose, "other": other, "n": rng.poisson(np.exp(dose))}
+    assert fit(table, {"model": {"kind": "cox", "counts": "n"}})["support"] == ["dose"]

@@ -186,3 +186,49 @@ def test_the_manuals_requests():
         request = json.loads(block)
         values = request["data"]["simulation"]["values"]
         assert recovers(fit(None, request), {name: value for name, value in values.items() if value})
+
+
+def test_a_pendulum_whose_angle_has_no_noise():
+    def move(x, t, dt, dw):
+        speed = (-9.8 * np.sin(x[0]) - 0.3 * x[1]) * dt + 1.5 * dw[1]
+        return (x[1] + speed) * dt, speed
+
+    x = diffusion(np.random.default_rng(0), move, [1, 0], 0.05, 200, paths=60, substeps=20)
+    table = {"run": np.arange(60).repeat(201), "x": x[..., 0].ravel(), "v": x[..., 1].ravel()}
+    truth, force = {"g": 9.8, "c": 0.3, "s": 1.5}, {"v": "-g*sin(x) - c*v"}
+    both = fit_sde(table, {"x": "v"} | force, {"x": "0", "v": "s"}, {"dt": 0.05})
+    assert recovers(both, truth) and both["equations"][0] == "dx = (v) dt"
+    # Friction can mimic an angle that is held through each step, and would then come out twice too large.
+    assert by_name(fit_sde(table, force, {"v": "s"}, {"dt": 0.05})) == pytest.approx(by_name(both))
+
+
+def test_a_trend_does_not_hide_an_unknown_period():
+    def move(x, t, dt, dw):
+        return 0.25 * (10 + 8 * np.sin(2 * np.pi * t / 365 - 1.9) - x) * dt + 2 * dw
+
+    x = diffusion(np.random.default_rng(0), move, [3], 1, 1500, substeps=4)[0, :, 0]
+    result = fit_sde({"x": x}, {"x": "k*(m + b*t + A*sin(2*pi*t/P + phi) - x)"}, {"x": "s"}, {"dt": 1})
+    assert recovers(result, {"k": 0.25, "m": 10, "A": 8, "P": 365, "phi": -1.9, "s": 2})
+
+
+@pytest.mark.parametrize("n", [0.001, 0.1])
+def test_growth_close_to_gompertz_keeps_its_drift(n):
+    def move(x, t, dt, dw):
+        return 0.1 / n * x * (1 - (x / 1000) ** n) * dt + 0.05 * x * dw
+
+    x = diffusion(np.random.default_rng(1), move, [10], 2, 25, paths=20, substeps=50)
+    table = {"run": np.arange(20).repeat(26), "x": x.ravel()}
+    found = by_name(fit_sde(table, {"x": "r*x*(1 - (x/K)^n)"}, {"x": "s*x"}, {"dt": 2}))
+    assert found["r"] * found["n"] == pytest.approx(0.1, rel=0.15) and found["n"] == pytest.approx(n, abs=0.06)
+
+
+def test_bounds_that_bind_are_neither_evaded_nor_taken_for_zero():
+    x = ornstein_uhlenbeck(np.random.default_rng(0), 1, 0.5, np.full(4000, 0.1))[0]
+    result = fit_sde({"x": x}, {"x": "-k*x"}, {"x": "s"}, {"dt": 0.1}, {"k": {"upper": 0.1}, "s": {"upper": 0.4}})
+    assert by_name(result) == {"k": 0.1, "s": 0.4}
+
+
+def test_an_entry_beside_a_whole_row_means_the_same_in_simulation_and_fit():
+    model = {"kind": "sde", "drift": {"x": "-x", "y": "-y"}, "diffusion": {"x": "s", "y": ["a", "b"]}}
+    values = {"s": 1, "a": 0.8, "b": 0.6}
+    assert recovers(fit(spec={"data": {"simulation": {"model": model, "values": values, "seed": 1}}}), values)
