@@ -93,12 +93,12 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         paths, evaluate = self._trajectories(self._table(X)), evaluator(self._drift())
-        unexplained, total = np.zeros((2, len(paths.states)))
+        (unexplained, total), delay = np.zeros((2, len(paths.states))), self._delay(paths)
         for start, stop in spans(paths.rows - 1, len(paths.names)):
             rows = paths.read(start, stop + 1)
             left = np.flatnonzero(np.diff(rows.track) == 0)
             steps, increments = np.diff(rows.time)[left], np.diff(rows.values[: len(total)])[:, left]
-            rates = evaluate({"t": rows.time[left]} | dict(zip(paths.names, rows.values[:, left], strict=True)))
+            rates = evaluate({"t": rows.time[left] + delay} | dict(zip(paths.names, rows.values[:, left], strict=True)))
             unexplained += (increments - [rate * steps for rate in rates]) ** 2 @ (1 / steps)
             total += increments**2 @ (1 / steps)
         return float(np.mean(1 - unexplained[total > 0] / total[total > 0]))
@@ -165,7 +165,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             else:
                 paths, time = self._trajectories(table), np.full(table.rows, np.nan)
                 rows = paths.read(0, paths.rows)
-                time[rows.source_row - 1] = rows.time
+                time[rows.source_row - 1] = rows.time + self._delay(paths)
                 return time
         if (column := table.column(name, "X")).type not in ("number", "empty"):
             raise InputError(column.problem or f"Column {name!r} does not hold numbers, as it did in `fit`.")
@@ -179,13 +179,19 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         return np.log(values)
 
     def _trajectories(self, table: Table) -> Trajectories:
-        """Read as the fitted rows were. Rates in another unit, or times from another origin, would be wrong."""
+        """Read as the fitted rows were. Rates in another unit would be wrong."""
         summary, stated = self._summary, self._data.model_dump(include=set(Selection.model_fields) - {"start", "end"})
         found = {"time": summary.time, "group": summary.group, "columns": summary.columns}
         if summary.time_origin and not self._data.calendar:
             found["time_unit"] = summary.time_unit
-        paths = trajectories(table, Selection.model_validate(stated | found), extra=summary.inputs)
-        needs_time = "t" not in paths.names and any("t" in formula.names for formula in self._drift())
-        if needs_time and paths.summary.time_origin != summary.time_origin:
-            raise InputError("The drift depends on `t`, and these dates start elsewhere. Give time as a number.")
-        return paths
+        return trajectories(table, Selection.model_validate(stated | found), extra=summary.inputs)
+
+    def _delay(self, paths: Trajectories) -> float:
+        """What puts these times on the fit's axis: dates count from the earliest one in their own table."""
+        origin, fitted = paths.summary.time_origin, self._summary.time_origin
+        if origin == fitted or "t" in paths.names or not any("t" in formula.names for formula in self._drift()):
+            return 0.0
+        if origin is None or fitted is None or self._data.calendar:
+            raise InputError("The drift depends on `t`, and these times start elsewhere. Give time as a number.")
+        later = (np.datetime64(origin) - np.datetime64(fitted)) / np.timedelta64(1, "us")
+        return float(-later if self._data.reverse_time else later) / paths.timeline.clock.ticks_per_unit

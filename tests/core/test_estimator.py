@@ -149,3 +149,11 @@ def test_the_package_loads_without_the_numerical_libraries():
 def test_the_documented_examples_run(capsys):
     assert run_python("python.md")["search"].best_score_ > 0
     assert "dy = (" in capsys.readouterr().out
+
+
+def test_later_dates_keep_their_place_on_the_fitted_clock():
+    days, noise = np.arange(600), np.random.default_rng(0).standard_normal(600)
+    record = {"date": np.datetime64("2020-01-01") + days, "x": np.cumsum(2 * np.sin(days / 10) + noise)}
+    model = SparseDrift(polynomial=None, terms=["sin(t/10)"]).fit(record)
+    later = {name: values[333:] for name, values in record.items()}
+    assert np.allclose(model.predict(later), model.predict(record)[333:]) and model.score(later) > 0.5
