@@ -1,6 +1,7 @@
 """JSON text → a validated request."""
 
 import codecs
+import re
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -58,6 +59,8 @@ def invalid_fields(error: ValidationError, document: dict[str, Any]) -> InputErr
     causes: dict[str, dict[str, None]] = {}
     for fault in error.errors(include_url=False, include_input=False, include_context=False)[:_FAULTS_READ]:
         cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")[:400]
+        # Pydantic writes a bound of 1e-100 with all its zeros.
+        cause = re.sub(r"(?<= )-?(0\.0{9,}1|10{9,})$", lambda bound: f"{float(bound[0]):g}", cause)
         if fault["type"] == "extra_forbidden":
             cause = "unknown field; check its spelling and its place against /docs"
             cause += ", and the model's `kind`" * (fault["loc"][-3:-1] == ("model", "dictionary"))

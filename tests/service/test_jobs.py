@@ -94,6 +94,7 @@ def test_a_cox_fit_reads_its_events_from_a_second_dataset(http):
         ({"estimator": {"methd": "mle"}}, 422, "`estimator.methd`: unknown field"),
         ({"model": {"kind": "sde"}}, 422, "`model.drift`: Field required"),
         ({"estimator": {"tuning": "x"}}, 422, "`estimator.tuning`: should be 'error_control'"),
+        ({"data": {"dt": 0}}, 422, "`data.dt`: should be greater than or equal to 1e-100."),
         ({"data": {"dataset": "no\0such"}}, 404, "no dataset"),
         ({"data": {"dataset": "ID", "table": {"x": [1]}}}, 422, "one source"),
         (
