@@ -31,6 +31,8 @@ class Block:
     """The degrees of freedom with which the score's variance is known."""
     feedback: Vector | None = None
     """For each term, how much it moves with the noise that it is tested against, from 0 to 1."""
+    amplification: Vector | None = None
+    """For each term, how many times larger its standard error is at its estimate than it would be at zero."""
 
     def restricted(self, positions: Indices) -> "Block":
         """The loss when only the parameters at these positions may differ from zero."""
@@ -41,6 +43,7 @@ class Block:
             self.scale,
             self.dof,
             None if self.feedback is None else self.feedback[positions],
+            None if self.amplification is None else self.amplification[positions],
         )
 
 

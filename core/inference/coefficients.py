@@ -28,14 +28,14 @@ def coefficients(
         if rivalry.weights[0] > 1 - _NEGLIGIBLE * (1 - level):
             continue
         chosen = np.flatnonzero(rivalry.std_errors[0])
-        for term, mixed, absent in zip(chosen.tolist(), *across_rivals(rivalry, level), strict=True):
+        for term, mixed, absent, beyond in zip(chosen.tolist(), *across_rivals(rivalry, level), strict=True):
             place = np.searchsorted(refit.indices, rivalry.indices[term])
             if place == len(refit.indices) or refit.indices[place] != rivalry.indices[term]:
                 continue
             # The rivals are fits of the quadratic, whose own best differs a little from the refit.
             mixed = mixed + (refit.estimate[place] - rivalry.estimates[0, term]) * (1 - min(absent / _NEGLIGIBLE, 1))
             limits[place] = min(limits[place, 0], mixed[0]), max(limits[place, 1], mixed[1])
-            p_values[place] = min(max(p_values[place], 2 * absent), 1)
+            p_values[place] = min(max(p_values[place], 2 * beyond), 1)
             if absent > (1 - level) / 2:
                 rivals[int(place)] = [parameters.names[index] for index in _stand_ins(rivalry, term).tolist()]
 
@@ -65,7 +65,9 @@ def coefficients(
                 wald_ci=plain.limits[place].tolist(),
                 wald_p_value=None if scales[place] else plain.p_values[place],
                 rivals=rivals.get(place, []),
-                note=_note(limits[place], plain.limits[place], bool(rivals.get(place))),
+                note=_note(
+                    limits[place], plain.limits[place], bool(rivals.get(place)) or choice.thresholds[index] == 0
+                ),
             )
         )
     return found
@@ -105,7 +107,7 @@ def _note(limits: Vector, wald_limits: Vector, has_rivals: bool) -> str | None:
     if not limits[0] <= 0 <= limits[1] or wald_limits[0] <= 0 <= wald_limits[1]:
         return None
     if has_rivals:
-        return "Its rivals fit about as well, so its interval reaches zero."
+        return "Other terms fit about as well, so its interval reaches zero."
     return "It passed the threshold narrowly, as a false term would have, so its interval reaches zero."
 
 

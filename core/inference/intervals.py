@@ -41,9 +41,9 @@ def selective(estimate: Vector, std_error: Vector, dof: Vector | float, threshol
     return Intervals(limits, np.minimum(plain.p_values / np.maximum(_tail(dof, thresholds), 1e-300), 1))
 
 
-def across_rivals(rivalry: Rivalry, level: float) -> tuple[Matrix, Vector]:
+def across_rivals(rivalry: Rivalry, level: float) -> tuple[Matrix, Vector, Vector]:
     """For each term of the chosen support: the central interval of its estimates, mixed over the rival supports by
-    their weights, and the weight of the supports that do without it."""
+    their weights; the weight of the supports that do without it; and the mixture's share at or beyond zero."""
     chosen = np.flatnonzero(rivalry.std_errors[0])
     estimates, errors = rivalry.estimates[:, chosen, None], rivalry.std_errors[:, chosen, None]
     spreads = np.where(errors > 0, errors, 1e-9 * errors[0])
@@ -54,7 +54,9 @@ def across_rivals(rivalry: Rivalry, level: float) -> tuple[Matrix, Vector]:
         middle = (low + high) / 2
         below = np.einsum("r,rjk->jk", rivalry.weights, special.ndtr((middle - estimates) / spreads)) < tails
         low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return np.column_stack([low[:, 0], high[:, 1]]), rivalry.weights @ (errors[:, :, 0] == 0)
+    absent = errors[:, :, 0] == 0
+    beyond = np.where(absent, 1, special.ndtr(-np.sign(estimates[0]) * estimates / spreads)[:, :, 0])
+    return np.column_stack([low[:, 0], high[:, 1]]), rivalry.weights @ absent, rivalry.weights @ beyond
 
 
 def _ratio(estimate: Vector, std_error: Vector) -> Vector:

@@ -100,6 +100,10 @@ class Model(ABC):
         """The fit of every candidate at once, which owes nothing to selection."""
         return self.refit(np.sort(np.concatenate([block.indices for block in self.loss])))
 
+    def uncentring(self, indices: Indices) -> Matrix:
+        """The linear map from these parameters of the losses, whole blocks of them, to the reported coefficients."""
+        return np.eye(len(indices))
+
     def in_user_units(self, theta: Vector) -> Vector:
         """Undoes any change of variables between the losses and the reported coefficients."""
         return theta

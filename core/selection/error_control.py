@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.models.contract import Model
 from driftfit.core.selection.choice import Choice, Rivalry
 from driftfit.core.selection.penalties import Penalized
+from driftfit.core.selection.problem import Problem
 from driftfit.core.selection.search import Candidate, search_supports
 from driftfit.core.selection.thresholds import normal_threshold, thresholds
 from driftfit.core.spec.estimator import Estimator
@@ -15,13 +17,14 @@ from driftfit.core.spec.estimator import Estimator
 _STARTS = np.array([10, 1, 0.1, 0.01])
 
 
-def control_errors(penalized: list[Penalized], estimator: Estimator, candidates: Mask, likely: Mask) -> Choice:
+def control_errors(model: Model, penalized: list[Penalized], estimator: Estimator, candidates: Mask) -> Choice:
     """Shares `alpha` among the `candidates`.
 
-    Half goes to the few that are `likely`, by Hochberg's step-up rule, and passes to the rest once all of those are
+    Half goes to the few that are likely, by Hochberg's step-up rule, and passes to the rest once all of those are
     found. For a false discovery rate the share grows with the number found, as in Benjamini and Hochberg's rule.
     """
-    size, likely = len(candidates), likely & candidates
+    size, likely = len(candidates), np.zeros(len(candidates), bool)
+    likely[list(model.parameters.likely)] = candidates[list(model.parameters.likely)]
     others = int(np.count_nonzero(candidates & ~likely))
     reserved = 0.5 if others else 1.0
     allowance, missing = 1, 0
@@ -52,15 +55,15 @@ def control_errors(penalized: list[Penalized], estimator: Estimator, candidates:
         if not estimator.refit:
             estimate[problem.block.indices] = problem.restore(_shrunk(each, chosen, bar, estimator.gamma))
         if len(supports) > 1:
-            rivalries.append(_rivalry(each, supports))
+            rivalries.append(_rivalry(problem, supports, model.uncentring(problem.block.indices)))
     settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
     return Choice(np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, is_global=None)
 
 
 def _thresholds(penalized: Penalized, chance: float, likely: Mask, likely_chance: float) -> Vector:
-    problem, block = penalized.problem, penalized.problem.block
-    needed = np.where(likely[block.indices], thresholds(block, likely_chance), thresholds(block, chance))
-    return needed[problem.geometry.free] * np.sqrt(problem.factors)
+    problem = penalized.problem
+    needed = np.where(likely[problem.indices], thresholds(problem, likely_chance), thresholds(problem, chance))
+    return needed * np.sqrt(problem.factors)
 
 
 def _matching_penalty(penalized: Penalized, needed: Vector, gamma: float) -> float:
@@ -95,11 +98,20 @@ def _shrunk(penalized: Penalized, chosen: Indices, needed: Vector, gamma: float)
     return standard
 
 
-def _rivalry(penalized: Penalized, supports: list[Candidate]) -> Rivalry:
-    problem = penalized.problem
-    estimates, errors = np.zeros((2, len(supports), len(problem.target)))
+def _rivalry(problem: Problem, supports: list[Candidate], uncentring: Matrix) -> Rivalry:
+    """Forced terms are in every support, but their estimates move with the rest."""
+    free, forced = len(problem.target), problem.geometry.forced
+    to_forced = uncentring[forced]
+    alone = problem.restore(np.zeros(free))
+    loadings = np.vstack([np.diag(1 / problem.units), to_forced @ (problem.restore(np.eye(free)) - alone).T])
+    estimates, variances = np.zeros((2, len(supports), len(loadings)))
+    estimates[:, free:] = to_forced @ alone
+    own = to_forced[:, forced]
+    variances[:, free:] = (own @ problem.geometry.forced_inverse * own).sum(axis=1) / problem.block.scale
     for row, candidate in enumerate(supports):
-        estimates[row, candidate.positions] = candidate.estimate
-        errors[row, candidate.positions] = np.sqrt(candidate.covariance.diagonal())
+        used = loadings[:, candidate.positions]
+        estimates[row] += used @ candidate.estimate
+        variances[row] += (used @ candidate.covariance * used).sum(axis=1)
     weights = np.exp([(supports[0].score - candidate.score) / 2 for candidate in supports])
-    return Rivalry(problem.indices, estimates / problem.units, errors / problem.units, weights / weights.sum())
+    indices = np.concatenate([problem.indices, problem.forced_indices])
+    return Rivalry(indices, estimates, np.sqrt(np.maximum(variances, 0)), weights / weights.sum())

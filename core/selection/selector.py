@@ -42,9 +42,7 @@ class Selector:
             return self._everything()
         if self.controls_errors:
             estimator = self.estimator.model_copy(update={"gamma": self.gamma})
-            likely = np.zeros(len(self.factors), bool)
-            likely[list(self.model.parameters.likely)] = True
-            choice = control_errors(self._penalized, estimator, self.candidates, likely)
+            choice = control_errors(self.model, self._penalized, estimator, self.candidates)
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}

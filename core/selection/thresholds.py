@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from driftfit.core.arrays import Vector
-from driftfit.core.loss import Block
+from driftfit.core.selection.problem import Problem
 
 # The Dickey-Fuller t-ratio, with a constant, is close to normal with this mean and spread.
 _UNIT_ROOT_MEAN, _UNIT_ROOT_SPREAD = 1.53, 0.84
@@ -15,17 +15,20 @@ def normal_threshold(chance: float) -> float:
     return float(-special.ndtri(chance / 2))
 
 
-def thresholds(block: Block, chance: float) -> Vector:
-    """For each term of a block, the |t| that it passes with this chance if it is false.
+def thresholds(problem: Problem, chance: float) -> Vector:
+    """For each penalised term, the |t| that it passes with this chance if it is false.
 
     Without its own state in the drift a column is a random walk, and the t-ratio of that state is then Dickey and
-    Fuller's, not Student's. Terms that move partly with the noise lie between the two.
+    Fuller's, not Student's. Terms that move partly with the noise, or that resemble one that does, lie between the two.
     """
-    plain = normal_threshold(chance)
-    needed = np.full(len(block.indices), plain)
+    block, free, plain = problem.block, problem.geometry.free, normal_threshold(chance)
+    needed = np.full(len(free), plain)
     if block.feedback is not None:
         unit_root = _UNIT_ROOT_MEAN + _UNIT_ROOT_SPREAD * normal_threshold(min(2 * chance, 1))
-        needed += block.feedback * max(unit_root - plain, 0)
+        feedback = (problem.correlation**2 * block.feedback[free]).max(axis=1, initial=0)
+        needed += feedback * max(unit_root - plain, 0)
     if block.dof < np.inf:
         needed *= -special.stdtrit(block.dof, chance / 2) / plain
+    if block.amplification is not None:
+        needed /= block.amplification[free]
     return needed

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.stiffness import FAST, local_rates
@@ -45,6 +45,8 @@ class Chunk:
     """For each of the `count` steps its length, or zero if the scheme cannot use it."""
     steps: Vector
     """The same with gaps included."""
+    jumps: int
+    """How many steps the scheme leaves out because an input jumps in them."""
     stiff: int
     """How many steps the scheme leaves out as too long for the drift where they start."""
 
@@ -61,22 +63,38 @@ def chunks(record: Record, scheme: Scheme, start: int, stop: int, only: Indices 
     edges = np.linspace(start, stop, pieces + 1).astype(int).tolist()
     for first, last in pairwise(edges):
         low, high = first - 1, last + scheme.check_order
-        rows = data.read(max(low, 0), min(high, data.rows))
-        columns, time, track, source_row = rows.values, rows.time, rows.track, rows.source_row
-        if low < 0 or high > data.rows:
-            # Repeating the end rows makes steps of length zero, which are breaks.
-            repeated = np.clip(np.arange(low, high), 0, data.rows - 1) - max(low, 0)
-            columns, time, track, source_row = (a.take(repeated, axis=-1) for a in (columns, time, track, source_row))
+        columns, time, track, source_row = _rows(data, low, high)
         spans = np.append(np.diff(time) * (np.diff(track) == 0), 0.0)
         if data.regular:
             spans = np.where(spans > 0, data.step, 0.0)
         count = last - first
         steps = spans[1 : count + 1].copy()
         spans[spans > scheme.longest] = 0
+        jumps = 0
+        if scheme.ends_at_jumps:
+            jumping = _lone_changes(_rows(data, low - 1, high + 2)[0][len(data.states) :])
+            jumps = int(np.count_nonzero((jumping * spans)[1 : count + 1]))
+            spans[jumping] = 0
         used = spans[1 : count + 1] * (spans[1 - scheme.lag : count + 1 - scheme.lag] > 0)
         bank = terms.values(columns, time, source_row, scheme.blur, record.centre, only)
-        chunk = Chunk(first, count, columns, time, bank, spans, used, steps, 0)
+        chunk = Chunk(first, count, columns, time, bank, spans, used, steps, jumps, 0)
         if len(scheme.stiff_drift):
             stiff = chunk.paces(terms, scheme.stiff_drift, scheme.lag) > FAST
             chunk = replace(chunk, used=used * ~stiff, stiff=int(stiff.sum()))
         yield chunk
+
+
+def _rows(data: Trajectories, low: int, high: int) -> tuple[Matrix, Vector, Indices, Indices]:
+    rows = data.read(max(low, 0), min(high, data.rows))
+    if low >= 0 and high <= data.rows:
+        return rows.values, rows.time, rows.track, rows.source_row
+    # Repeating the end rows makes steps of length zero, which are breaks.
+    repeated = np.clip(np.arange(low, high), 0, data.rows - 1) - max(low, 0)
+    return rows.values.take(repeated, axis=1), rows.time[repeated], rows.track[repeated], rows.source_row[repeated]
+
+
+def _lone_changes(inputs: Matrix) -> Mask:
+    """For each step but the first and the last, whether an input changes in it and in neither neighbour."""
+    changes = np.diff(inputs) != 0
+    lone: Mask = (changes[:, 1:-1] & ~changes[:, :-2] & ~changes[:, 2:]).any(axis=0)
+    return lone

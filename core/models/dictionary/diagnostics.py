@@ -50,7 +50,8 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
     }
     rule = _RULES.get(order, f"the rule of order {order}")
     if unresolved:
-        message = f"The step does not resolve {listing([states[state] for state in unresolved])}. Sample more often."
+        names = listing([states[state] for state in unresolved])
+        message = f"The sampling supports no intervals for {names}. {next(iter(unresolved.values()))}"
     elif bias < 1:
         message = f"With {rule}, the step's bias is below the standard errors."
         if stiff := latest.evidence.sums.stiff_steps:
@@ -71,12 +72,20 @@ def roughness(latest: Round) -> dict[str, Check]:
     scheme, states = latest.evidence.scheme, latest.evidence.layout.terms.states
     found = echo(latest.evidence.residuals)
     noisy, smooth = (np.flatnonzero(mask) for mask in echo_verdicts(found))
+    values: dict[str, JsonValue]
     if scheme.lag:
-        blurred = Check(
-            status="ok",
-            message="Measurement noise was found, and its bias removed. Its size is in `noise.measurement`.",
-            values={"detected": True, "columns": _names(states, noisy)},
+        message = (
+            "Measurement noise was found, and its bias removed. Its size is in `noise.measurement`."
+            if len(noisy)
+            else "There are signs of measurement noise or outliers, in a column or an input. The fit allows for them."
         )
+        values = {"detected": bool(len(noisy)), "columns": _names(states, noisy)}
+        blurred = Check(status="ok", message=message, values=values)
+    elif found.pairs < latest.evidence.sums.steps / 10:
+        message = (
+            "Too few steps follow one another to tell whether there is measurement noise, which would bias the fit."
+        )
+        blurred = Check(status="unknown", message=message, values={"detected": False, "columns": []})
     elif len(noisy):
         remedy = (
             '`scheme: "auto"` removes its bias.'
@@ -89,7 +98,7 @@ def roughness(latest: Round) -> dict[str, Check]:
         blurred = Check(
             status="ok", message="No measurement noise was found.", values={"detected": False, "columns": []}
         )
-    values: dict[str, JsonValue] = {
+    values = {
         "columns": _names(states, smooth),
         "largest_correlation": float(found.correlation.max()),
     }

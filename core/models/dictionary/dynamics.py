@@ -19,6 +19,7 @@ class Echo:
     mean: Vector
     std_error: Vector
     correlation: Vector
+    pairs: float
 
     @property
     def z(self) -> Vector:
@@ -26,12 +27,30 @@ class Echo:
 
 
 def echo(residuals: Residuals) -> Echo:
-    pairs = residuals.along_counts[2]
-    count = max(pairs.sum(), 1)
-    mean = residuals.along_echoes.sum(axis=1) / count
-    square = np.maximum(residuals.along_squares.sum(axis=1) / residuals.steps, 1e-300)
-    scatter = np.linalg.norm((residuals.along_echoes - mean[:, None] * pairs) / square[:, None], axis=1) / count
-    return Echo(mean, square * np.maximum(scatter, count**-0.5), mean / square)
+    count = max(residuals.along_counts[2].sum(), 1)
+    weight = np.maximum(residuals.along_echo_weights.sum(axis=1), 1e-300)
+    mean = residuals.along_echoes.sum(axis=1) / weight
+    # Weights favour the quiet steps, whose residuals are smaller by as much as the weights are large.
+    square = np.maximum(
+        residuals.along_squares.sum(axis=1) / residuals.steps * count / np.maximum(weight, count), 1e-300
+    )
+    deviations = (residuals.along_echoes - mean[:, None] * residuals.along_echo_weights) / square[:, None]
+    scatter = np.linalg.norm(deviations, axis=1) / weight
+    return Echo(mean, square * np.maximum(scatter, count**-0.5), mean / square, count)
+
+
+def input_echoes(residuals: Residuals) -> Vector:
+    """The z-value of each input's echo, taking it as a process that relaxes. Measurement noise makes it negative."""
+    present = ~np.isnan(residuals.sampled_residuals[0])
+    starts, inputs = np.flatnonzero(present[:-2] & present[1:-1]), residuals.sampled_columns[len(residuals.totals) :]
+    if len(starts) < 2:
+        return np.zeros(len(inputs))
+    first, second, third = (inputs[:, starts + shift] - inputs[:, starts].mean(axis=1)[:, None] for shift in range(3))
+    kept = ((first * second).sum(axis=1) / np.maximum((first**2).sum(axis=1), 1e-300))[:, None]
+    products = (second - kept * first) * (third - kept * second)
+    products /= np.maximum(np.abs(products).max(axis=1, keepdims=True), 1e-300)
+    z = products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1)
+    return np.where((first == second).mean(axis=1) < 0.5, z, 0)
 
 
 def mean_jacobian(evidence: Evidence, theta: Vector) -> Matrix:

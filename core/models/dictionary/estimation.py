@@ -1,7 +1,7 @@
 """Fits, looks at the residuals, revises the scheme and the noise level, and fits again until they settle."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,13 @@ class Estimation:
         self._runtime = runtime
         self._passes = 0
 
+    def first_sums(self, scheme: Scheme) -> tuple[Scheme, Sums]:
+        """Where inputs jump in most steps, too few would be left without those."""
+        sums = self.sums(scheme)
+        if sums.jumps and sums.steps < max(sums.jumps, 2 * FEWEST_STEPS):
+            return self.first_sums(replace(scheme, ends_at_jumps=False))
+        return scheme, sums
+
     def sums(self, scheme: Scheme, start: int = 0, stop: int | None = None) -> Sums:
         sums = first_pass(self.record, scheme, self._next_pass(), start, stop)
         terms = self.record.layout.terms
@@ -53,7 +60,7 @@ class Estimation:
         for panel, gram in zip(self.record.layout.panels, sums.grams, strict=True):
             sizes[panel.rows] = gram.diagonal()
         terms.require_moderate(sizes)
-        if sums.steps < FEWEST_STEPS and stop is None:
+        if sums.steps < FEWEST_STEPS and stop is None and (scheme.lag or not sums.jumps):
             raise InputError(
                 f"The data hold {sums.steps} usable steps from one row to the next, and a fit needs {FEWEST_STEPS}."
                 " Record for longer, or check `group` and `time`."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
@@ -103,7 +104,7 @@ class Layout:
         self.offset_rows = np.array([terms.offset.get(state, -1) for state in range(count)], np.int64)
         self.constants = np.arange(count) * terms.common if terms.monomials else np.zeros(0, np.int64)
 
-    @property
+    @cached_property
     def own_terms(self) -> list[int]:
         """For each equation, the coefficient of its own state, where the dictionary has monomials."""
         has_states = len(self.terms.monomials) > 1

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.inference.residuals import residual_checks
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss, Parameters
@@ -22,7 +22,7 @@ from driftfit.core.models.dictionary.estimation import Estimation, Round
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.losses import Quadratics
 from driftfit.core.models.dictionary.noise import NoiseEstimate
-from driftfit.core.models.dictionary.refitting import fit_block, joint_covariance
+from driftfit.core.models.dictionary.refitting import fit_block, joint_covariance, uncentring
 from driftfit.core.models.dictionary.resolution import unresolved_equations
 from driftfit.core.models.dictionary.revision import first_scheme
 from driftfit.core.result.fit import Dropped
@@ -50,8 +50,7 @@ class Dictionary(Model):
         self._record = Record(data, layout, _centre(data, layout) if centred else np.zeros(len(layout.terms)))
         self._estimation = Estimation(self._record, _known_variances(model, layout.terms.states), task.runtime)
 
-        scheme = first_scheme(data, estimator.scheme == "euler")
-        sums = self._estimation.sums(scheme)
+        scheme, sums = self._estimation.first_sums(first_scheme(data, estimator.scheme == "euler"))
         if not sums.squares.any():
             raise InputError("No fitted column changes from one row to the next, so there is nothing to fit.")
         self._dropped = degenerate_candidates(self._record, sums, wanted, kept)
@@ -59,6 +58,7 @@ class Dictionary(Model):
         self._settled, self.loss = self._estimation.settle(
             scheme, sums, self._candidates, lambda loss: task.screen(loss, parameters)
         )
+        self._unresolved = unresolved_equations(self._settled)
         self._rounds: dict[bytes, Round] = {}
         self.calibrated_loss = [scored.quadratic() for scored in self._settled.scored]
         sums = self._settled.evidence.sums
@@ -88,7 +88,7 @@ class Dictionary(Model):
             support[~np.concatenate([fit.identified for fit in fits])].tolist(),
             "Other fitted terms can stand in for it exactly. Fit fewer terms, or record for longer.",
         )
-        for state, reason in unresolved_equations(latest, support).items():
+        for state, reason in self._unresolved.items():
             equation = self._layout.equations[state]
             no_interval |= dict.fromkeys(equation.indices[equation.positions_of(support)].tolist(), reason)
         return Refit(
@@ -99,6 +99,9 @@ class Dictionary(Model):
             np.concatenate([np.full(len(fit.estimate), fit.scored.dof) for fit in fits]),
             no_interval,
         )
+
+    def uncentring(self, indices: Indices) -> Matrix:
+        return uncentring(self._record, indices)
 
     def in_user_units(self, theta: Vector) -> Vector:
         common, theta = self._layout.terms.common, theta.copy()
@@ -113,12 +116,12 @@ class Dictionary(Model):
         theta[refit.indices] = refit.estimate
         jacobian = mean_jacobian(evidence, theta)
         noise = NoiseEstimate(latest, jacobian, self._estimation.known)
-        unresolved = unresolved_equations(latest, refit.indices)
+        unresolved = self._unresolved
         checks, plots = residual_checks(
             layout.terms.states, evidence.standardized_residuals(), bool(evidence.scheme.lag)
         )
         checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
-        checks["resolution"] = diagnostics.resolution(latest, unresolved, data.step)
+        checks["resolution"] = diagnostics.resolution(self._settled, unresolved, data.step)
         dropped = list(self._dropped.items())[:_MOST_DROPPED]
         return Description(
             equation_texts(layout, refit.indices, reported, noise.sigmas),
@@ -142,6 +145,7 @@ class Dictionary(Model):
             "longest_step": scheme.longest
             if sums.time_by_step.sum() > sums.duration * 1.000001 and scheme.order > 1
             else None,
+            "input_jumps": sums.jumps,
             "stiff_steps": sums.stiff_steps,
             "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
             "standard_errors": "model" if scheme.order == 1 else "sandwich",

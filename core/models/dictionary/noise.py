@@ -19,7 +19,7 @@ class NoiseEstimate:
     def __init__(self, latest: Round, jacobian: Matrix, known: Vector) -> None:
         evidence = self._evidence = latest.evidence
         residuals, self._known, self._echo = evidence.residuals, known, echo(evidence.residuals)
-        time, steps, pairs = residuals.along_counts
+        time, steps, _ = residuals.along_counts
         fitted = np.diff(evidence.probe.drift_starts) - (evidence.layout.offset_rows >= 0)
         unbiased = np.sqrt(residuals.steps / np.maximum(residuals.steps - fitted, 1))
         covariance = residuals.products / residuals.duration * unbiased * unbiased[:, None]
@@ -27,7 +27,11 @@ class NoiseEstimate:
         self.blur = np.zeros(len(known))
         if evidence.scheme.lag:
             self.blur = np.maximum(-self._echo.mean, 0)
-            by_batch = by_batch + 2 * residuals.along_echoes * steps.sum() / pairs.sum()
+            weights = residuals.along_echo_weights
+            echoes = residuals.along_echoes - self._echo.mean[:, None] * weights
+            by_batch = by_batch + 2 * (
+                echoes * steps.sum() / weights.sum(axis=1)[:, None] + self._echo.mean[:, None] * steps
+            )
             covariance -= np.diag(2 * self.blur * residuals.steps / residuals.duration)
         scatter = by_batch - by_batch.sum(axis=1, keepdims=True) * time / time.sum()
         self._errors = np.maximum(

@@ -9,6 +9,7 @@ _FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
 _CHANCE = 0.002
 _WORTHWHILE_SPREAD = 0.1
 _REACH = 1000
+_STRETCHES = 16
 
 
 def noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
@@ -37,7 +38,11 @@ def _trend(relative: Matrix, shape: Matrix) -> tuple[Vector, Vector]:
     shape = shape - shape.mean(axis=1, keepdims=True)
     shape /= np.linalg.norm(shape, axis=1, keepdims=True)
     slope = np.einsum("ij,ij->i", relative, shape)
-    return slope / relative.std(axis=1), slope / np.sqrt(relative.shape[1])
+    # Noise that changes with time, not with the state, makes the sizes follow one another.
+    starts = np.arange(0, relative.shape[1], max(relative.shape[1] // _STRETCHES, 1))
+    stretches = np.add.reduceat((relative - slope[:, None] * shape) * shape, starts, axis=1)
+    error = np.maximum(relative.std(axis=1), np.linalg.norm(stretches, axis=1))
+    return slope / error, slope / np.sqrt(relative.shape[1])
 
 
 def _shape(sizes: Vector, values: Vector, bins: int) -> Matrix:

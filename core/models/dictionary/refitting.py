@@ -29,7 +29,7 @@ def fit_block(record: Record, scored: Scored, indices: Indices) -> BlockFit:
     positions = np.searchsorted(scored.indices, indices)
     variance = scored.variance.matrix[positions[:, None], positions]
     inverse, identified = generalized_inverse(scored.design[positions[:, None], positions], variance)
-    influence = _uncentring(record, indices) @ inverse
+    influence = uncentring(record, indices) @ inverse
     estimate = influence @ scored.target[positions]
     return BlockFit(scored, positions, influence, estimate, influence @ variance @ influence.T, identified)
 
@@ -67,7 +67,7 @@ def _coloured_scores(fit: BlockFit, window: int) -> Matrix:
     return coloured
 
 
-def _uncentring(record: Record, indices: Indices) -> Matrix:
+def uncentring(record: Record, indices: Indices) -> Matrix:
     """Centred terms have the same slopes; each constant loses the slopes times the centres."""
     matrix, common = np.eye(len(indices)), record.layout.terms.common
     if record.centre.any():

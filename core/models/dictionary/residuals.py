@@ -60,9 +60,11 @@ class Residuals:
     along_squares: Matrix
     """Σ u², for each equation and batch."""
     along_echoes: Matrix
-    """Σ (r - e)·(the u before). Its mean is minus the variance of the measurement noise."""
+    """Σ ω (r - e)·(the u before). Its mean is minus the variance of the measurement noise."""
+    along_echo_weights: Matrix
+    """Σ ω over the steps that follow another."""
     along_counts: Matrix
-    """For each batch: the time used, the steps used, and the steps that follow another."""
+    """For each batch: the time used, the steps used, and those of them that follow another."""
     along_sample: Matrix
     """At some windows of rows: u/√Δ, NaN where there is no step; the drift; all columns; the time."""
     comovements: Vector
@@ -133,7 +135,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Ch
     length, states = probe.batch_length(record.trajectories.rows), len(record.layout.equations)
     batches, listed = -((start - stop) // length), len(probe.listed_rows)
     scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
-    squares, echoes, totals = np.zeros((states, batches)), np.zeros((states, batches)), np.zeros((states, 3))
+    (squares, echoes, echo_weights), totals = np.zeros((3, states, batches)), np.zeros((states, 3))
     truncations, comovements = np.zeros((listed, batches)), np.zeros(listed)
     total: Arrays = {}
     samples = []
@@ -154,7 +156,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Ch
             (chunk.columns, chunk.bank, weights, check, plain, noise_weights),
             (used.astype(float), follows.astype(float), probe.drift_values, comovements),
             (probe.drift_starts, probe.drift_rows, probe.listed_starts, probe.listed_rows, weight_rows, edges, sampled),
-            (scores, truncations, squares, echoes, totals),
+            (scores, truncations, squares, echoes, echo_weights, totals),
             (scheme.lag, first_batch),
         )
         by_batch = np.add.reduceat(np.stack([chunk.used, used, follows]), edges[:-1], axis=1)
@@ -183,6 +185,7 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Ch
         "along_scores": scores,
         "along_squares": squares,
         "along_echoes": echoes,
+        "along_echo_weights": echo_weights,
         "along_counts": counts,
         "along_sample": np.hstack(samples),
         "along_truncations": truncations,
@@ -239,7 +242,7 @@ def _probe_chunk(
     columns, bank, weights, check, plain, noise_weights = matrices
     used, follows, drift_values, comovements = vectors
     drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges, sampled = lists
-    scores, truncations, squares, echoes, totals = sums
+    scores, truncations, squares, echoes, echo_weights, totals = sums
     lag, first_batch = shifts
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
@@ -264,7 +267,7 @@ def _probe_chunk(
             increment = then[t] - now[t]
             rest = used[t] * (increment - residual[t])
             own[t] = used[t] * (increment - current[t])
-            echo[t] = (rest - error[t]) * (now[t] - before[t] - earlier[t])
+            echo[t] = weight[t] * (rest - error[t]) * (now[t] - before[t] - earlier[t])
             square += rest * rest
             weighted_square += weight[t] * rest * rest
             error_square += error[t] * error[t]
@@ -276,6 +279,7 @@ def _probe_chunk(
             error[t] *= weight[t]
         _add_batches(own, own, edges, squares[state][first_batch:])
         _add_batches(echo, follows, edges, echoes[state][first_batch:])
+        _add_batches(weight, follows, edges, echo_weights[state][first_batch:])
 
         for place in range(listed_starts[state], listed_starts[state + 1]):
             term = bank[listed_rows[place]]

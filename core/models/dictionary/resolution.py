@@ -2,44 +2,64 @@
 
 import numpy as np
 
-from driftfit.core.arrays import Indices
 from driftfit.core.models.dictionary.estimation import Round
-from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, LEAST_PERSISTENCE
+from driftfit.core.models.dictionary.scores import LARGE_TRUNCATION, LEAST_PERSISTENCE, Evidence
 
 _LARGEST_PREDICTABLE_TRUNCATION = 0.01
+# More than the highest rule makes of noise alone.
+_WILD_TRUNCATION = 2.5
 _NEGLIGIBLE_TRUNCATION = 1e-4
+_FLEETING = "changes wholly within one step."
+_REMEDY = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
+_HELD = 'Sample more often. If the input is held through each step, `scheme: "euler"` fits its effect over one step.'
 
 
-def unresolved_equations(latest: Round, support: Indices) -> dict[int, str]:
+def unresolved_equations(latest: Round) -> dict[int, str]:
     """By equation, why none of its intervals would be honest, and what would help."""
     evidence = latest.evidence
     layout, residuals = evidence.layout, evidence.residuals
     if evidence.scheme.order == 1:
         return {}
-    total, square, change = residuals.term_totals.T
-    variance = square - total**2 / residuals.steps
-    # Measurement noise also lowers a term's autocorrelation, but does no harm once the multiplier is lagged.
-    forgetful = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (evidence.scheme.lag == 0)
     biases = np.repeat([each.truncation for each in latest.scored], len(layout.blocks[0]))
-    truncated = (
-        (residuals.truncation_shares > LARGE_TRUNCATION)
-        & (biases > _LARGEST_PREDICTABLE_TRUNCATION * residuals.steps)
-        # With hardly any noise truncation is all the residual there is, and harmless if tiny beside the increments.
-        & (residuals.totals[:, 2] > _NEGLIGIBLE_TRUNCATION * evidence.sums.squares)
-    )
+    shares = residuals.truncation_shares
+    predictable = (shares > LARGE_TRUNCATION) & (biases > _LARGEST_PREDICTABLE_TRUNCATION * residuals.steps)
+    # With hardly any noise truncation is all the residual there is, and harmless if tiny beside the increments.
+    sizeable = residuals.totals[:, 2] > _NEGLIGIBLE_TRUNCATION * evidence.sums.squares
+    truncated = (predictable | (shares > _WILD_TRUNCATION)) & sizeable
     truncated |= np.repeat([each.is_gross for each in latest.scored], len(layout.blocks[0]))
-    remedy = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
-    reasons = {}
-    for state, equation in enumerate(layout.equations):
-        name = layout.terms.states[state]
-        rows = equation.rows[equation.positions_of(support)]
-        if truncated[state] or evidence.persistence[state] < LEAST_PERSISTENCE:
-            reasons[state] = f"The step is too long for the dynamics of {name}: truncation outweighs noise. {remedy}"
-        elif forgetful[rows].any():
-            term = layout.terms.texts[rows[forgetful[rows]][0]]
-            reasons[state] = f"The term {term} in the drift of {name} changes wholly within one step. {remedy}"
-    if 2 * len(reasons) > len(layout.equations):
+    terms, reasons = layout.terms, {}
+    drifts = [layout.drift(state, evidence.theta)[0] for state in range(len(layout.equations))]
+    for state, (name, rows) in enumerate(zip(terms.states, drifts, strict=True)):
+        fleeting = rows[evidence.fleeting_terms[rows]].tolist()
+        if held := [row for row in fleeting if max(terms.columns_of(row), default=0) >= len(drifts)]:
+            reasons[state] = f"The term {terms.texts[held[0]]} in the drift of {name} {_FLEETING} {_HELD}"
+        elif truncated[state] or evidence.persistence[state] < LEAST_PERSISTENCE:
+            reasons[state] = f"The step is too long for the dynamics of {name}: truncation outweighs noise. {_REMEDY}"
+        elif fleeting:
+            reasons[state] = f"The term {terms.texts[fleeting[0]]} in the drift of {name} {_FLEETING} {_REMEDY}"
+    unresolved, spiky = len(reasons), set(np.flatnonzero(truncated).tolist())
+    for state, rows in enumerate(drifts if spiky else []):
+        if drivers := spiky & {column for row in rows.tolist() for column in terms.columns_of(row)}:
+            driver = terms.states[min(drivers)]
+            reasons.setdefault(state, f"The step is too long for {driver}, which drives this column. {_REMEDY}")
+    if 2 * unresolved > len(drifts):
         # What seems slow may only be following a slow mode of columns whose links to it cannot be seen.
-        unseen = f"The step is too long for most columns, so their effects on the others are unknown. {remedy}"
-        return dict.fromkeys(range(len(layout.equations)), unseen) | reasons
+        unseen = f"The step is too long for most columns, so their effects on the others are unknown. {_REMEDY}"
+        reasons = dict.fromkeys(range(len(drifts)), unseen) | reasons
+    for state in _coarsely_rounded(evidence):
+        reasons[state] = (
+            f"{terms.states[state]} is rounded to more than it moves in a step, so its errors last from row to row."
+            " Keep only every few rows."
+        )
     return reasons
+
+
+def _coarsely_rounded(evidence: Evidence) -> list[int]:
+    """Columns that mostly stand still, and whose residuals echo over two steps, which the lag does not undo."""
+    if not evidence.scheme.lag:
+        return []
+    residuals = np.nan_to_num(evidence.residuals.sampled_residuals)
+    still = (np.diff(evidence.residuals.sampled_columns[: len(residuals)]) == 0).mean(axis=1) > 0.5
+    products = residuals[:, 2:] * residuals[:, :-2]
+    echoing = products.sum(axis=1) < -1.5 * np.linalg.norm(products, axis=1)
+    return [int(state) for state in np.flatnonzero(still & echoing)]

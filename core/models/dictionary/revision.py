@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from driftfit.core.arrays import Mask, Matrix, Vector
-from driftfit.core.models.dictionary.dynamics import Echo, echo
+from driftfit.core.models.dictionary.dynamics import Echo, echo, input_echoes
 from driftfit.core.models.dictionary.noise_shape import noise_shapes
 from driftfit.core.models.dictionary.residuals import Residuals
 from driftfit.core.models.dictionary.scheme import HIGHEST_ORDER, Scheme
@@ -17,8 +17,11 @@ from driftfit.core.tables import Trajectories
 # Past this many rows the fourth-order rule costs no variance to speak of, and is usually the last word.
 _LONG_RECORD = 2000
 _TOLERATED_BIAS = 0.4
-_GROSS_BIAS = 0.5
+_SLIGHT_BIAS, _GROSS_BIAS = 0.1, 0.5
+# Past this share of a low rule's residual, residuals that follow one another are the rule's doing.
+_COARSE_TRUNCATION = 0.75
 _ECHO_CHANCE = 0.002
+_LIKELY_ECHO, _CHEAP_LAG, _FEWEST_PAIRS = 1.5, 0.5, 100
 _MOST_STIFF_REVISIONS = 3
 _FIRST_LONGEST, _SHORTEST_LONGEST = 4, 3
 
@@ -27,7 +30,8 @@ def first_scheme(data: Trajectories, euler: bool) -> Scheme:
     blur = np.zeros(len(data.names))
     if euler:
         return Scheme(1, blur)
-    return Scheme(4 if data.rows > _LONG_RECORD else 2, blur, longest=STEP_EDGES[_FIRST_LONGEST] * data.step)
+    order = 4 if data.rows > _LONG_RECORD else 2
+    return Scheme(order, blur, longest=STEP_EDGES[_FIRST_LONGEST] * data.step, ends_at_jumps=bool(data.inputs))
 
 
 def echo_verdicts(found: Echo) -> tuple[Mask, Mask]:
@@ -46,13 +50,14 @@ class Reviser:
         self._typical_step = data.step
         self._shapeless = shapeless
         self._biases: dict[tuple[int, int], float] = {}
-        self._order_is_final = False
+        self._order_is_final = self._is_coarse = False
         self._stiff_revisions = 0
 
     def revise(self, evidence: Evidence, biases: Vector, rate: float) -> Scheme | None:
         """A better scheme, if there is one. `biases` are the blocks' squared truncation errors in standard errors."""
         scheme, residuals = evidence.scheme, evidence.residuals
-        smooth = scheme.smooth or _is_mostly_smooth(residuals)
+        self._is_coarse |= scheme.order <= 4 and residuals.truncation_shares.max() > _COARSE_TRUNCATION
+        smooth = not self._is_coarse and (scheme.smooth or _is_mostly_smooth(residuals))
         if (stiff_drift := self._stiff_drift(evidence)) is not None:
             # What else the residuals seem to ask for may come from those steps alone.
             self._biases.clear()
@@ -62,12 +67,10 @@ class Reviser:
         self._order_is_final |= not resolved.any()
         order = 2 if smooth or not resolved.any() else self._order(scheme, biases * resolved)
         longest = self._longest(evidence, rate)
-        # Gross truncation also makes residuals follow one another, with either sign.
-        is_gross = biases.max() > _GROSS_BIAS**2 * residuals.steps or not resolved.any()
-        lag, blur = (scheme.lag, scheme.blur) if is_gross else _against_measurement_noise(evidence)
+        lag, blur = _against_measurement_noise(evidence, np.sqrt(biases.max() / residuals.steps))
         shapes = noise_shapes(residuals.sampled_residuals, residuals.sampled_columns[: len(residuals.totals)])
         shapes = {state: shape for state, shape in shapes.items() if not self._shapeless[state]}
-        revised = Scheme(order, blur, lag, longest, shapes, smooth, scheme.stiff_drift)
+        revised = replace(scheme, order=order, blur=blur, lag=lag, longest=longest, noise_shapes=shapes, smooth=smooth)
         if not revised.has_same_sums(scheme) or smooth != scheme.smooth:
             return revised
         return (
@@ -110,14 +113,33 @@ def _is_mostly_smooth(residuals: Residuals) -> bool:
     return bool(smooth.mean() >= 0.5)
 
 
-def _against_measurement_noise(evidence: Evidence) -> tuple[int, Vector]:
+def _wants_lag(evidence: Evidence, found: Echo, truncation: float) -> bool:
+    """Truncation also makes residuals follow one another, and a lag would lose the terms that do not persist."""
+    drift, (noisy, smooth) = evidence.probe.drift[:, :2].astype(int), echo_verdicts(found)
+    resolved = evidence.persistence >= LEAST_PERSISTENCE
+    resolved[drift[evidence.fleeting_terms[drift[:, 1]], 0]] = False
+    noisy &= resolved
+    if not resolved.all() or truncation > _SLIGHT_BIAS:
+        return bool(noisy.any() and smooth.sum() <= noisy.sum())
+    needed = -special.ndtri(_ECHO_CHANCE / len(evidence.layout.terms.columns))
+    likely = False
+    # Noise that is not clear still biases. While the drift persists, the lag costs less variance than that.
+    if evidence.persistence.min() > _CHEAP_LAG and evidence.scheme.order <= 4 and found.pairs > _FEWEST_PAIRS:
+        likely = np.mean(np.minimum(found.z, 0) ** 2) > _LIKELY_ECHO**2
+        # An outlier is measurement noise too, but is so much of the echo's scatter that only the correlation shows it.
+        noisy |= found.correlation * np.sqrt(found.pairs) < -2 * needed
+    in_inputs = (input_echoes(evidence.residuals) < -needed).any()
+    return bool(in_inputs or ((noisy.any() or likely) and smooth.sum() <= noisy.sum()))
+
+
+def _against_measurement_noise(evidence: Evidence, truncation: float) -> tuple[int, Vector]:
+    """`truncation` is the rule's predictable error over the noise of one step."""
     scheme, found = evidence.scheme, echo(evidence.residuals)
-    noisy, smooth = echo_verdicts(found)
-    if not scheme.lag and (not noisy.any() or smooth.sum() > noisy.sum()):
-        return 0, scheme.blur
+    if truncation > _GROSS_BIAS or not (scheme.lag or _wants_lag(evidence, found, truncation)):
+        return scheme.lag, scheme.blur
     if evidence.layout.terms.is_linear:
         return 1, scheme.blur
-    states = len(noisy)
+    states = len(found.mean)
     blur = scheme.blur.copy()
     blur[:states] = np.where(found.z < -2, -found.mean, 0)
     return 1, blur if (np.abs(blur - scheme.blur)[:states] > 2.5 * found.std_error).any() else scheme.blur

@@ -25,6 +25,8 @@ class Scheme:
     """The data are no diffusion, so there is no limit for higher rules to approach, and no truncation error."""
     stiff_drift: Matrix = field(default_factory=lambda: np.zeros((0, 3)))
     """Steps are not used where this drift is too fast for them. Rows of an equation, a term and its coefficient."""
+    ends_at_jumps: bool = False
+    """A step in which a stepwise input jumps is a gap: no rule can integrate it, and when it jumped is not known."""
 
     @property
     def check_order(self) -> int:
@@ -39,11 +41,19 @@ class Scheme:
 
     def as_arrays(self) -> Arrays:
         shapes = {f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()}
-        rule = np.array([self.order, self.lag, self.longest], float)
+        rule = np.array([self.order, self.lag, self.longest, self.ends_at_jumps], float)
         return {"rule": rule, "blur": self.blur, "stiff_drift": self.stiff_drift, **shapes}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Scheme":
-        order, lag, longest = arrays["rule"]
+        order, lag, longest, ends_at_jumps = arrays["rule"]
         shapes = {int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")}
-        return cls(int(order), arrays["blur"], int(lag), float(longest), shapes, stiff_drift=arrays["stiff_drift"])
+        return cls(
+            int(order),
+            arrays["blur"],
+            int(lag),
+            float(longest),
+            shapes,
+            stiff_drift=arrays["stiff_drift"],
+            ends_at_jumps=bool(ends_at_jumps),
+        )

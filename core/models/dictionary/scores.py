@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.loss import Block
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.quadrature import decay_error
@@ -39,6 +39,14 @@ class Evidence:
     def persistence(self) -> Vector:
         return self.residuals.drift_persistence(self.scheme.lag)
 
+    @cached_property
+    def fleeting_terms(self) -> Mask:
+        """Those that change wholly within one step. Measurement noise looks the same, but does no harm under a lag."""
+        total, square, change = self.residuals.term_totals.T
+        variance = square - total**2 / self.residuals.steps
+        fleeting: Mask = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (self.scheme.lag == 0)
+        return fleeting
+
     def standardized_residuals(self) -> Matrix:
         """The sampled residuals, each over the size of the noise where it arose."""
         residuals = self.residuals.sampled_residuals.copy()
@@ -64,6 +72,7 @@ class Scored:
     """The squared size of the quadrature rule's bias, in standard errors."""
     strength: float = 0.0
     """The squared size of the whole drift, in standard errors; zero under Euler's rule, which is not widened."""
+    amplification: Vector | None = None
 
     @property
     def is_gross(self) -> bool:
@@ -72,12 +81,11 @@ class Scored:
 
     def quadratic(self) -> Block:
         """The loss for selection. The bias is a share of the drift, so it must not drown the terms that cause it."""
-        scale = (1 + self.truncation) / (1 + min(self.truncation, self.strength * _LARGEST_BIAS**2))
+        kept = min(self.truncation, self.strength * _LARGEST_BIAS**2)
+        scale = (1 + self.truncation) / (1 + kept) if self.strength else 1.0
         whitened = self.variance.inverse_root @ self.design
         target = self.variance.inverse_root @ self.target @ whitened
-        return Block(
-            self.indices, whitened.T @ whitened, target, scale if self.strength else 1.0, self.dof, self.feedback
-        )
+        return Block(self.indices, whitened.T @ whitened, target, scale, self.dof, self.feedback, self.amplification)
 
 
 def score_block(
@@ -134,7 +142,19 @@ def score_block(
     bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
-    return Scored(indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias, strength)
+    amplification = _amplification(evidence, states, indices)
+    return Scored(
+        indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias, strength, amplification
+    )
+
+
+def _amplification(evidence: Evidence, states: range, indices: Indices) -> Vector:
+    """The rule's integral of a decay holds the step's own noise, which makes the residual 1 + rate·Δ/2 times larger."""
+    factors, step = np.ones(len(indices)), evidence.sums.duration / evidence.sums.steps
+    for state in states if evidence.layout.own_terms else []:
+        own, persistence = evidence.layout.own_terms[state], np.clip(evidence.persistence[state], 0, 1)
+        factors[indices == own] += np.clip(-evidence.theta[own] * step / 2, 0, (1 - persistence) / (1 + persistence))
+    return factors
 
 
 def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> float:

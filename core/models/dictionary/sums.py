@@ -27,6 +27,7 @@ class Sums:
     squares: Vector
     """For each equation, Σ (ΔX - ∫ offset dt)²."""
     steps: int
+    jumps: int
     stiff_steps: int
     duration: float
     time_by_step: Vector
@@ -41,6 +42,7 @@ class Sums:
             [arrays[f"target_{panel}"] for panel in range(panels)],
             arrays["squares"],
             int(arrays["steps"]),
+            int(arrays["jumps"]),
             int(arrays["stiff_steps"]),
             float(arrays["duration"]),
             arrays["time_by_step"],
@@ -72,6 +74,7 @@ def _sum_chunk(record: Record, scheme: Scheme, chunk: Chunk) -> Arrays:
     sums: Arrays = {
         "squares": squares,
         "steps": np.array(np.count_nonzero(root)),
+        "jumps": np.array(chunk.jumps),
         "stiff_steps": np.array(chunk.stiff),
         "duration": chunk.used.sum(),
         "time_by_step": _time_by_step(record, chunk),

@@ -87,6 +87,12 @@ class Terms:
         if (huge := np.flatnonzero(~(np.abs(sizes) < _LARGEST_VALUE**2))).size:
             raise InputError(f"The term {self.texts[huge[0]]} is too large to compute with. Rescale the columns.")
 
+    def columns_of(self, row: int) -> set[int]:
+        if row < len(self.monomials):
+            return set(self.monomials[row])
+        names = self.formulas[row - len(self.monomials)].names
+        return {self.columns.index(name) for name in names if name in self.columns}
+
     def slopes(self, row: int, columns: Matrix, time: Vector) -> Iterator[tuple[int, Vector | float]]:
         """The states on which a term depends, each with the derivative by it on these rows of data."""
         if row < len(self.monomials):

@@ -34,6 +34,19 @@ def test_look_alike_terms_are_named_and_widen_the_interval():
     assert found["c"]["rivals"] == [] and found["c"]["ci"] == pytest.approx(found["c"]["wald_ci"])
 
 
+def test_a_forced_term_is_widened_by_the_rivals_of_another():
+    """Whether a or b is in decides the estimate of c, which resembles a more than b."""
+    covariance = np.linalg.inv([[1, 0.9, 0.4], [0.9, 1, 0], [0.4, 0, 1]])
+    model = {"kind": "quadratic", "names": list("abc"), "estimate": [7, 5, 20], "covariance": covariance.tolist()}
+    with_a, with_b = (
+        by_name(fit(None, {"model": model, "estimator": {"keep": [*pair], "exclude": [other]}}))["c"]
+        for pair, other in (("ac", "b"), ("bc", "a"))
+    )
+    found = by_name(fit(None, {"model": model, "estimator": {"keep": ["c"]}}))["c"]
+    assert not covers(with_a, with_b["estimate"])
+    assert covers(found, with_a["estimate"]) and covers(found, with_b["estimate"])
+
+
 def test_residual_checks_name_the_column_at_fault():
     rng = np.random.default_rng(0)
     white = rng.standard_normal(2001)

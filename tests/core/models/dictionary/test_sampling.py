@@ -106,6 +106,56 @@ def test_filtered_data_get_intervals_that_allow_for_it():
     assert 0.75 < np.mean([each["std_error"] for each in found]) / scatter < 1.4
 
 
+def driven(rng, stimulus, dt=0.2):
+    """dx = (2u - x) dt + 0.3 dW, exactly, for an input that is held through each step."""
+    kept = np.exp(-dt)
+    shocks = 2 * (1 - kept) * stimulus + rng.normal(0, 0.3 * np.sqrt((1 - kept**2) / 2), len(stimulus))
+    return {"x": lfilter([0, 1], [1, -kept], shocks), "u": stimulus}
+
+
+def test_a_stimulus_that_switches():
+    stimulus, request = np.arange(3000) // 15 % 2.0, {"data": {"dt": 0.2, "inputs": ["u"]}}
+    results = [fit(driven(np.random.default_rng(seed), stimulus), request) for seed in range(40)]
+    assert is_share([covers(by_name(each)["x:u"], 2) for each in results])
+    assert results[0]["settings"]["chosen"]["input_jumps"] == 199
+
+
+def test_an_input_that_is_new_in_every_step_gives_no_interval():
+    rng = np.random.default_rng(0)
+    result = fit(driven(rng, rng.standard_normal(3000)), {"data": {"dt": 0.2, "inputs": ["u"]}})
+    assert "held through each step" in by_name(result)["x:u"]["reason"]
+
+
+def test_measurement_noise_on_an_input():
+    def run(rng):
+        x, u = processes.linear_path(rng, np.array([[-1.0, 2], [0, -1]]), 0.2, 3000, np.diag([0.1, 1])).T
+        return fit({"x": x, "u": u + rng.normal(0, 0.3, 3000)}, {"data": {"dt": 0.2, "inputs": ["u"]}})
+
+    assert sum(covers(by_name(run(np.random.default_rng(seed)))["x:u"], 2) for seed in range(20)) >= 17
+
+
+def test_one_wild_cell_does_not_hide_the_decay():
+    tables = [decay(seed, 0.1, 4000) for seed in range(20)]
+    for table in tables:
+        table["x"][1234] += 30
+    found = [by_name(fit(table, {"data": {"dt": 0.1}})).get("x:x", {"ci": None}) for table in tables]
+    assert sum(covers(each, -1) for each in found) >= 17
+
+
+def test_coarse_rounding_gives_no_interval():
+    result = fit({"x": np.round(decay(0, 0.01, 20_000)["x"] * 2) / 2}, {"data": {"dt": 0.01}})
+    assert "rounded" in by_name(result)["x:x"]["reason"]
+
+
+def test_a_follower_is_not_taken_for_the_cause_of_a_random_walk():
+    def reversed_link(rng):
+        leader = rng.standard_normal(1500).cumsum()
+        follower = lfilter([0, 1], [1, -0.95], 0.05 * leader + rng.standard_normal(1500))
+        return "y:x" in fit({"x": follower, "y": leader})["support"]
+
+    assert sum(reversed_link(np.random.default_rng(seed)) for seed in range(100)) <= 7
+
+
 def test_an_unstable_drift_is_flagged():
     path = lfilter([1], [1, -1.03], np.random.default_rng(0).standard_normal(200))
     stability = fit({"x": path})["diagnostics"]["stability"]
