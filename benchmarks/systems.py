@@ -125,6 +125,16 @@ def short_decay(rng: Generator) -> Case:
     return Case(named(path), {"data": {"dt": 0.25}}, links(matrix))
 
 
+def stimulus(rng: Generator) -> Case:
+    """An input that switches every five units of time drives x1, which drives x2."""
+    matrix, switch = np.array([[-1.0, 0], [1, -0.5]]), np.arange(3000) // 25 % 2.0
+    transition = linalg.expm(0.2 * matrix)
+    response = np.outer(np.append(0, switch[:-1]), linalg.solve(matrix, transition - np.eye(2)) @ [2, 0])
+    processes.accumulate(transition, response)
+    table = named(response + linear_path(rng, matrix, 0.2, 3000, 0.09 * np.eye(2))) | {"u": switch}
+    return Case(table, {"data": {"dt": 0.2, "inputs": ["u"]}}, links(matrix) | {"x1:u": 2})
+
+
 def wide(rng: Generator) -> Case:
     """More terms in each equation than rows: 400 inputs, of which three matter."""
     inputs = linear_path(rng, -np.eye(400), 0.2, 300)
@@ -143,6 +153,7 @@ SYSTEMS: dict[str, System] = {
     "network, coarse and noisy": network(0.2, 20_000, blur=0.15),
     "network, weak links": network(0.02, 10_000, strengths=(0.15, 0.6)),
     "network, 60 columns": network(0.2, 5000, size=60),
+    "network, 30 columns, 400 rows": network(0.2, 400, size=30),
     "network, random times": random_times,
     "network, missing cells": missing_cells,
     "network, jumps": jumps,
@@ -156,6 +167,7 @@ SYSTEMS: dict[str, System] = {
     "predator and prey, proportional noise": polynomial(
         processes.predator_prey, processes.proportional, [1.4, 1], PREDATOR_PREY, 2, 0.2, 10_000
     ),
+    "a stimulus that switches": stimulus,
     "prices": prices,
     "20 rows, decay": short_decay,
     "20 rows, random walks": short_walks,

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 from threadpoolctl import ThreadpoolController
 
 from driftfit.core import simulation
@@ -34,7 +35,9 @@ def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> dict[str,
     if request.data.dataset is not None:
         raise InputError("`data.dataset` names a dataset of a running service. In Python, pass the table itself.")
     table, events = (None if each is None else as_table(each, request.data.read) for each in (table, events))
-    return run_fit(table, request, events=events, details=False).result.model_dump(mode="json")
+    # By way of JSON, so that what is not finite becomes None as it does in the service's reply.
+    result: dict[str, Any] = from_json(run_fit(table, request, events=events, details=False).result.model_dump_json())
+    return result
 
 
 def run_fit(

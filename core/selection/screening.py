@@ -1,5 +1,7 @@
 """A quick, lenient look at all candidates, to find the few whose variance is worth estimating."""
 
+from functools import partial
+
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
@@ -41,14 +43,15 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
             # Terms that matter only together, such as the two sides of a spread, show in the fit of all at once.
             own[(block.scale * (inverse @ block.target) ** 2 > clear_gain * inverse.diagonal()) & (own < np.inf)] = 0
         most = int(min(size, _MOST_PICKS + (own == 0).sum(), max(block.dof / 2, 1)))
-        picks, clear, swap_costs = _greedy(
-            np.ascontiguousarray(block.hessian),
-            block.target * np.sqrt(block.scale),
-            own,
-            clear_gain,
-            min(lenient, clear_gain),
-            most,
-        )
+        search = partial(_greedy, np.ascontiguousarray(block.hessian), block.target * np.sqrt(block.scale))
+        limits = clear_gain, min(lenient, clear_gain), most
+        picks, clear, swap_costs = search(own, *limits)
+        if inverse is None:
+            # Among many terms the search can lock on to intricate proxies. Plain terms come first: try them alone.
+            plain, count, _ = search(np.where((np.arange(size) < size // 3) | (own == 0), own, np.inf), *limits)
+            if _score(block, plain[:count], clear_gain) < _score(block, picks[:clear], clear_gain):
+                own[plain[:count]] = 0
+                picks, clear, swap_costs = search(own, *limits)
         if size <= _FEW_TERMS and block.dof >= _STEPS_A_TERM * size:
             listed = np.arange(size)
         else:
@@ -57,6 +60,14 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
             listed = np.union1d(picks, stand_ins)
         lists.append((np.sort(picks[:clear]), listed))
     return lists
+
+
+def _score(block: Block, positions: Indices, charge: float) -> float:
+    """Twice the refitted loss, plus the charge for each term."""
+    spread = np.sqrt(block.hessian.diagonal()[positions])
+    target = block.target[positions] / spread
+    estimate = np.linalg.lstsq(block.hessian[positions[:, None], positions] / spread / spread[:, None], target)[0]
+    return float(charge * len(positions) - block.scale * target @ estimate)
 
 
 def _inverse(block: Block) -> Matrix | None:

@@ -25,4 +25,4 @@ def _open(task: Task) -> tuple[DictionaryModel, Trajectories, Layout]:
     model = task.request.model
     assert isinstance(model, DictionaryModel) and task.table is not None
     data = trajectories(task.table, task.request.data)
-    return model, data, Layout(Terms(model, data.states, data.inputs))
+    return model, data, Layout(Terms(model, data.states, data.inputs, data.summary.time))

@@ -22,7 +22,8 @@ class Terms:
     The first `common` rows are candidates in every equation. `fields` and `offset` map equations to rows.
     """
 
-    def __init__(self, model: DictionaryModel, states: Sequence[str], inputs: Sequence[str]) -> None:
+    def __init__(self, model: DictionaryModel, states: Sequence[str], inputs: Sequence[str], time: str | None) -> None:
+        self._time = time
         self.states, self.columns = list(states), [*states, *inputs]
         self.monomials = _monomials(len(self.columns), model.polynomial)
         self.texts = [self._monomial_text(monomial) for monomial in self.monomials]
@@ -130,6 +131,8 @@ class Terms:
 
     def _checked(self, formula: Formula, where: str) -> Formula:
         formula = formula.among(self.columns)
+        if self._time is not None and self._time not in self.columns and "t" not in self.columns:
+            formula = formula.substitute({self._time: "t"})
         for name in formula.names:
             if name == "self" and name not in self.columns:
                 raise InputError(f"`self` is for `shared` and `offset`, not `terms` ({formula.text}). {self._hint}")
@@ -142,7 +145,7 @@ class Terms:
 
     @property
     def _hint(self) -> str:
-        return f"The columns are {', '.join(map(quote, self.columns[:12]))}{', …' * (len(self.columns) > 12)}."
+        return f"The columns are {', '.join(map(repr, self.columns[:12]))}{', …' * (len(self.columns) > 12)}."
 
 
 def _finite(derivative: Vector) -> Vector:

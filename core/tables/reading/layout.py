@@ -23,6 +23,7 @@ _JUDGED_COLUMNS = 60
 _LOOK_AHEAD = 40
 
 Cells = list[str]
+_COMMENT = re.compile(COMMENT)
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Line:
     text: str
     cells: Cells
 
-    @cached_property
+    @property
     def comment(self) -> bool:
-        return re.match(COMMENT, self.text) is not None
+        return _COMMENT.match(self.text) is not None
 
     @property
     def counts(self) -> bool:

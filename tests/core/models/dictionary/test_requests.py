@@ -103,6 +103,7 @@ def test_a_constant_column_is_dropped_with_the_reason(table):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
+        ({"tuning": True}, "cannot be true or false"),
         ({"keep": ["x1:x9"]}, "not a coefficient"),
         ({"model": {"terms": ["log(x1)"]}}, r"log\(x1\).* row \d+"),
         ({"model": {"terms": ["k*x1"]}}, "kind `sde`"),
