@@ -152,7 +152,7 @@ TheCatalog = Annotated[Catalog, Depends(_catalog)]
 
 async def _refuse_unknown_parameters(request: Request) -> None:
     """FastAPI would ignore them, and a mistyped filter or read option would pass for one that was obeyed."""
-    known = []
+    known: list[str] = []
     for parameter in request.scope["route"].dependant.query_params:
         known += getattr(parameter.field_info.annotation, "model_fields", [parameter.alias])
     for name in request.query_params:

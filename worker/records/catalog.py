@@ -74,7 +74,7 @@ class Catalog:
                 if upload:
                     insert_dataset(connection, self._owner, upload)
                 for table, needed in ((datasets, job.dataset), (datasets, job.events), (jobs, job.origin)):
-                    if needed:
+                    if needed and not (upload and needed == upload.id):
                         held = connection.execute(self._find(table, needed).with_for_update(read=True))
                         _found(held.first(), table, needed)
                 values = {"id": layout.new_id(), "owner": self._owner, "format": layout.FORMAT, **asdict(job)}

@@ -20,6 +20,8 @@ MOST_LOSSES = 10
 _PATIENCE_SECONDS = 2
 """How long a job waits for a part to end. Most do by then, and to stop one costs a new process."""
 
+_NEXT_QUEUED = select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.kind == PART, jobs.c.id).limit(1)
+
 
 class Leases:
     def __init__(self, database: Database, settings: Settings) -> None:
@@ -27,8 +29,7 @@ class Leases:
 
     def next_queued(self) -> str | None:
         """The oldest job. Parts come after all jobs, so that a small job passes a long one's."""
-        query = select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.kind == PART, jobs.c.id).limit(1)
-        return row.id if (row := self._database.row(query)) else None
+        return row.id if (row := self._database.row(_NEXT_QUEUED)) else None
 
     def claim(self, job: str) -> Record | None:
         """None unless the job was queued, so a duplicate message does nothing."""
