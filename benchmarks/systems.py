@@ -54,9 +54,10 @@ def polynomial(
     dt: float,
     rows: int,
     blur: float = 0,
+    finest: float = 0.005,
 ) -> System:
     def draw(rng: Generator) -> Case:
-        path = nonlinear_path(rng, drift, noise, start, dt, rows, max(round(dt / 0.005), 2))
+        path = nonlinear_path(rng, drift, noise, start, dt, rows, max(round(dt / finest), 2))
         table = dict(zip("xyz", (path + rng.normal(0, blur, path.shape)).T.copy(), strict=False))
         return Case(table, {"data": {"dt": dt}, "model": {"polynomial": degree}}, truth)
 
@@ -163,7 +164,9 @@ SYSTEMS: dict[str, System] = {
     "Lorenz, no noise": lorenz(0.01, noise=processes.constant(0.0)),
     "double well, coarse": double_well(0.2, 20_000),
     "double well, measurement noise": double_well(0.05, 60_000, blur=0.15),
-    "Van der Pol": polynomial(processes.van_der_pol, _MODERATE_NOISE, [2, 0], VAN_DER_POL, 3, 0.1, 10_000),
+    "Van der Pol": polynomial(
+        processes.van_der_pol, _MODERATE_NOISE, [2, 0], VAN_DER_POL, 3, 0.1, 10_000, finest=0.001
+    ),
     "predator and prey, proportional noise": polynomial(
         processes.predator_prey, processes.proportional, [1.4, 1], PREDATOR_PREY, 2, 0.2, 10_000
     ),

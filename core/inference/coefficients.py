@@ -24,6 +24,11 @@ def coefficients(
     plain = wald(refit.estimate, errors, refit.dof, level)
     adjusted = selective(refit.estimate, errors, refit.dof, choice.thresholds[refit.indices], level)
     limits, p_values, rivals = adjusted.limits, adjusted.p_values, {}
+    if choice.omissions is not None:
+        shifts, spreads = choice.omissions[:, refit.indices]
+        fuller = wald(refit.estimate + shifts, np.hypot(errors, spreads), refit.dof, level)
+        limits = np.column_stack([np.minimum(limits, fuller.limits)[:, 0], np.maximum(limits, fuller.limits)[:, 1]])
+        p_values = np.maximum(p_values, fuller.p_values)
     for rivalry in choice.rivalries:
         if rivalry.weights[0] > 1 - _NEGLIGIBLE * (1 - level):
             continue

@@ -30,6 +30,8 @@ class Choice:
     """How many standard errors each term needed in order to be chosen; zero if it was forced in."""
     settings: dict[str, JsonValue]
     rivalries: list[Rivalry] = field(default_factory=list)
+    omissions: Matrix | None = None
+    """How far the terms that were probably missed would move each estimate, and the uncertainty of that."""
     converged: bool = True
     is_global: bool | None = True
     """Whether the penalised minimum is known to be global; None where the support comes from a search instead."""

@@ -7,6 +7,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.models.contract import Model
 from driftfit.core.selection.choice import Choice, Rivalry
+from driftfit.core.selection.omissions import narrow_passes, omission_effects
 from driftfit.core.selection.penalties import Penalized
 from driftfit.core.selection.problem import Problem
 from driftfit.core.selection.search import Candidate, search_supports
@@ -56,8 +57,23 @@ def control_errors(model: Model, penalized: list[Penalized], estimator: Estimato
             estimate[problem.block.indices] = problem.restore(_shrunk(each, chosen, bar, estimator.gamma))
         if len(supports) > 1:
             rivalries.append(_rivalry(problem, supports, model.uncentring(problem.block.indices)))
+    omissions = None if estimator.method == "po" else _omissions(penalized, needed, found, candidates)
     settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
-    return Choice(np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, is_global=None)
+    return Choice(
+        np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, omissions, is_global=None
+    )
+
+
+def _omissions(
+    penalized: list[Penalized], needed: list[Vector], found: list[list[Candidate]], candidates: Mask
+) -> Matrix | None:
+    narrow = sum(narrow_passes(supports[0], bar) for supports, bar in zip(found, needed, strict=True))
+    if not narrow:
+        return None
+    effects, share = np.zeros((2, len(candidates))), min(narrow / candidates.sum(), 0.5)
+    for each, bar, (chosen, *_) in zip(penalized, needed, found, strict=True):
+        effects[:, each.problem.indices[chosen.positions]] = omission_effects(each.problem, chosen, bar, share)
+    return effects
 
 
 def _thresholds(penalized: Penalized, chance: float, likely: Mask, likely_chance: float) -> Vector:

@@ -54,3 +54,19 @@ def test_residual_checks_name_the_column_at_fault():
     checks, _ = residual_checks(["fine", "smooth", "wild"], residuals)
     assert checks["whiteness"].values["columns"] == ["smooth"]
     assert checks["normality"].values["columns"] == ["wild"]
+
+
+def test_a_term_that_was_probably_missed_widens_the_interval_towards_its_fit():
+    """b falls short of its threshold and resembles a. Only where others pass narrowly is b likely to be true."""
+    information = np.eye(12)
+    information[0, 1] = information[1, 0] = 0.6
+
+    def lower_limit(others):
+        estimate = [20, 2.5, *[others] * 5, *[0] * 5]
+        model = {"kind": "quadratic", "names": list("abcdefghijkl"), "estimate": estimate}
+        result = fit(None, {"model": model | {"covariance": np.linalg.inv(information).tolist()}})
+        assert "b" not in result["support"]
+        return by_name(result)["a"]["ci"][0]
+
+    with_b, without_b = 20 - 1.96 / 0.8, 21.5 - 1.96
+    assert with_b < lower_limit(others=3.5) < lower_limit(others=15) - 0.3 < without_b
