@@ -9,6 +9,7 @@ _LARGEST_PREDICTABLE_TRUNCATION = 0.01
 # More than the highest rule makes of noise alone.
 _WILD_TRUNCATION = 2.5
 _NEGLIGIBLE_TRUNCATION = 1e-4
+_STIFF_SHARES = 0.03, 0.99
 _FLEETING = "changes wholly within one step."
 _REMEDY = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
 _HELD = 'Sample more often. If the input is held through each step, `scheme: "euler"` fits its effect over one step.'
@@ -46,6 +47,10 @@ def unresolved_equations(latest: Round) -> dict[int, str]:
         # What seems slow may only be following a slow mode of columns whose links to it cannot be seen.
         unseen = f"The step is too long for most columns, so their effects on the others are unknown. {_REMEDY}"
         reasons = dict.fromkeys(range(len(drifts)), unseen) | reasons
+    # A drift that is too fast everywhere is judged above, equation by equation.
+    if _STIFF_SHARES[0] < residuals.fast_steps[1] / residuals.steps < _STIFF_SHARES[1]:
+        stiff = f"The drift is too fast for the step in many of the states that the record visits. {_REMEDY}"
+        reasons = dict.fromkeys(range(len(drifts)), stiff) | reasons
     for state in _coarsely_rounded(evidence):
         reasons[state] = (
             f"{terms.states[state]} is rounded to more than it moves in a step, so its errors last from row to row."

@@ -22,7 +22,7 @@ _SLIGHT_BIAS, _GROSS_BIAS = 0.1, 0.5
 _COARSE_TRUNCATION = 0.75
 _ECHO_CHANCE = 0.002
 _LIKELY_ECHO, _CHEAP_LAG, _FEWEST_PAIRS = 1.5, 0.5, 100
-_MOST_STIFF_REVISIONS = 3
+_MOST_STIFF_REVISIONS, _LEAST_SLOW_SHARE = 3, 0.1
 _FIRST_LONGEST, _SHORTEST_LONGEST = 4, 3
 
 
@@ -81,7 +81,9 @@ class Reviser:
         """The latest drift, if it is too fast for some steps that are still in use, and slow enough for many."""
         fast, too_fast = evidence.residuals.fast_steps
         sums = evidence.sums
-        enough = sums.steps - fast >= (sums.steps + sums.stiff_steps) / (5 if self._stiff_revisions else 2)
+        enough = sums.steps - fast >= (sums.steps + sums.stiff_steps) * _LEAST_SLOW_SHARE
+        # If the steps that are left lead straight into the fast places, leaving out more would only hide that.
+        enough &= not self._stiff_revisions or evidence.persistence.min() >= LEAST_PERSISTENCE
         if not too_fast or not enough or self._stiff_revisions == _MOST_STIFF_REVISIONS:
             return None
         self._stiff_revisions += 1

@@ -88,7 +88,11 @@ def test_no_step_spans_two_trajectories():
     assert result["settings"]["chosen"]["steps"] == 30 * 7
 
 
-@pytest.mark.parametrize("case", [systems.lorenz(0.125), systems.network(4, 3000, size=3)], ids=["Lorenz", "linear"])
+@pytest.mark.parametrize(
+    "case",
+    [systems.lorenz(0.125), systems.network(4, 3000, size=3), systems.double_well(1, 3000)],
+    ids=["Lorenz", "linear", "double well"],
+)
 def test_an_unresolved_step_gives_no_interval_and_says_what_would_help(case):
     result = fit_case(draw(case))
     assert result["support"] and result["diagnostics"]["resolution"]["status"] == "warning"
