@@ -33,9 +33,17 @@ def floor() -> Figures:
     case = _draw(systems.network(0.02, 100_000, size=500))
     path = np.column_stack(list(case.table.values()))
     terms, increments = np.column_stack([np.ones(len(path) - 1), path[:-1]]), np.diff(path, axis=0)
-    least = _timed(lambda: (terms.T @ terms, terms.T @ increments), 5)[0]
-    figures = {scheme: _measured(partial(_ours, scheme=scheme), case, 5) for scheme in ("auto", "euler")}
-    return {"floor": least} | {key: each | {"over_floor": each["seconds"] / least} for key, each in figures.items()}
+    rounds = []
+    # In turns, so that a change in the machine's speed reaches all alike. The first round warms up.
+    for _ in range(8):
+        least = _timed(lambda: (terms.T @ terms, terms.T @ increments), 0)[0]
+        fits = {scheme: _measured(partial(_ours, scheme=scheme), case, 0) for scheme in ("auto", "euler")}
+        rounds.append({key: each | {"over_floor": each["seconds"] / least} for key, each in fits.items()})
+        rounds[-1]["floor"] = {"seconds": least}
+    return {
+        name: {key: statistics.median(each[name][key] for each in rounds[1:]) for key in figures}
+        for name, figures in rounds[0].items()
+    }
 
 
 def regressions() -> Figures:
