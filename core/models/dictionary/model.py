@@ -116,18 +116,17 @@ class Dictionary(Model):
         theta[refit.indices] = refit.estimate
         jacobian = mean_jacobian(evidence, theta)
         noise = NoiseEstimate(latest, jacobian, self._estimation.known)
-        unresolved = self._unresolved
         checks, plots = residual_checks(
             layout.terms.states, evidence.standardized_residuals(), bool(evidence.scheme.lag)
         )
         checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
-        checks["resolution"] = diagnostics.resolution(self._settled, unresolved, data.step)
+        checks["resolution"] = diagnostics.resolution(self._settled, self._unresolved, data.step)
         dropped = list(self._dropped.items())[:_MOST_DROPPED]
         return Description(
             equation_texts(layout, refit.indices, reported, noise.sigmas),
             checks | diagnostics.roughness(self._settled),
             self._settings(latest),
-            noise.report(self._task.request.level, unresolved),
+            noise.report(self._task.request.level, self._unresolved),
             dropped=[Dropped(name=layout.names[index], reason=reason) for index, reason in dropped],
             data=data.summary,
             series=data.preview(_PREVIEW_POINTS) if self._task.wants_details else [],

@@ -30,7 +30,7 @@ def first_pass(record: Record, scheme: Scheme, runtime: Runtime, start: int = 0,
 
 def second_pass(record: Record, scheme: Scheme, probe: Probe, runtime: Runtime) -> Residuals:
     rows = record.trajectories.rows
-    order = scheme.as_arrays() | vars(probe)
+    order = scheme.as_arrays() | {field.name: getattr(probe, field.name) for field in fields(Probe)}
     return Residuals.from_arrays(_run(record, order, 0, rows, probe.batch_length(rows), runtime))
 
 

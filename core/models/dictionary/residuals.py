@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Probe:
         rows, values = zip(*drifts, strict=True)
         return cls(_starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed))
 
-    @property
+    @cached_property
     def drift(self) -> Matrix:
         """Rows of an equation, a term and its coefficient."""
         states = np.repeat(np.arange(len(self.drift_starts) - 1), np.diff(self.drift_starts))
