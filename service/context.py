@@ -128,6 +128,7 @@ class Service:
                     return next(reply["done"] for reply in helper.work(task, **arguments) if "done" in reply)
             except PoolClosed:
                 raise unavailable("helper") from None
+            self._helpers.discard_idle()
         detail = "The process that handled this input crashed twice. It is damaged, or too large for the memory."
         raise Refusal(422, "crashed", detail)
 

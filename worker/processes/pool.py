@@ -74,6 +74,13 @@ class Pool:
                 self._changed.notify_all()
                 self.tend()
 
+    def discard_idle(self) -> None:
+        """A child that has just been killed still looks idle, so only a new one is sure to be sound."""
+        with self._changed:
+            while self._idle:
+                self._retire(self._idle.pop())
+            self.tend()
+
     def close(self) -> None:
         with self._changed:
             self._closed.set()
