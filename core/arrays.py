@@ -1,11 +1,14 @@
-"""Names for array types, and the one way to compile a loop."""
+"""Names for array types, the one way to compile a loop, and the one way to hold BLAS to a thread."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -20,3 +23,14 @@ def compiled(function: Function) -> Function:
     """Machine code, cached on disk, that releases the interpreter lock and may reorder sums to vectorise them."""
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, jit(function))
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """Threads share out rows instead: that is faster on small matrices, and the last bits do not depend on them."""
+    limiter: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limiter
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

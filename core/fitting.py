@@ -1,17 +1,15 @@
 """One way through: table → model → quadratic loss → pre-estimate → penalty path → choice → refit → intervals."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json
-from threadpoolctl import ThreadpoolController
 
 from driftfit.core import simulation
-from driftfit.core.arrays import Arrays
+from driftfit.core.arrays import Arrays, single_threaded_blas
 from driftfit.core.assembly import assemble
 from driftfit.core.errors import InputError
 from driftfit.core.inference.truth import truth_errors
@@ -67,12 +65,12 @@ def run_fit(
 def prepare_model(
     table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None = None, details: bool = True
 ) -> Model:
-    with _one_blas_thread():
+    with single_threaded_blas():
         return FAMILIES[request.model.kind](_task(table, request, runtime, events, details))
 
 
 def fit_model(model: Model, request: FitRequest, runtime: Runtime, details: bool = True) -> Fit:
-    with _one_blas_thread():
+    with single_threaded_blas():
         runtime.progress(0.9, "selecting terms")
         selector = Selector(model, request.estimator)
         choice = selector.choose()
@@ -82,7 +80,7 @@ def fit_model(model: Model, request: FitRequest, runtime: Runtime, details: bool
 
 def fit_part(table: Table, request: FitRequest, part: Arrays, runtime: Runtime) -> Arrays:
     """What `Runtime.scatter` runs on another worker."""
-    with _one_blas_thread():
+    with single_threaded_blas():
         return dictionary.compute_part(_task(table, request, runtime, None, False), part)
 
 
@@ -120,14 +118,3 @@ def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit
 
 def _task(table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None, details: bool) -> Task:
     return Task(request, table, runtime, partial(screen, request.estimator), events, details)
-
-
-def _one_blas_thread() -> AbstractContextManager[object]:
-    """Threads share out rows instead: that is faster on small matrices, and the last bits do not depend on them."""
-    limiter: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
-    return limiter
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

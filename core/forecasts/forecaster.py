@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftfit.core.arrays import Matrix
+from driftfit.core.arrays import Matrix, single_threaded_blas
 from driftfit.core.errors import InputError
 from driftfit.core.forecasts.diffusion import diffusion_futures
 from driftfit.core.forecasts.hawkes import hawkes_futures
@@ -12,7 +12,6 @@ from driftfit.core.result.fit import Fit
 from driftfit.core.result.forecast import Band, ColumnForecast, ForecastResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation import draw_seed
-from driftfit.core.simulation.linear import single_threaded_blas
 from driftfit.core.spec.forecast import ForecastRequest
 from driftfit.core.spec.point_process import CoxModel, HawkesModel
 from driftfit.core.spec.sde import SdeModel

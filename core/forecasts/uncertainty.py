@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from driftfit.core.arrays import Mask, Vector
+from driftfit.core.factorisation import pivoted_root
 from driftfit.core.forecasts.question import Question
 from driftfit.core.result.base import Quantity, listing
-from driftfit.core.simulation.linear import square_root
 
 Draws = dict[str, Vector]
 """By key in the fitted process's `values`, a number for each draw."""
@@ -24,7 +24,7 @@ def draw_values(
     for block in question.fit.details.covariances:
         places = [place for place, name in enumerate(block.names) if keys.get(name) in values]
         if places:
-            root = square_root(np.array(block.matrix)[np.ix_(places, places)])
+            root = pivoted_root(np.array(block.matrix)[np.ix_(places, places)])
             roots.append(([keys[block.names[place]] for place in places], root))
     draws = {key: np.full(count, values[key]) for names, _ in roots for key in names}
     wanting = np.arange(count)

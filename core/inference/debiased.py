@@ -3,11 +3,11 @@
 import numpy as np
 
 from driftfit.core.arrays import Indices, Vector
+from driftfit.core.factorisation import COLLINEAR, unit_diagonal
 from driftfit.core.inference.coefficients import estimates
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Block
 from driftfit.core.models.contract import Model, Refit
 from driftfit.core.result.fit import Estimate
-from driftfit.core.selection.lasso import COLLINEAR
 from driftfit.core.selection.screening import explaining_terms
 
 
@@ -40,15 +40,14 @@ def debiased(model: Model, refit: Refit, level: float) -> list[Estimate]:
 
 
 def _double_selection(block: Block, selected: Indices, explainers: list[Indices]) -> tuple[Vector, Vector]:
-    spread = np.sqrt(np.maximum(block.hessian.diagonal(), 1e-300))
-    values, errors = np.zeros((2, len(spread)))
+    values, errors = np.zeros((2, len(explainers)))
     for term, own in enumerate(explainers):
         others = np.array(sorted({*selected.tolist(), *own.tolist()} - {term}), np.int64)
-        correlation = block.hessian[others[:, None], others] / spread[others] / spread[others, None]
-        between = block.hessian[term, others] / spread[others]
+        correlation, scales = unit_diagonal(block.hessian[others[:, None], others])
+        between = block.hessian[term, others] / scales
         loadings = np.linalg.solve(correlation + COLLINEAR * np.eye(len(others)), between)
         rest = block.hessian[term, term] - between @ loadings
         if rest > 100 * COLLINEAR * block.hessian[term, term]:
-            values[term] = (block.target[term] - loadings @ (block.target[others] / spread[others])) / rest
+            values[term] = (block.target[term] - loadings @ (block.target[others] / scales)) / rest
             errors[term] = (rest * block.scale) ** -0.5
     return values, errors

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Matrix
+from driftfit.core.factorisation import inverse_root
 
-_NEGLIGIBLE_EIGENVALUE = 1e-12
 # Flat kernels can give variances near or below zero; no direction is trusted to be this much quieter than the mean.
 _QUIETEST_SHARE = 0.02
 
@@ -25,16 +25,6 @@ class ScoreVariance:
     def scaled(self, factor: float) -> "ScoreVariance":
         root = self.inverse_root / np.sqrt(factor)
         return ScoreVariance(self.matrix * factor, root, self.dof, self.lags, self.level * factor)
-
-
-def inverse_root(variance: Matrix) -> Matrix:
-    """R with R V Rᵀ = I, one row for each direction in which V is not zero to rounding, whatever the units."""
-    spread = np.sqrt(np.maximum(np.diag(variance), 0))
-    spread[spread == 0] = 1
-    values, vectors = np.linalg.eigh(variance / spread / spread[:, None])
-    spanned = values > _NEGLIGIBLE_EIGENVALUE * values.max(initial=0)
-    root: Matrix = (vectors[:, spanned] / np.sqrt(values[spanned])).T / spread
-    return root
 
 
 def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0) -> ScoreVariance:

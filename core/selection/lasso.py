@@ -6,9 +6,7 @@ Coordinate descent crawls on dictionaries as collinear as the first paper's; a h
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector, compiled
-
-COLLINEAR = 1e-11
-"""A term is a combination of others when they leave less than this share of it."""
+from driftfit.core.factorisation import COLLINEAR
 
 
 def lasso_path(hessian: Matrix, target: Vector, weights: Vector, penalties: Vector, most_terms: int) -> Matrix:

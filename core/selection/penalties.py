@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.factorisation import pseudo_inverse
 from driftfit.core.selection.bridge import bridge_threshold, shrink, solve_bridge
 from driftfit.core.selection.lasso import lasso_path, optimality_residual
 from driftfit.core.selection.pre_estimates import standard_errors
@@ -110,7 +111,7 @@ class Penalized:
         """For each active term, the |z| at which this penalty would have removed it, with the others held in."""
         chosen = np.flatnonzero(standard)
         if self.separable_unit is None:
-            covariance = np.linalg.pinv(self.problem.correlation[chosen[:, None], chosen], hermitian=True)
+            covariance = pseudo_inverse(self.problem.correlation[chosen[:, None], chosen])
             errors, refitted = np.sqrt(covariance.diagonal()), covariance @ self.problem.target[chosen]
             strengths = penalty * self.weights[chosen] * errors**self.q
         else:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.factorisation import COLLINEAR, Spectrum, pseudo_inverse
 from driftfit.core.loss import Block, Loss
-from driftfit.core.selection.lasso import COLLINEAR
 
 
 class Geometry:
@@ -16,7 +16,7 @@ class Geometry:
     def __init__(self, hessian: Matrix, factors: Vector) -> None:
         self.forced: Indices = np.flatnonzero(factors == 0)
         free = np.flatnonzero((factors > 0) & (factors < np.inf))
-        self.forced_inverse = _inverse(hessian[self.forced[:, None], self.forced])
+        self.forced_inverse = pseudo_inverse(hessian[self.forced[:, None], self.forced])
         between = hessian[self.forced[:, None], free]
         loadings = self.forced_inverse @ between
         rest = hessian[free[:, None], free] - between.T @ loadings
@@ -29,9 +29,8 @@ class Geometry:
     @cached_property
     def spectrum(self) -> tuple[Vector, Matrix]:
         """The eigenvalues of the correlation that are not zero to rounding, ascending, and their vectors."""
-        values, vectors = np.linalg.eigh(self.correlation)
-        spanned = values > COLLINEAR * values.max(initial=0) / 10
-        return values[spanned], vectors[:, spanned]
+        spanned = Spectrum.of(self.correlation).spanned()
+        return spanned.values, spanned.vectors
 
     @property
     def has_full_rank(self) -> bool:
@@ -86,12 +85,3 @@ def standardize(loss: Loss, factors: Vector) -> list[Problem]:
             Problem(block, geometry, rest * root / geometry.spread, geometry.spread * root, own[geometry.free])
         )
     return problems
-
-
-def _inverse(matrix: Matrix) -> Matrix:
-    """The pseudo-inverse, taken in units that make the diagonal one."""
-    spread = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-    if len(matrix) <= 1:
-        return np.diag(spread**-2)
-    inverse = np.linalg.pinv(matrix / spread / spread[:, None], COLLINEAR / 10, hermitian=True)
-    return np.asarray(inverse / spread / spread[:, None], float)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
+from driftfit.core.factorisation import COLLINEAR, distinct_inverse, pseudo_inverse
 from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.selection.lasso import COLLINEAR
 from driftfit.core.selection.prior import penalty_factors
 from driftfit.core.selection.thresholds import normal_threshold
 from driftfit.core.spec.estimator import Estimator
@@ -38,7 +38,8 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
         clear_gain = normal_threshold(_CLEAR_CHANCE / max(size, 1)) ** 2
         own = factors[block.indices]
         if id(block.hessian) not in inverses:
-            inverses[id(block.hessian)] = _inverse(block)
+            # The fit of all candidates means something only where the record is long enough for it.
+            inverses[id(block.hessian)] = distinct_inverse(block.hessian) if block.dof >= 2 * size else None
         if (inverse := inverses[id(block.hessian)]) is not None:
             # Terms that matter only together, such as the two sides of a spread, show in the fit of all at once.
             own[(block.scale * (inverse @ block.target) ** 2 > clear_gain * inverse.diagonal()) & (own < np.inf)] = 0
@@ -64,22 +65,9 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
 
 def _score(block: Block, positions: Indices, charge: float) -> float:
     """Twice the refitted loss, plus the charge for each term."""
-    spread = np.sqrt(block.hessian.diagonal()[positions])
-    target = block.target[positions] / spread
-    estimate = np.linalg.lstsq(block.hessian[positions[:, None], positions] / spread / spread[:, None], target)[0]
+    target = block.target[positions]
+    estimate = pseudo_inverse(block.hessian[positions[:, None], positions]) @ target
     return float(charge * len(positions) - block.scale * target @ estimate)
-
-
-def _inverse(block: Block) -> Matrix | None:
-    """H⁻¹, where the record is long enough and the terms distinct enough for it to mean something."""
-    if block.dof < 2 * len(block.indices):
-        return None
-    try:
-        inverse = np.asarray(np.linalg.inv(block.hessian), float)
-    except np.linalg.LinAlgError:
-        return None
-    inflation = inverse.diagonal() * block.hessian.diagonal()
-    return inverse if ((inflation > 0) & (inflation < 1 / COLLINEAR)).all() else None
 
 
 def explaining_terms(block: Block) -> list[Indices]:

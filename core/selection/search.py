@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
-from driftfit.core.selection.lasso import COLLINEAR
+from driftfit.core.factorisation import COLLINEAR, distinct_inverse
 
 RIVAL_MARGIN = 9.0
 """A support whose score is within this of the best is at least a hundredth as likely."""
@@ -53,12 +53,7 @@ def search_supports(correlation: Matrix, target: Vector, charges: Vector, starts
 
 def _refit(correlation: Matrix, target: Vector, charges: Vector, support: Support) -> Candidate | None:
     positions = np.array(support, dtype=np.int64)
-    try:
-        covariance = np.asarray(np.linalg.inv(correlation[positions[:, None], positions]), float)
-    except np.linalg.LinAlgError:
-        return None
-    variances = covariance.diagonal()
-    if not ((variances > 0) & (variances < 1 / COLLINEAR)).all():
+    if (covariance := distinct_inverse(correlation[positions[:, None], positions])) is None:
         return None
     estimate = covariance @ target[positions]
     return Candidate(positions, estimate, covariance, float(charges[positions].sum() - target[positions] @ estimate))

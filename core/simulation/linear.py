@@ -1,15 +1,12 @@
 """Exact transitions of dX = (AX + b) dt + σ dW, at any step and any stiffness."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import ThreadpoolController
 
 from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.factorisation import pivoted_root
 from driftfit.core.formulas import quote
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.expansion import expand
@@ -27,18 +24,6 @@ class LinearSystem:
     matrix: Matrix
     constant: Vector
     noise: Matrix
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """The last bits of BLAS's answers change with its number of threads."""
-    with _libraries().limit(limits=1, user_api="blas"):
-        yield
 
 
 def as_linear(process: Process) -> LinearSystem | None:
@@ -82,14 +67,6 @@ def transition(system: LinearSystem, dt: float) -> tuple[Matrix, Vector, Matrix]
     return identity + growth, shift, covariance
 
 
-def square_root(covariance: Matrix) -> Matrix:
-    """L with LLᵀ = covariance, which may be singular and in mixed units."""
-    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
-    divisor = np.where(scale > 0, scale, 1)
-    factor, order, rank, _ = linalg.lapack.dpstrf(covariance / divisor / divisor[:, None], lower=True)
-    return np.asarray(scale[:, None] * np.tril(factor)[np.argsort(order), :rank])
-
-
 def sample_linear(system: LinearSystem, run: Run, rng: np.random.Generator, runtime: Runtime) -> Paths:
     start, dt, steps = run.start, run.dt, run.steps
     paths, size = start.shape
@@ -99,7 +76,7 @@ def sample_linear(system: LinearSystem, run: Run, rng: np.random.Generator, runt
     with np.errstate(all="ignore"):
         forward, shift, covariance = transition(system, dt)
         powers = [forward.T]
-        root = square_root(covariance) if np.isfinite(covariance).all() else np.full((size, 1), np.nan)
+        root = pivoted_root(covariance) if np.isfinite(covariance).all() else np.full((size, 1), np.nan)
         for first in range(0, steps, stretch):
             count = min(stretch, steps - first)
             shocks = rng.standard_normal((count * paths, root.shape[1])) @ root.T + shift

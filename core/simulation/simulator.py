@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector, single_threaded_blas
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds, no_bounds
 from driftfit.core.simulation.events import draw_counts, draw_hawkes, hawkes_process, place_events
-from driftfit.core.simulation.linear import as_linear, sample_linear, single_threaded_blas
+from driftfit.core.simulation.linear import as_linear, sample_linear
 from driftfit.core.simulation.paths import Failure, Paths, Run, integrate
 from driftfit.core.simulation.presets import spell_out
 from driftfit.core.simulation.process import Process, build_process, symbols, unquote, written_process

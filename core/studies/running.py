@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 from pydantic import TypeAdapter
-from threadpoolctl import threadpool_limits
 
-from driftfit.core.arrays import Arrays
+from driftfit.core.arrays import Arrays, single_threaded_blas
 from driftfit.core.errors import InputError
 from driftfit.core.result.study import StudyPoint, StudyResult
 from driftfit.core.runtime import Runtime
@@ -33,7 +32,7 @@ def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Ori
     design = design_study(request, origin, next(seed for seed in seeds if seed is not None))
     tallies = [PointTally(point.value, list(design.estimators)) for point in design.points]
     runtime.progress(0, "fitting simulated records")
-    with threadpool_limits(limits=1, user_api="blas"):
+    with single_threaded_blas():
         for record, replicate in enumerate(_all_records(design, runtime)):
             tallies[record % len(tallies)].add(replicate)
             runtime.progress((record + 1) / design.records, "fitting simulated records")
@@ -56,7 +55,7 @@ def run_study(request: StudyRequest, runtime: Runtime | None = None, origin: Ori
 def study_part(request: StudyRequest, part: Arrays, runtime: Runtime, origin: Origin | None = None) -> Arrays:
     """What `Runtime.scatter` runs on another worker."""
     design, start = design_study(request, origin, int(part["seed"])), time.perf_counter()
-    with threadpool_limits(limits=1, user_api="blas"):
+    with single_threaded_blas():
         replicates = list(_records(design, range(*part["records"].tolist()), runtime))
     packed = np.frombuffer(_REPLICATES.dump_json(replicates), np.uint8)
     return {"replicates": packed, "seconds": np.array(time.perf_counter() - start)}

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.factorisation import unit_diagonal
 from driftfit.core.models.dictionary.chunks import Record
 from driftfit.core.models.dictionary.sums import Sums
 
@@ -57,8 +58,7 @@ def _redundant(gram: Matrix, noise: Vector, wanted: Mask, kept: Mask, steps: int
     found: dict[int, list[int]] = {int(row): [] for row in np.flatnonzero(wanted & ~varies)}
     order = np.flatnonzero(wanted & varies)
     order = order[np.argsort(~kept[order], kind="stable")]
-    spread = np.sqrt(gram.diagonal()[order])
-    correlation = gram[np.ix_(order, order)] / spread / spread[:, None]
+    correlation, _ = unit_diagonal(gram[np.ix_(order, order)])
 
     repeats = np.tril(correlation**2 > 1 - _EXACT, -1)
     for place in np.flatnonzero(repeats.any(axis=1)):

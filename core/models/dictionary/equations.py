@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.factorisation import Spectrum
 from driftfit.core.formulas import parse, quote
 from driftfit.core.models.dictionary.chunks import Record
 from driftfit.core.models.dictionary.layout import Layout
@@ -84,10 +85,9 @@ def _diffusion(states: list[str], scheme: Scheme, noise: NoiseEstimate) -> dict[
     ]
     if np.count_nonzero(noise.covariance) == np.count_nonzero(noise.sigmas):
         return dict(zip(states, sizes, strict=True))
-    scale = np.where(noise.sigmas > 0, noise.sigmas, 1)
-    values, vectors = np.linalg.eigh(noise.covariance / scale / scale[:, None])
+    spectrum = Spectrum.of(noise.covariance)
     # A triangular root through QR exists where Cholesky's does not: for columns that share all their noise.
-    root = np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T).R.T
+    root = np.linalg.qr((spectrum.vectors * np.sqrt(np.maximum(spectrum.values, 0))).T).R.T
     rows: dict[str, JsonValue] = {}
     for state, name in enumerate(states):
         if state in scheme.noise_shapes:

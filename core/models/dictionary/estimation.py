@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
+from driftfit.core.factorisation import generalized_inverse
 from driftfit.core.loss import Loss
 from driftfit.core.models.dictionary.chunks import Record
 from driftfit.core.models.dictionary.dynamics import mean_jacobian, rates
@@ -24,7 +25,6 @@ _MOST_ROUNDS, _MOST_RESCREENINGS = 12, 2
 _SETTLED = 0.25
 # Nothing is claimed to be known to better than a millionth of the increments; below that, rounding would select terms.
 _LEAST_NOISE = 1e-12
-_SINGULAR = 1e-13
 
 Shortlists = list[tuple[Indices, Indices]]
 
@@ -146,15 +146,6 @@ class Estimation:
         left = 0.9 * 0.5**self._passes
         self._passes += 1
         return self._runtime.stage(0.9 - left, 0.9 - left / 2)
-
-
-def generalized_inverse(design: Matrix, gram: Matrix) -> tuple[Matrix, Mask]:
-    """A⁻¹, or the pseudo-inverse in the units of G where there is none, and which coefficients it determines."""
-    spread = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    left, values, right = np.linalg.svd(design / spread / spread[:, None])
-    rank = np.count_nonzero(values > _SINGULAR * values.max(initial=0))
-    inverse = (right[:rank].T / values[:rank]) @ left[:, :rank].T / spread / spread[:, None]
-    return inverse, (right[rank:] ** 2).sum(axis=0) < 1e-8
 
 
 def _least_variances(sums: Sums) -> Vector:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse_root
 from driftfit.core.loss import Block, Loss
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.sums import Sums
-from driftfit.core.models.score_variance import inverse_root
 
 # With fewer steps than this for each term, the multipliers reproduce the forward integrals, noise and all.
 _STEPS_A_MULTIPLIER = 10

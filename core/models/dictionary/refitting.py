@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import Spectrum, generalized_inverse
 from driftfit.core.models.dictionary.chunks import Record
-from driftfit.core.models.dictionary.estimation import generalized_inverse
 from driftfit.core.models.dictionary.scores import Scored
 
 
@@ -57,13 +57,10 @@ def joint_covariance(fits: Sequence[BlockFit], positions: Indices, independent: 
 
 def _coloured_scores(fit: BlockFit, window: int) -> Matrix:
     scores = fit.scored.scores[fit.positions]
-    variance = fit.scored.variance.matrix[fit.positions[:, None], fit.positions]
-    spread = np.sqrt(np.maximum(variance.diagonal(), 1e-300))[:, None]
-    smooth = uniform_filter1d((scores - scores.mean(axis=1, keepdims=True)) / spread, window, axis=1, mode="constant")
-    left, _, right = np.linalg.svd(smooth, full_matrices=False)
-    values, vectors = np.linalg.eigh(variance / spread / spread.T)
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    coloured: Matrix = fit.influence @ (spread * root) @ left @ right
+    variance = Spectrum.of(fit.scored.variance.matrix[fit.positions[:, None], fit.positions])
+    standard = (scores - scores.mean(axis=1, keepdims=True)) / variance.scales[:, None]
+    left, _, right = np.linalg.svd(uniform_filter1d(standard, window, axis=1, mode="constant"), full_matrices=False)
+    coloured: Matrix = fit.influence @ variance.root() @ left @ right
     return coloured
 
 

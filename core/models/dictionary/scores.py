@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse_root
 from driftfit.core.loss import Block
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.quadrature import decay_error
 from driftfit.core.models.dictionary.residuals import Probe, Residuals
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums
-from driftfit.core.models.score_variance import ScoreVariance, inverse_root, score_variance
+from driftfit.core.models.score_variance import ScoreVariance, score_variance
 
 LEAST_PERSISTENCE = float(np.exp(-2))
 """After two relaxation times too little of one row is left in the next to tell a rate from a faster one."""

@@ -7,8 +7,9 @@ loss of b, and in b²·y it doubles the evidence for b.
 import numpy as np
 
 from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse
 from driftfit.core.models.likelihood.newton import minimize
-from driftfit.core.models.likelihood.solution import Solution, inverse
+from driftfit.core.models.likelihood.solution import Solution
 from driftfit.core.models.likelihood.space import Space
 
 # Past this many standard errors a parameter is kept, even if the quadratic overstates its case severalfold.

@@ -8,12 +8,13 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
+from driftfit.core.factorisation import inverse
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Model, Refit
 from driftfit.core.models.likelihood.calibration import calibration
 from driftfit.core.models.likelihood.profiles import skewness
 from driftfit.core.models.likelihood.pruning import without_mimics, without_redundant
-from driftfit.core.models.likelihood.solution import Solution, best_solution, inverse
+from driftfit.core.models.likelihood.solution import Solution, best_solution
 from driftfit.core.models.likelihood.space import Space
 from driftfit.core.result.base import Check
 from driftfit.core.result.fit import Dropped

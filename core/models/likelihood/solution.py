@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse, inverse_root, unit_diagonal
 from driftfit.core.models.likelihood.newton import TOLERANCE, Optimum, minimize
 from driftfit.core.models.likelihood.objective import Likelihood
 from driftfit.core.models.likelihood.space import Space
-from driftfit.core.models.score_variance import inverse_root, score_variance
+from driftfit.core.models.score_variance import score_variance
 
 _ALIASED = 1e-10
 # A scale whose standard error is this many times its size has run off towards zero or infinity.
@@ -87,14 +88,6 @@ class Solution:
         return self.regular[moved]
 
 
-def inverse(matrix: Matrix) -> Matrix:
-    """Of a positive definite matrix, in any units. Directions that rounding has lost get a huge value, never none."""
-    unit = np.maximum(matrix.diagonal(), 1e-300) ** -0.5
-    values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
-    result: Matrix = (vectors / np.maximum(values, 1e-15)) @ vectors.T * unit * unit[:, None]
-    return result
-
-
 def solve(
     likelihood: Likelihood, start: Vector, free: Mask, space: Space, tolerance: float = TOLERANCE, iterations: int = 200
 ) -> Solution:
@@ -154,8 +147,7 @@ def _aliased(solution: Solution, space: Space) -> Mask:
     """The parameters whose effect is nil or a mixture of earlier ones'. Those inside another's term come last."""
     order = solution.regular[np.argsort(space.structure.dependants[solution.regular], kind="stable")]
     information = solution.optimum.expansion.information[np.ix_(order, order)]
-    unit = np.where(information.diagonal() > 1e-300, information.diagonal(), np.inf) ** -0.5
-    rest, aliased = information * unit * unit[:, None], np.zeros(len(solution.theta), bool)
+    rest, aliased = unit_diagonal(information)[0], np.zeros(len(solution.theta), bool)
     for position, index in enumerate(order):
         if rest[position, position] > _ALIASED:
             rest -= np.outer(rest[position], rest[position] / rest[position, position])

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse_root
 from driftfit.core.models.point_process.excitation import Optimum
 from driftfit.core.models.point_process.record import Kernel, Record
 from driftfit.core.models.point_process.stretches import stretch_count
-from driftfit.core.models.score_variance import ScoreVariance, inverse_root, score_variance
+from driftfit.core.models.score_variance import ScoreVariance, score_variance
 
 # In log β: central differences are then right to about seven digits.
 _NUDGE = 1e-3

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.factorisation import pseudo_inverse
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.models.point_process.intervals import Intervals
 from driftfit.core.models.point_process.poisson import Poisson
-from driftfit.core.models.score_variance import inverse_root
 
 _EVIDENT, _DOUBT = 3.0, 2.5
 # The counts' response to a change, over what the fit expects: 0 if held, and from 1 to 2 as the steps grow coarse.
@@ -78,8 +78,7 @@ def _response_to_changes(likelihood: Poisson, held: Solution) -> tuple[Indices, 
         for total, factor in ((gram, np.sqrt(weights[rows])), (squares, residuals[rows])):
             weighted = terms * factor
             total += weighted @ weighted.T
-    root = inverse_root(gram[:fitted, :fitted])
-    beyond = np.hstack([-gram[fitted:, :fitted] @ root.T @ root, np.eye(size - fitted)])
+    beyond = np.hstack([-gram[fitted:, :fitted] @ pseudo_inverse(gram[:fitted, :fitted]), np.eye(size - fitted)])
     new = np.flatnonzero(((beyond @ gram) * beyond).sum(axis=1) > _COLLINEAR * gram.diagonal()[fitted:])
     beyond = beyond[new]
     return new, beyond @ score, beyond @ gram @ beyond.T, beyond @ squares @ beyond.T

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError
+from driftfit.core.factorisation import Spectrum
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import Description, Model, Refit, Task
 from driftfit.core.spec.quadratic import QuadraticModel
@@ -82,14 +83,12 @@ def _standardised(covariance: Matrix, names: Sequence[str]) -> tuple[Vector, Mat
 
 
 def _inverse(correlation: Matrix, names: Sequence[str]) -> Matrix:
-    values, vectors = np.linalg.eigh(correlation)
-    if values[0] <= _LEAST_EIGENVALUE * values[-1]:
-        shares = np.abs(vectors[:, 0])
+    spectrum = Spectrum.of(correlation)
+    if spectrum.values[0] <= _LEAST_EIGENVALUE * spectrum.values[-1]:
+        shares = np.abs(spectrum.vectors[:, 0])
         involved = [names[j] for j in np.flatnonzero(shares > 0.3 * shares.max())[:6]]
         raise InputError(
             f"`covariance` is not positive definite: a combination of {', '.join(map(repr, involved))} has no positive "
             "variance. Export the matrix with all its digits, or leave out a parameter that the others determine."
         )
-    root = vectors / np.sqrt(values)
-    inverse: Matrix = root @ root.T
-    return inverse
+    return spectrum.inverse()

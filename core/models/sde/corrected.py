@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.factorisation import inverse_root
 from driftfit.core.models.likelihood import Expansion, Likelihood
-from driftfit.core.models.score_variance import inverse_root
 from driftfit.core.models.sde.euler import add_information, whiten
 from driftfit.core.models.sde.prediction import expected_terms, noiseless_paths
 from driftfit.core.models.sde.quadrature import Rule, forward_rule

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.factorisation import inverse
 from driftfit.core.formulas import Values
-from driftfit.core.models.likelihood.solution import Solution, inverse
+from driftfit.core.models.likelihood.solution import Solution
 from driftfit.core.models.sde.euler import EulerLikelihood, whiten
 from driftfit.core.models.sde.prediction import expected_terms
 from driftfit.core.models.sde.record import Record, Window
