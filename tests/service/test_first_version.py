@@ -1,18 +1,44 @@
 import tarfile
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 from driftfit.service.resources import Job
-from tests.jobs import ended, run
+from tests.jobs import assert_close, ended, result_of, run, submit
 from tests.processes import Server
-from tests.service.first_version import ARCHIVE, TABLE
+from tests.service.first_version import ARCHIVE, FITS_ARCHIVE, TABLE, simulated_tables
+
+KINDS = [*["dictionary"] * 7, *["sde"] * 4, *["cox"] * 3, "hawkes", "quadratic"]
+"""Of the stored fits, oldest first."""
+WITH_DYNAMICS = [pytest.param(place, id=f"{place}-{kind}") for place, kind in enumerate(KINDS[:-1])]
+
+
+def serving(path, folder):
+    with tarfile.open(path) as archive:
+        archive.extractall(folder / "data", filter="data")
+    return Server(folder, concurrency=1)
+
+
+def request_of(http, job):
+    return http.get(f"/v1/jobs/{job}/request").json()
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    with serving(FITS_ARCHIVE, tmp_path_factory.mktemp("fits")) as server:
+        yield server.http
+
+
+@pytest.fixture(scope="module")
+def stored(old):
+    """The ids by kind, oldest first, from before any test adds to them."""
+    jobs = old.get("/v1/jobs", params={"limit": 100}).json()["items"][::-1]
+    return {kind: [job["id"] for job in jobs if job["kind"] == kind] for kind in ("fit", "forecast", "study")}
 
 
 def test_a_data_folder_of_the_first_version_is_served_and_its_work_goes_on(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path / "data", filter="data")
-    with Server(tmp_path, concurrency=1) as server:
+    with serving(ARCHIVE, tmp_path) as server:
         http = server.http
         jobs = [ended(http, job["id"]) for job in reversed(http.get("/v1/jobs").json()["items"])]
         fit, failed, simulation, study, _, interrupted = (Job.model_validate(job).root for job in jobs)
@@ -23,3 +49,55 @@ def test_a_data_folder_of_the_first_version_is_served_and_its_work_goes_on(tmp_p
         assert http.get(f"/v1/datasets/{simulation.result.dataset}").json()["rows"] == simulation.result.rows
         assert all(http.get(f"/v1/jobs/{job.id}/report").is_success for job in (fit, study))
         assert run(http, "forecasts", {"fit": fit.id, "paths": 10})
+
+
+def test_every_stored_job_is_served(old, stored):
+    assert [result_of(old, fit)["settings"]["model"]["kind"] for fit in stored["fit"]] == KINDS
+    for kind in ("forecast", "study"):
+        assert [request_of(old, job)["fit"] for job in stored[kind]] == stored["fit"][:-1]
+    for kind, jobs in stored.items():
+        for job in jobs:
+            served = Job.model_validate(ended(old, job)).root
+            assert (served.kind, served.status, served.attempts) == (kind, "succeeded", 1)
+            assert served.result
+
+
+def test_every_stored_dataset_is_served(old):
+    datasets = {dataset["name"]: dataset["id"] for dataset in old.get("/v1/datasets").json()["items"]}
+    tables = simulated_tables()
+    assert datasets.keys() == tables.keys()
+    for name, table in tables.items():
+        assert old.get(f"/v1/datasets/{datasets[name]}").json()["rows"] == len(table)
+        served = pl.read_csv(old.get(f"/v1/datasets/{datasets[name]}/data").content, schema=table.schema)
+        assert_frame_equal(served, table)
+
+
+def test_every_stored_fit_has_a_report(old, stored):
+    for fit in stored["fit"]:
+        report = old.get(f"/v1/jobs/{fit}/report")
+        assert report.is_success, report.text
+        assert all(name in report.text for name in result_of(old, fit)["support"])
+
+
+@pytest.mark.parametrize("place", WITH_DYNAMICS)
+def test_a_stored_fit_gives_the_forecast_that_it_gave(old, stored, place):
+    job = stored["forecast"][place]
+    then, now = result_of(old, job), run(old, "forecasts", request_of(old, job))
+    for part in ("time", "dates", "columns"):
+        assert_close(now[part], then[part], part)
+
+
+@pytest.mark.parametrize("place", WITH_DYNAMICS)
+def test_a_study_from_a_stored_fit_has_the_truth_that_it_had(old, stored, place):
+    job = stored["study"][place]
+    (then,), (now,) = result_of(old, job)["points"], run(old, "studies", request_of(old, job))["points"]
+    # Estimates are not compared: a later release may improve them.
+    assert_close(now["example_truth"], then["example_truth"])
+    assert [outcome["failed"] for outcome in now["outcomes"]] == [0]
+
+
+@pytest.mark.parametrize(("route", "cause"), [("forecasts", "no dynamics"), ("studies", "can be simulated")])
+def test_a_stored_quadratic_fit_is_not_simulated(old, stored, route, cause):
+    error = ended(old, submit(old, route, {"fit": stored["fit"][-1]}))["error"]
+    assert error["status"] == 422
+    assert cause in error["detail"]
