@@ -4,11 +4,12 @@ import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices
+from driftfit.core.checks.assumptions import assumption_checks, solver_check
 from driftfit.core.errors import LimitError
-from driftfit.core.inference.assumptions import assumption_checks, solver_check
 from driftfit.core.inference.coefficients import coefficients, contrast
 from driftfit.core.inference.debiased import debiased
 from driftfit.core.models.contract import Description, Model, Refit
+from driftfit.core.process.fitted import stored
 from driftfit.core.result.fit import Covariance, Fit, FitDetails, FitResult
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.selector import Selector
@@ -64,7 +65,7 @@ def assemble(model: Model, request: FitRequest, selector: Selector, choice: Choi
             series=description.series,
             residuals=description.residuals,
             path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if request.estimator.method != "mle" else None,
-            process=description.process,
+            process=description.fitted and stored(description.fitted),
             covariances=[
                 _covariance(model, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS
             ],

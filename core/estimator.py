@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.fitting import fit_model, prepare_model
-from driftfit.core.formulas import Formula, evaluator, parse, quote
-from driftfit.core.loss import Parameters
+from driftfit.core.formulas import Formula, evaluator
+from driftfit.core.models.stored import fitted_process
+from driftfit.core.process import Process
 from driftfit.core.result.data import DataSummary
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.data import Selection
-from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import Table, Trajectories, as_table, trajectories
 from driftfit.core.tables.table import spans
 
@@ -75,7 +74,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         self.feature_names_in_ = np.array(list(table.by_name), object)
         self.n_features_in_ = len(table.columns)
         self.state_names_ = np.array(result.data.columns, object)
-        self._set_coefficients(model.parameters, request)
+        self._set_coefficients(model.process)
         self._data, self._process = request.data, process
         return self
 
@@ -115,23 +114,23 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
                     raise InputError(f"`{name}` is given both as a parameter and in `spec`. Leave one out.")
                 part[name] = value
         request = FitRequest.model_validate(document)
-        if not isinstance(request.model, DictionaryModel | SdeModel):
+        if request.model.has_events or not request.model.takes_data:
             raise InputError(f"A `{request.model.kind}` model has no drift. Fit it with `driftfit.core.fit`.")
         if request.data.dataset or request.data.table or request.data.simulation:
             raise InputError("`spec` names a source of data. Pass the data to `fit` instead.")
         return request
 
-    def _set_coefficients(self, parameters: Parameters, request: FitRequest) -> None:
-        names, support = parameters.names, set(self.result_.support)
+    def _set_coefficients(self, process: Process) -> None:
+        names, support = process.names, set(self.result_.support)
         self.coef_: Matrix = np.zeros(len(names))
         self.support_: Mask = np.zeros(len(names), bool)
         for each in self.result_.coefficients:
             place = names.index(each.name)
             self.coef_[place], self.support_[place] = each.estimate, each.name in support
-        if isinstance(request.model, DictionaryModel) and not request.model.shared:
+        if process.dictionary and not process.dictionary.shared:
             states = len(self.state_names_)
             self.coef_, self.support_ = self.coef_.reshape(states, -1), self.support_.reshape(states, -1)
-            names = [name.removeprefix(f"{quote(self.state_names_[0])}:") for name in names[: len(names) // states]]
+            names = process.dictionary.terms
         self.term_names_ = np.array(list(names), object)
 
     @property
@@ -143,10 +142,10 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         """The fitted process's formulas, with the reported values: without `refit`, its own are other ones."""
         if self._process is None:
             raise InputError("A column named `t` that is not time stands in the way of prediction. Rename it.")
-        keys, simulation = self._process.value_names, dict[str, Any](self._process.simulation)
-        values = dict.fromkeys(keys.values(), 0.0) | {keys[c.name]: c.estimate for c in self.result_.coefficients}
-        columns, texts = {*self._summary.columns, *self._summary.inputs}, simulation["model"]["drift"]
-        return [parse(texts[state]).among(columns).substitute(values) for state in self.state_names_]
+        process = fitted_process(self._process, self.result_).process
+        values = dict.fromkeys(process.values, 0.0) | {each.name: each.estimate for each in self.result_.coefficients}
+        drift = dict(zip(process.states, process.given(values).written_out().drift, strict=True))
+        return [drift[state] for state in self.state_names_]
 
     def _table(self, X: Any) -> Table:
         """An array has no names, so its columns are taken to be those seen in `fit`."""

@@ -11,9 +11,9 @@ from pydantic_core import from_json
 from driftfit.core import simulation
 from driftfit.core.arrays import Arrays, single_threaded_blas
 from driftfit.core.assembly import assemble
+from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError
-from driftfit.core.inference.truth import truth_errors
-from driftfit.core.models import dictionary, point_process
+from driftfit.core.models import dictionary, hawkes
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.result.fit import Fit
@@ -48,10 +48,10 @@ def run_fit(
     """Fits the table, or else the request's own `data.table` or `data.simulation`."""
     runtime, data = runtime or Runtime(), request.data
     sources = sum(source is not None for source in (table, data.table, data.simulation))
-    if sources != (request.model.kind != "quadratic"):
+    if sources != request.model.takes_data:
         raise InputError(
-            "A `quadratic` model takes no `data`."
-            if request.model.kind == "quadratic"
+            f"A `{request.model.kind}` model takes no `data`."
+            if not request.model.takes_data
             else "A fit needs exactly one source of data: a file, `data.dataset`, `data.table` or `data.simulation`."
         )
     if data.simulation is not None:
@@ -66,7 +66,7 @@ def prepare_model(
     table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None = None, details: bool = True
 ) -> Model:
     with single_threaded_blas():
-        return FAMILIES[request.model.kind](_task(table, request, runtime, events, details))
+        return FAMILIES[request.model.kind].read(_task(table, request, runtime, events, details))
 
 
 def fit_model(model: Model, request: FitRequest, runtime: Runtime, details: bool = True) -> Fit:
@@ -98,17 +98,18 @@ def warm_up() -> None:
     table = as_table({"x": walk[0], "y": walk[1]})
     run_fit(table, FitRequest())
     bridge.warm_up()
-    point_process.warm_up()
+    hawkes.warm_up()
 
 
 def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit:
     assert request.data.simulation is not None
     simulated = simulation.simulate(request.data.simulation, runtime.stage(0, _SIMULATION_SHARE))
     request, runtime = request_for(simulated, request), replace(runtime.stage(_SIMULATION_SHARE, 1), scatter=None)
-    fit = fit_model(
-        prepare_model(simulated.table, request, runtime, simulated.events, details), request, runtime, details
+    model = prepare_model(simulated.table, request, runtime, simulated.events, details)
+    fit, truth = (
+        fit_model(model, request, runtime, details),
+        simulated.truth_for(model.process, request.model, request.data),
     )
-    truth = simulation.truth_for(simulated, request.model, request.data)
     additions = {
         "truth": None if truth is None else truth_errors(fit.result, truth),
         "settings": fit.result.settings | {"simulation": simulated.settings},

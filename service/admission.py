@@ -8,14 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from driftfit.core.cost import FLOPS_PER_CORE, Cost, fit_cost, simulation_cost, study_cost
+from driftfit.core.cost import FLOPS_PER_CORE, fit_cost, simulation_cost, study_cost
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import Description
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
-from driftfit.core.spec.point_process import CoxModel, HawkesModel
-from driftfit.core.spec.quadratic import QuadraticModel
-from driftfit.core.spec.sde import SdeModel
+from driftfit.core.spec.model import Cost
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
 from driftfit.service.documents import JobRequest
@@ -59,7 +57,7 @@ def admit(request: JobRequest, catalog: Catalog, settings: Settings, upload: New
     needs, cost = Needs(), Cost()
     if isinstance(request, FitRequest):
         dataset = upload or (catalog.dataset(request.data.dataset) if request.data.dataset is not None else None)
-        events = request.model.events if isinstance(request.model, CoxModel) else None
+        events = request.model.events_dataset
         needs = Needs(dataset.id if dataset else None, None if events is None else catalog.dataset(events).id)
         cost = _fit_cost(request, dataset, settings)
     elif isinstance(request, SimulationSpec):
@@ -103,9 +101,9 @@ def _check_source(request: FitRequest, uploaded: bool) -> None:
     data = request.data
     given = [f"`data.{name}`" for name in ("dataset", "table", "simulation") if getattr(data, name) is not None]
     given += ["an uploaded file"] * uploaded
-    if isinstance(request.model, QuadraticModel):
+    if not request.model.takes_data:
         if given:
-            raise InputError(f"A `quadratic` model takes no data; leave out {given[0]}.")
+            raise InputError(f"A `{request.model.kind}` model takes no data; leave out {given[0]}.")
     elif not given:
         raise InputError(
             "The request has no data. Upload a file with `curl -F file=@data.csv`, "
@@ -134,14 +132,10 @@ def _check_columns(request: FitRequest, description: Description) -> None:
     data, model = request.data, request.model
     named: dict[str, Iterable[str | None]] = {"data.time": [data.time], "data.group": [data.group]}
     # The variables of a long table are not among its columns: they are text in one of them.
-    if not (data.names_from or data.values_from or any(column.type == "text" for column in description.columns)):
+    may_be_long = any([data.names_from, data.values_from, *(column.type == "text" for column in description.columns)])
+    if not may_be_long:
         named |= {"data.columns": data.columns or [], "data.inputs": data.inputs}
-        if isinstance(model, SdeModel):
-            named["model.drift"] = model.drift
-    if isinstance(model, CoxModel):
-        named["model.counts"] = [model.counts]
-    elif isinstance(model, HawkesModel):
-        named["model.mark"] = [model.mark]
+    named |= {f"model.{field}": names for field, names in model.named_columns(may_be_long).items()}
     present = [column.name for column in description.columns]
     known = set(present)
     for field, names in named.items():

@@ -14,7 +14,6 @@ from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
-from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import Table, as_table, open_table, write_table
@@ -44,8 +43,7 @@ class Computation:
         result: Answer
         match self._order["kind"]:
             case "fit":
-                model = self._fit_request.model
-                events = self._table(model.events) if isinstance(model, CoxModel) else None
+                events = self._table(self._fit_request.model.events_dataset)
                 fit = fitting.run_fit(self._fit_table, self._fit_request, runtime, events)
                 answers[layout.details_key(*self._place)] = fit.details
                 result = fit.result

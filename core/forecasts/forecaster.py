@@ -13,8 +13,6 @@ from driftfit.core.result.forecast import Band, ColumnForecast, ForecastResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation import draw_seed
 from driftfit.core.spec.forecast import ForecastRequest
-from driftfit.core.spec.point_process import CoxModel, HawkesModel
-from driftfit.core.spec.sde import SdeModel
 
 _LARGEST = 1e150
 
@@ -23,13 +21,9 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
     """The same fit, request and seed give the same answer, whatever the runtime."""
     question, runtime = read_question(fit, request), runtime or Runtime()
     seed = draw_seed() if request.seed is None else request.seed
-    model, rng = question.spec.model, np.random.default_rng(seed)
+    follow = hawkes_futures if question.process.has_jumps else diffusion_futures
     with single_threaded_blas():
-        if isinstance(model, HawkesModel):
-            futures = hawkes_futures(question, model, rng, runtime.stage(0, 0.9))
-        else:
-            assert isinstance(model, SdeModel | CoxModel)
-            futures = diffusion_futures(question, model, rng, runtime.stage(0, 0.9))
+        futures = follow(question, np.random.default_rng(seed), runtime.stage(0, 0.9))
     runtime.progress(0.9, "taking quantiles")
     resolved = {
         "horizon": question.horizon,

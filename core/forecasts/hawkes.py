@@ -8,22 +8,19 @@ from driftfit.core.errors import InputError
 from driftfit.core.forecasts.question import Futures, Question, require_known
 from driftfit.core.forecasts.uncertainty import draw_factors, draw_values, uncertainty_notes
 from driftfit.core.runtime import Runtime
-from driftfit.core.simulation.events import draw_hawkes, hawkes_process, require_few_events
-from driftfit.core.spec.point_process import HawkesModel
+from driftfit.core.simulation.events import as_hawkes, draw_hawkes, require_few_events
 
 _MOST_DRAWS = 250
 _LARGEST_RATIO = 0.999
 
 
-def hawkes_futures(question: Question, model: HawkesModel, rng: np.random.Generator, runtime: Runtime) -> Futures:
+def hawkes_futures(question: Question, rng: np.random.Generator, runtime: Runtime) -> Futures:
     """Paths take turns at a few hundred draws of the coefficients, since those of one draw are simulated together."""
-    request, spec = question.request, question.spec
-    assert model.decay and isinstance(spec.initial, dict)
-    fitted = hawkes_process(spec.values, model.decay, spec.initial)
+    request, fitted = question.request, as_hawkes(question.process)
     reported = question.reported(fitted.kinds)
     require_known("inputs", request.inputs, ())
     require_known("initial", request.initial, fitted.kinds)
-    excitation = fitted.excitation(spec.initial | request.initial)
+    excitation = fitted.excitation({**question.fitted.last, **request.initial})
     if (ratio := fitted.branching_ratio) >= 1:
         raise InputError(
             f"The fitted model is unstable: its branching ratio is {ratio:.4g}, so each event begets at least one more "
@@ -32,17 +29,18 @@ def hawkes_futures(question: Question, model: HawkesModel, rng: np.random.Genera
     require_few_events(request.paths * question.horizon * float(fitted.rates.sum()))
 
     count = min(request.paths, _MOST_DRAWS)
-    draws, decays = {}, np.full(count, model.decay)
+    draws, decays = {}, np.full(count, fitted.decay)
     if request.parameter_uncertainty:
         draws = draw_values(question, count, rng)
         if decay := question.fit.result.derived.get("decay"):
             decays *= draw_factors(decay, count, rng)
     counts = np.zeros((len(fitted.kinds), request.paths, question.steps + 1))
+    places = [question.process.names.index(name) for name in draws]
     for turn in range(count):
-        values = spec.values | {key: max(drawn[turn], 0.0) for key, drawn in draws.items()}
-        process = hawkes_process(values, decays[turn], spec.initial)
+        process = replace(fitted, coefficients=fitted.coefficients.copy(), decay=decays[turn])
+        process.coefficients.flat[places] = [max(drawn[turn], 0.0) for drawn in draws.values()]
         if (ratio := process.branching_ratio) > _LARGEST_RATIO:
-            process = replace(process, branching=process.branching * _LARGEST_RATIO / ratio)
+            process.branching[:] *= _LARGEST_RATIO / ratio
         own = counts[:, turn::count]
         path, time, kind = draw_hawkes(process, excitation, question.horizon, own.shape[1], rng)
         np.add.at(own, (kind, path, np.minimum(time // question.dt + 1, question.steps).astype(int)), 1)

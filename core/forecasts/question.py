@@ -10,11 +10,13 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
+from driftfit.core.models.stored import fitted_process
+from driftfit.core.process import Process
+from driftfit.core.process.fitted import Fitted
 from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
-from driftfit.core.result.fit import Fit, FittedProcess
+from driftfit.core.result.fit import Fit
 from driftfit.core.spec.forecast import ForecastRequest
-from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.tables.clock import MICROSECONDS
 
 MAX_CELLS = 100_000_000
@@ -30,10 +32,17 @@ class Question:
     request: ForecastRequest
     fit: Fit
     data: DataSummary
-    process: FittedProcess
-    spec: SimulationSpec
+    fitted: Fitted
     dt: float
     steps: int
+
+    @property
+    def process(self) -> Process:
+        return self.fitted.process
+
+    @property
+    def last_inputs(self) -> dict[str, float]:
+        return {name: self.fitted.last[name] for name in self.process.inputs}
 
     @property
     def horizon(self) -> float:
@@ -41,7 +50,7 @@ class Question:
 
     @property
     def times(self) -> Vector:
-        return self.process.end_time + self.dt * np.arange(self.steps + 1)
+        return self.fitted.end_time + self.dt * np.arange(self.steps + 1)
 
     @property
     def dates(self) -> list[str] | None:
@@ -93,24 +102,24 @@ class Futures:
 
 
 def read_question(fit: Fit, request: ForecastRequest) -> Question:
-    process, data = fit.details.process, fit.result.data
+    saved, data = fit.details.process, fit.result.data
     if data is None:
         raise InputError("A `quadratic` fit has no dynamics to run forward. Forecast from a fit of data.")
-    if process is None:
+    if saved is None:
         raise InputError(
             "This fit cannot be run forward, since its model uses a column `t` that is not its time. "
             "Rename that column and fit again."
         )
-    spec = SimulationSpec.model_validate(process.simulation)
+    fitted = fitted_process(saved, fit.result)
     # A record of events has no step, so the mean wait for one stands in.
-    step = spec.dt or data.duration / data.rows
+    step = fitted.step or data.duration / data.rows
     listed = max((len(values) for values in request.inputs.values() if isinstance(values, list)), default=0)
     horizon = request.horizon or (listed or _DEFAULT_STEPS) * (request.dt or step)
     widening = math.ceil(horizon / step / max(listed, _MOST_DEFAULT_STEPS) * (1 - 1e-9))
     dt = request.dt or min(horizon, step * widening)
     if dt > horizon * (1 + 1e-9):
         raise InputError(f"`horizon` ({horizon:g}) is shorter than one step `dt` ({dt:g}).")
-    return Question(request, fit, data, process, spec, dt, math.ceil(horizon / dt * (1 - 1e-9)))
+    return Question(request, fit, data, fitted, dt, math.ceil(horizon / dt * (1 - 1e-9)))
 
 
 def require_known(field: str, given: Collection[str], known: Collection[str]) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.forecasts.question import Question
+from driftfit.core.process import Process
 from driftfit.core.result.base import listing
 from driftfit.core.simulation.linear import as_linear
 from driftfit.core.simulation.paths import Paths
-from driftfit.core.simulation.process import Process
 
 # Shares of the paths that may be lost: under the fitted coefficients, and under drawn ones.
 _NEGLIGIBLE, _TOLERABLE = 0.01, 0.25
@@ -94,6 +94,6 @@ def _account(question: Question, paths: Paths) -> str:
     safe = (int((lost > _NEGLIGIBLE).argmax()) - 1) * question.dt
     return (
         f"{lost[-1]:.0%} of the paths {_words(paths)[0]} within the horizon, the first after a time of "
-        f"{paths.failure.time - question.process.end_time:.4g} ({paths.failure.cause})."
+        f"{paths.failure.time - question.fitted.end_time:.4g} ({paths.failure.cause})."
         + (f" Nearly all of them last for {safe:.4g}." if safe > 0 else "")
     )

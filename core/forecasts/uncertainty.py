@@ -10,7 +10,7 @@ from driftfit.core.forecasts.question import Question
 from driftfit.core.result.base import Quantity, listing
 
 Draws = dict[str, Vector]
-"""By key in the fitted process's `values`, a number for each draw."""
+"""By coefficient, a number for each draw."""
 
 _REDRAWS = 20
 
@@ -19,13 +19,13 @@ def draw_values(
     question: Question, count: int, rng: np.random.Generator, admits: Callable[[Draws], Mask] | None = None
 ) -> Draws:
     """Jointly normal, but cut to what the model `admits`. A draw that is refused every time becomes the estimate."""
-    keys, values = question.process.value_names, question.spec.values
+    values = question.process.values
     roots = []
     for block in question.fit.details.covariances:
-        places = [place for place, name in enumerate(block.names) if keys.get(name) in values]
+        places = [place for place, name in enumerate(block.names) if name in values]
         if places:
             root = pivoted_root(np.array(block.matrix)[np.ix_(places, places)])
-            roots.append(([keys[block.names[place]] for place in places], root))
+            roots.append(([block.names[place] for place in places], root))
     draws = {key: np.full(count, values[key]) for names, _ in roots for key in names}
     wanting = np.arange(count)
     for _ in range(_REDRAWS):
@@ -52,10 +52,7 @@ def uncertainty_notes(question: Question, draws: Mapping[str, Vector]) -> list[s
     if not question.request.parameter_uncertainty:
         return ["The bands carry the noise alone: the coefficients are taken as exact."]
     notes = ["The bands carry the noise and the uncertainty of the fitted coefficients. Terms left out count as zero."]
-    keys = question.process.value_names
-    doubtful = [
-        term.name for term in question.fit.result.coefficients if term.ci is None or keys.get(term.name) not in draws
-    ]
+    doubtful = [term.name for term in question.fit.result.coefficients if term.ci is None or term.name not in draws]
     if doubtful:
         notes.append(f"The fit cannot say how uncertain {listing(doubtful)} may be, so the bands may be too narrow.")
     return notes

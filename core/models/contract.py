@@ -9,9 +9,11 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.loss import Loss, Parameters
+from driftfit.core.process import Process
+from driftfit.core.process.fitted import Fitted
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.data import DataSummary
-from driftfit.core.result.fit import Dropped, FittedProcess, Noise, ResidualPlot, Series
+from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Table
@@ -67,12 +69,13 @@ class Description:
     data: DataSummary | None = None
     series: list[Series] = field(default_factory=list)
     residuals: list[ResidualPlot] = field(default_factory=list)
-    process: FittedProcess | None = None
+    fitted: Fitted | None = None
 
 
 class Model(ABC):
     """A family's model of one dataset. Its losses leave out the coefficients in the request's `exclude`."""
 
+    process: Process
     parameters: Parameters
 
     loss: Loss

@@ -1,14 +1,44 @@
-"""The model families, by the `kind` that names them in a request."""
+"""The model families, by the `kind` that names them in a request. Nothing outside `models` knows them otherwise."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from driftfit.core.models import dictionary, point_process, quadratic, sde
+from pydantic import JsonValue
+
+from driftfit.core.models import cox, dictionary, hawkes, quadratic, sde
 from driftfit.core.models.contract import Model, Task
+from driftfit.core.process import Process
+from driftfit.core.process.writing import driving_process
+from driftfit.core.spec.model import ModelBase
+from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 
-FAMILIES: dict[str, Callable[[Task], Model]] = {
-    "dictionary": dictionary.prepare,
-    "sde": sde.prepare,
-    "cox": point_process.prepare,
-    "hawkes": point_process.prepare,
-    "quadratic": quadratic.prepare,
+
+@dataclass(frozen=True)
+class Family:
+    read: Callable[[Task], Model]
+    """The model of a table."""
+    to_simulate: Callable[[SimulationSpec, Process], Process] | None = None
+    """The process of a simulation, given that of its covariates."""
+    as_simulation: Callable[[Process, ModelBase], dict[str, JsonValue]] | None = None
+    """The `model` and `values` of a simulation that would give a fitted process."""
+
+
+FAMILIES = {
+    "dictionary": Family(dictionary.read, dictionary.to_simulate, dictionary.as_simulation),
+    "sde": Family(sde.read, sde.to_simulate, sde.as_simulation),
+    "cox": Family(cox.read, cox.to_simulate, cox.as_simulation),
+    "hawkes": Family(hawkes.read, hawkes.to_simulate, hawkes.as_simulation),
+    "quadratic": Family(quadratic.read),
 }
+
+
+def process_to_simulate(spec: SimulationSpec) -> Process:
+    write = spec.model and FAMILIES[spec.model.kind].to_simulate
+    assert callable(write)
+    return write(spec, driving_process(spec.covariates))
+
+
+def simulation_fields(process: Process, model: ProcessModel) -> dict[str, JsonValue]:
+    write = FAMILIES[model.kind].as_simulation
+    assert write
+    return write(process, model)

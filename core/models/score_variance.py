@@ -1,6 +1,7 @@
 """The variance of a score, from its sums over consecutive stretches of time."""
 
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 
@@ -89,3 +90,8 @@ def _kernel(white: Matrix, memory: int) -> list[float]:
             evident = lag
     flat = min(max(evident, memory), len(white) // 4)
     return [1.0] * flat + [1 - (k + 1) / (evident + 1) for k in range(evident)]
+
+
+def stretch_count(steps: int, parameters: int) -> int:
+    """Enough stretches for a steady variance matrix, and no more: long ones take in slow changes of the rate."""
+    return min(max(100, 10 * parameters, isqrt(steps)), steps)

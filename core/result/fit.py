@@ -4,6 +4,7 @@ from pydantic import JsonValue
 
 from driftfit.core.result.base import Answer, Check, Quantity
 from driftfit.core.result.data import DataSummary
+from driftfit.core.result.process import StoredProcess
 
 
 class _Named(Answer):
@@ -128,7 +129,7 @@ class ResidualPlot(Answer):
 
 
 class FittedProcess(Answer):
-    """The fitted model in a form that can be simulated."""
+    """The fitted model as format 1 stored it."""
 
     simulation: dict[str, JsonValue]
     """A simulation spec: the model, its `values`, the record's `dt` and `horizon`, and its last state as `initial`."""
@@ -145,7 +146,7 @@ class FitDetails(Answer):
     series: list[Series] = []
     residuals: list[ResidualPlot] = []
     path: PenaltyPath | None = None
-    process: FittedProcess | None = None
+    process: StoredProcess | FittedProcess | None = None
     covariances: list[Covariance] = []
     """Of all coefficients together where they are few; otherwise one for each equation."""
 

@@ -1,11 +1,10 @@
-"""A compiled, seeded simulator for every kind of model."""
+"""A compiled, seeded simulator for any process."""
 
 from driftfit.core.simulation.simulated import Simulated
-from driftfit.core.simulation.simulator import draw_seed, simulate
-from driftfit.core.simulation.truth import truth_for
+from driftfit.core.simulation.simulator import draw_seed, simulate, simulate_process
 from driftfit.core.spec.simulation import SimulationSpec
 
-__all__ = ["Simulated", "draw_seed", "simulate", "truth_for", "warm_up"]
+__all__ = ["Simulated", "draw_seed", "simulate", "simulate_process", "warm_up"]
 
 
 def warm_up() -> None:

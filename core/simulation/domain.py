@@ -7,7 +7,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.formulas import Formula, Node, evaluator, quote, walk
 from driftfit.core.formulas.parser import excerpt
-from driftfit.core.simulation.process import Process
+from driftfit.core.process import Process
 
 _PARTIAL = {"sqrt", "power", "log", "log10", "log2", "log1p", "asin", "acos", "acosh", "atanh"}
 _FAR = 1e50
@@ -15,7 +15,7 @@ _SIGN_BIT = np.iinfo(np.int64).min
 
 
 def no_bounds(process: Process) -> Matrix:
-    return np.tile([-np.inf, np.inf], (len(process.columns), 1))
+    return np.tile([-np.inf, np.inf], (len(process.states), 1))
 
 
 def find_bounds(process: Process, start: Vector, known: Mapping[str, float]) -> Matrix:
@@ -24,15 +24,15 @@ def find_bounds(process: Process, start: Vector, known: Mapping[str, float]) -> 
     An end that moves with the other columns is no bound, and is left infinite.
     """
     bounds = no_bounds(process)
-    partial = [Formula(part) for part in walk(process.formulas) if _is_partial(part)]
+    partial = [Formula(part) for part in walk(each.tree for each in process.formulas) if _is_partial(part)]
     involved = {name for formula in partial for name in formula.names}
-    places = [place for place, column in enumerate(process.columns) if column in involved]
+    places = [place for place, column in enumerate(process.states) if column in involved]
     if not places:
         return bounds
     evaluate = evaluator(partial)
 
     def is_defined(points: Matrix) -> Mask:
-        values = evaluate({**known, **{process.columns[place]: points[k] for k, place in enumerate(places)}})
+        values = evaluate({**known, **{process.states[place]: points[k] for k, place in enumerate(places)}})
         return np.asarray(~np.isnan(np.broadcast_arrays(points[0], *values)).any(axis=0))
 
     # Two probes beside the start and off its zeros, since sqrt(x*y) says nothing about x where y = 0.
@@ -77,14 +77,14 @@ def _floats(ranks: Indices) -> Matrix:
 
 def explain_failure(process: Process, point: Vector, known: Mapping[str, float]) -> tuple[bool, str]:
     """Whether the path blew up there, rather than reached a point where a formula is undefined; and a clause on it."""
-    there = {**known, **dict(zip(process.columns, map(np.float64, point), strict=True))}
+    there = {**known, **dict(zip(process.states, map(np.float64, point), strict=True))}
     sizes = np.nan_to_num(np.abs(point), nan=np.inf, posinf=np.inf)
     if sizes.max() < _FAR:
-        parts = walk(process.formulas)
+        parts = walk(each.tree for each in process.formulas)
         for part, value in zip(parts, evaluator(map(Formula, parts))(there), strict=True):
             if not np.isfinite(value):
                 formula = Formula(part)
                 where = ", ".join(f"{quote(name)} = {there[name]:.6g}" for name in formula.names[:6])
                 overflows = part.operation in ("add", "multiply", "exp", "expm1", "sinh", "cosh") and bool(where)
                 return overflows, f"{excerpt(formula.rounded(6))} has no finite value{where and ' where '}{where}"
-    return True, f"{quote(process.columns[int(sizes.argmax())])} grows without bound"
+    return True, f"{quote(process.states[int(sizes.argmax())])} grows without bound"

@@ -1,13 +1,13 @@
 """Events in time: from an integrated intensity, and from a Hawkes process."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.simulation.process import split_name, unquote
+from driftfit.core.process import Process
 
 MAX_EVENTS = 50_000_000
 _MAX_COUNT = 1e15
@@ -38,9 +38,17 @@ class Hawkes:
     """Type i has intensity baselineᵢ + Σⱼ branchingᵢⱼ · excitationⱼ. An event of type j adds `decay` to the last."""
 
     kinds: list[str]
-    baseline: Vector
-    branching: Matrix
+    coefficients: Matrix
+    """A row for each type: its baseline, then its excitation by each type."""
     decay: float
+
+    @property
+    def baseline(self) -> Vector:
+        return self.coefficients[:, 0]
+
+    @property
+    def branching(self) -> Matrix:
+        return self.coefficients[:, 1:]
 
     @property
     def branching_ratio(self) -> float:
@@ -57,16 +65,14 @@ class Hawkes:
         return np.array([initial.get(kind, 0.0) for kind in self.kinds])
 
 
-def hawkes_process(values: Mapping[str, float], decay: float, more_kinds: Collection[str] = ()) -> Hawkes:
-    pairs = {name: split_name(name) for name in values}
-    named = [target for target, _ in pairs.values()] + [unquote(term) for _, term in pairs.values() if term != "1"]
-    place = {kind: position for position, kind in enumerate(dict.fromkeys([*named, *more_kinds]))}
-    table = np.zeros((len(place), len(place) + 1))
-    for name, (target, term) in pairs.items():
-        if values[name] < 0:
-            raise InputError(f"{name!r} is {values[name]:g}, but a Hawkes baseline or excitation cannot be negative.")
-        table[place[target], -1 if term == "1" else place[unquote(term)]] = values[name]
-    return Hawkes(list(place), table[:, -1], table[:, :-1], decay)
+def as_hawkes(process: Process) -> Hawkes:
+    """Of a process whose intensities are linear in the excitations, which all jump and decay alike."""
+    types, coefficients = process.event_types, process.coefficients
+    table = np.zeros((len(types), len(types) + 1))
+    table.flat[[process.names.index(name) for name in coefficients]] = list(coefficients.values())
+    decay = process.events[0].jumps[types[0]].substitute(process.values).constant if types else 1.0
+    assert decay is not None
+    return Hawkes(list(types), table, decay)
 
 
 def draw_hawkes(

@@ -8,10 +8,10 @@ from scipy import linalg, sparse
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.factorisation import pivoted_root
 from driftfit.core.formulas import quote
+from driftfit.core.process import Process
+from driftfit.core.process.expansion import expand
 from driftfit.core.runtime import Runtime
-from driftfit.core.simulation.expansion import expand
 from driftfit.core.simulation.paths import Failure, Paths, Run
-from driftfit.core.simulation.process import Process
 from driftfit.core.simulation.stepping import LARGEST
 
 _TAYLOR_TERMS = 16
@@ -28,18 +28,18 @@ class LinearSystem:
 
 def as_linear(process: Process) -> LinearSystem | None:
     """None unless the drift is affine and the noise constant, and neither holds the time."""
-    place = {name: position for position, name in enumerate(process.columns)}
+    place = {name: position for position, name in enumerate(process.states)}
     matrix, noise = np.zeros((len(place), len(place) + 1)), np.zeros((len(place), process.sources))
     for row, (drift, terms) in enumerate(zip(process.drift, process.noise, strict=True)):
         for source, weight, factor in terms:
             noise[row, source] = np.nan if factor.constant is None else weight * factor.constant
-        for monomial, value in expand(drift).items():
+        for monomial, value in expand(drift.tree).items():
             if len(monomial) > 1 or (monomial and monomial[0].name not in place):
                 return None
             matrix[row, place[monomial[0].name] if monomial else -1] = value
-    if process.counter or not (np.abs(np.hstack([matrix, noise])) < LARGEST).all():
+    if process.events or not (np.abs(np.hstack([matrix, noise])) < LARGEST).all():
         return None
-    return LinearSystem(process.columns, matrix[:, :-1], matrix[:, -1], noise)
+    return LinearSystem(process.states, matrix[:, :-1], matrix[:, -1], noise)
 
 
 def transition(system: LinearSystem, dt: float) -> tuple[Matrix, Vector, Matrix]:

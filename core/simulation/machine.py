@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from driftfit.core.arrays import Function, Matrix, Vector
 from driftfit.core.formulas import Node, walk
 from driftfit.core.formulas.tree import variable
-from driftfit.core.simulation.process import Process
+from driftfit.core.process import Process
 
 # Unsigned, which spares the compiled loops their test for negative indices.
 Addresses = NDArray[np.uint32]
@@ -64,11 +64,11 @@ class Program(NamedTuple):
 
 def assemble(process: Process, names: Sequence[str] = ()) -> Program:
     """`names` are the free names of the formulas, in the order in which their values will be given."""
-    memory = [0.0] * (len(process.columns) + 1 + len(names))
+    memory = [0.0] * (len(process.states) + 1 + len(names))
     # A column or a name called t hides the time.
-    address = {variable("t"): len(process.columns)}
-    address |= {variable(name): place for place, name in enumerate(process.columns)}
-    address |= {variable(name): place for place, name in enumerate(names, len(process.columns) + 1)}
+    address = {variable("t"): len(process.states)}
+    address |= {variable(name): place for place, name in enumerate(process.states)}
+    address |= {variable(name): place for place, name in enumerate(names, len(process.states) + 1)}
     code: list[tuple[int, int, int, int]] = []
 
     def emit(operation: str, first: int, second: int) -> int:
@@ -88,7 +88,7 @@ def assemble(process: Process, names: Sequence[str] = ()) -> Program:
             operands *= 2
         return reduce(lambda first, second: emit(operation, first, second), operands)
 
-    for part in walk(process.formulas):
+    for part in walk(each.tree for each in process.formulas):
         if not part.name:
             address[part] = translate(part)
 
@@ -96,15 +96,15 @@ def assemble(process: Process, names: Sequence[str] = ()) -> Program:
     weights: list[float] = []
     for equation, row in enumerate(process.noise):
         for source, weight, factor in row:
-            if not (runs and runs[-1][:2] == [equation, address[factor]] and runs[-1][2] + runs[-1][4] == source):
-                runs.append([equation, address[factor], source, len(weights), 0])
+            if not (runs and runs[-1][:2] == [equation, address[factor.tree]] and runs[-1][2] + runs[-1][4] == source):
+                runs.append([equation, address[factor.tree], source, len(weights), 0])
             runs[-1][4] += 1
             weights.append(weight)
     squares = [math.fsum(w * w for w in weights[start : start + length]) for *_, start, length in runs]
     return Program(
         code=np.array(code, np.uint32).reshape(-1, 4),
         memory=np.array(memory),
-        drift=np.array([address[tree] for tree in process.drift], np.uint32),
+        drift=np.array([address[each.tree] for each in process.drift], np.uint32),
         runs=np.array(runs, np.uint32).reshape(-1, 5),
         weights=np.array(weights, float),
         squares=np.array(squares, float),

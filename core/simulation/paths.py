@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import LimitError
+from driftfit.core.process import Process
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import explain_failure
 from driftfit.core.simulation.machine import assemble
-from driftfit.core.simulation.process import Process
 from driftfit.core.simulation.stepping import FAILED, TOO_SLOW, Block, Plan, advance
 
 MAX_OPERATIONS = 3e11
@@ -33,6 +33,7 @@ class Run:
     """Paths to compute: `steps` rows after the first, `dt` apart."""
 
     process: Process
+    """As `integrable` gives it."""
     start: Matrix
     """Paths × columns."""
     dt: float
@@ -63,6 +64,14 @@ class Paths:
     steps_per_row: float = 1.0
     failure: Failure | None = None
     """The earliest that was met."""
+
+
+def integrable(process: Process) -> Process:
+    """Written out for the integrator, with one more state for each type of event: the integral of its intensity."""
+    assert not process.has_jumps, "the integrator follows continuous paths"
+    plain = process.written_out()
+    integrals = Process(plain.event_types, tuple(each.intensity for each in plain.events), ((),) * len(plain.events))
+    return replace(plain.driven_by(integrals), observed=())
 
 
 def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_failure: bool = True) -> Paths:
@@ -115,7 +124,7 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
 def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
     process = run.process
     correlated = sum(map(len, process.noise)) > process.sources
-    tolerances = [_INTENSITY_TOLERANCE if name == process.counter else _DRIFT_TOLERANCE for name in process.columns]
+    tolerances = [_INTENSITY_TOLERANCE if name in process.event_types else _DRIFT_TOLERANCE for name in process.states]
     return Plan(
         origin=float(run.origin),
         dt=float(run.dt),

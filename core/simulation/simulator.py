@@ -10,21 +10,19 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, single_threaded_blas
 from driftfit.core.errors import InputError, LimitError
+from driftfit.core.formulas import Values, evaluator
+from driftfit.core.models.families import process_to_simulate
+from driftfit.core.process import TIME, Observed, Process
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds, no_bounds
-from driftfit.core.simulation.events import draw_counts, draw_hawkes, hawkes_process, place_events
+from driftfit.core.simulation.events import as_hawkes, draw_counts, draw_hawkes, place_events
 from driftfit.core.simulation.linear import as_linear, sample_linear
-from driftfit.core.simulation.paths import Failure, Paths, Run, integrate
+from driftfit.core.simulation.paths import Failure, Paths, Run, integrable, integrate
 from driftfit.core.simulation.presets import spell_out
-from driftfit.core.simulation.process import Process, build_process, symbols, unquote, written_process
 from driftfit.core.simulation.simulated import Simulated
 from driftfit.core.simulation.start import default_start
-from driftfit.core.simulation.truth import own_truth
 from driftfit.core.spec.data import Selection
-from driftfit.core.spec.dictionary import DictionaryModel
-from driftfit.core.spec.point_process import CoxModel, HawkesModel
-from driftfit.core.spec.sde import SdeModel
-from driftfit.core.spec.simulation import Covariates, SimulationSpec
+from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 from driftfit.core.tables import Table, as_table
 
 MAX_CELLS = 250_000_000
@@ -39,22 +37,33 @@ def draw_seed() -> int:
 def simulate(spec: SimulationSpec, runtime: Runtime | None = None) -> Simulated:
     """The same spec and seed give the same table, whatever the runtime."""
     seed = draw_seed() if spec.seed is None else spec.seed
-    truth_rng, rng = np.random.default_rng(seed).spawn(2)
-    plain = spell_out(spec, truth_rng)
+    plain = spell_out(spec, _streams(seed)[0]).model_copy(update={"seed": seed})
     require_within_limits(plain.cells, plain.width)
-    assert plain.model
-    with single_threaded_blas():
-        if isinstance(plain.model, HawkesModel):
-            simulated = _simulate_hawkes(plain, plain.model, rng)
-        else:
-            simulated = _simulate_diffusion(plain, plain.model, rng, runtime or Runtime())
+    process = process_to_simulate(plain)
+    noise = by_column(plain.measurement_noise, "measurement_noise", process.modelled, process.states)
+    simulated = simulate_process(process.measured_with(noise), plain, runtime or Runtime())
     resolved = plain.model_dump(include={"dt", "horizon", "start_time", "paths", "scheme", "measurement_noise"})
     preset = {"preset": spec.preset.model_dump()} if spec.preset else {}
     simulated = replace(simulated, settings={"seed": seed, **preset, **resolved, **simulated.settings})
-    if spec.preset and spec.preset.name == "lorenz":
-        # Users of this benchmark do not know the noise.
-        return replace(simulated, model=plain.model.model_copy(update={"noise": None}))
+    if spec.preset and spec.preset.fits_noise:
+        return replace(simulated, model=simulated.model.model_copy(update={"noise": None}))
     return simulated
+
+
+def simulate_process(process: Process, spec: SimulationSpec, runtime: Runtime, clock: str = TIME) -> Simulated:
+    """Sampled as the spec says, with the times in the column `clock`. The spec's `model` is only the one to fit."""
+    assert spec.model and spec.seed is not None
+    _require_values(process)
+    with single_threaded_blas():
+        draw = _draw_cascades if process.has_jumps else _draw_paths
+        return draw(process, spec, spec.model, clock, _streams(spec.seed)[1], runtime)
+
+
+def roles(process: Process) -> dict[str, Any]:
+    """The `columns` and `inputs` of a fit that has the process's own terms. Formulas name theirs."""
+    if process.modelled and process.dictionary and not process.has_jumps:
+        return {"columns": list(process.modelled), "inputs": list(process.inputs)}
+    return {"columns": list(process.inputs)} if process.inputs and not process.modelled else {}
 
 
 def require_within_limits(cells: int, columns: int) -> None:
@@ -67,78 +76,68 @@ def require_within_limits(cells: int, columns: int) -> None:
         )
 
 
-def _simulate_diffusion(
-    spec: SimulationSpec, model: DictionaryModel | SdeModel | CoxModel, rng: np.random.Generator, runtime: Runtime
-) -> Simulated:
-    process, truth = _process_and_truth(spec, model)
-    observed = [name for name in process.columns if name != process.counter]
-    states, covariates = observed[: process.states], observed[process.states :]
-    origin, given = spec.start_time, by_column(spec.initial, "initial", states, observed)
-    start = default_start(process, given, spec.duration, origin)
-    blur = by_column(spec.measurement_noise, "measurement_noise", states, observed)
-    # The last row's count is of the step after it.
-    steps = spec.steps + (process.counter is not None and not spec.event_times)
-    require_within_limits((steps + 1) * spec.paths * len(process.columns), len(process.columns))
-
-    euler = spec.scheme == "euler"
-    bounds = no_bounds(process) if euler else find_bounds(process, start, {"t": origin})
-    run = Run(process, np.tile(start, (spec.paths, 1)), spec.spacing, steps, bounds, origin, euler_steps=int(euler))
-    paths, method = _solve(run, rng, runtime)
-    time, group = _unused("t", process.columns), _unused("path", process.columns) if spec.paths > 1 else None
-    values, counted, events = paths.values, {}, None
-    if isinstance(model, CoxModel) and spec.event_times:
-        values, (path, times) = _with_event_times(run, paths, rng, runtime)
-        events, model = (
-            _table({group: path + 1, time: origin + times}),
-            model.model_copy(update={"counts": None, "events": None}),
-        )
-    elif isinstance(model, CoxModel):
-        counted = {process.counter: draw_counts(np.diff(values[-1]), run.dt, rng).ravel()}
-        model = model.model_copy(update={"counts": process.counter, "events": None})
-
-    rows = spec.steps + 1
-    columns = {name: values[place, :, :rows].ravel() for place, name in enumerate(observed)}
-    for name in (name for name in observed if blur.get(name)):
-        columns[name] += blur[name] * rng.standard_normal(len(columns[name]))
-    axes = {group: np.arange(spec.paths).repeat(rows) + 1, time: np.tile(origin + np.arange(rows) * run.dt, spec.paths)}
-    inputs = covariates if isinstance(model, DictionaryModel) else []
-    named = None if isinstance(model, SdeModel) else states or covariates or None
-    selection = Selection(time=time, group=group, columns=named, inputs=inputs)
-    settings: dict[str, Any] = {
-        "initial": dict(zip(observed, start.tolist(), strict=False)),
-        "method": method,
-        "steps_per_row": round(paths.steps_per_row, 2),
-    }
-    return Simulated(_table(axes | counted | columns), selection, model, truth, settings, process, events)
+def _streams(seed: int) -> list[np.random.Generator]:
+    """One for a preset's truth, and one for the data."""
+    return np.random.default_rng(seed).spawn(2)
 
 
-def _process_and_truth(
-    spec: SimulationSpec, model: DictionaryModel | SdeModel | CoxModel
-) -> tuple[Process, dict[str, float]]:
-    covariates = spec.covariates
-    driving = written_process(covariates) if covariates else Process()
-    if isinstance(model, CoxModel) and not model.intensity:
-        known = {"1", *driving.free_names}
-        if idle := [unquote(n) for n in spec.values if n not in known and unquote(n) not in driving.columns]:
-            covariates = Covariates(
-                drift=(covariates.drift if covariates else {}) | dict.fromkeys(idle, "-self"),
-                diffusion=(covariates.diffusion if covariates else {}) | dict.fromkeys(idle, "sqrt(2)"),
-            )
-    process = build_process(model, spec.values, covariates, spec.columns)
-    names = symbols(process, spec.values)
-    if unused := [name for name in spec.values if names[name] not in process.free_names]:
+def _require_values(process: Process) -> None:
+    if process.dictionary is None and (unused := [name for name in process.values if name not in process.free_names]):
         raise InputError(
             f"{unused[0]!r} in `values` is not a parameter of the model. Remove it, or check its spelling."
         )
-    if missing := process.free_names - set(names.values()):
+    symbols = {process.symbol(name) for name in process.values}
+    if missing := {*process.written_out(unknown=process.values).free_names} - symbols:
         raise InputError(
             f"The model uses {', '.join(map(repr, sorted(missing)[:8]))} without a value. Give a parameter a number "
             "in `values`, and a column that drives the model an equation in `covariates`."
         )
-    used = {name for tree in process.modelled().formulas for name in tree.names}
-    coefficients = {name: value for name, value in spec.values.items() if names[name] in used}
-    process = process.given({names[name]: value for name, value in spec.values.items()})
-    return process, own_truth(model, coefficients, process)
+
+
+def _draw_paths(
+    process: Process, spec: SimulationSpec, model: ProcessModel, clock: str, rng: np.random.Generator, runtime: Runtime
+) -> Simulated:
+    equations, origin = integrable(process), spec.start_time
+    given = by_column(spec.initial, "initial", process.modelled, process.states)
+    start, size = default_start(equations, given, spec.duration, origin), len(equations.states)
+    counter = next(iter(process.event_types), None)
+    # The last row's count is of the step after it.
+    steps = spec.steps + (counter is not None and not spec.event_times)
+    require_within_limits((steps + 1) * spec.paths * size, size)
+    euler = spec.scheme == "euler"
+    bounds = no_bounds(equations) if euler else find_bounds(equations, start, {TIME: origin})
+    run = Run(equations, np.tile(start, (spec.paths, 1)), spec.spacing, steps, bounds, origin, euler_steps=int(euler))
+    paths, method = _solve(run, rng, runtime)
+    taken = {*equations.states, *(each.column for each in process.observed)}
+    time, group = _unused(clock, taken), _unused("path", {*taken, clock}) if spec.paths > 1 else None
+
+    values, counted, events = paths.values, {}, None
+    if counter is not None and spec.event_times:
+        values, (path, times) = _with_event_times(run, paths, rng, runtime)
+        events, counter = _table({group: path + 1, time: origin + times}), None
+    elif counter is not None:
+        counted = {counter: draw_counts(np.diff(values[-1]), run.dt, rng).ravel()}
+
+    rows = spec.steps + 1
+    moments = np.tile(origin + np.arange(rows) * run.dt, spec.paths)
+    there = {**process.values, TIME: moments} | {
+        name: values[place, :, :rows].ravel() for place, name in enumerate(process.states)
+    }
+    columns = {each.column: observe(each, there, rng) for each in process.observed}
+    table = _table({group: np.arange(spec.paths).repeat(rows) + 1, time: moments} | counted | columns)
+    settings: dict[str, Any] = {
+        "initial": dict(zip(process.states, start.tolist(), strict=False)),
+        "method": method,
+        "steps_per_row": round(paths.steps_per_row, 2),
+    }
+    selection = Selection(time=time, group=group, **roles(process))
+    return Simulated(table, selection, model.with_events_in(counter), process, settings, events)
+
+
+def observe(column: Observed, there: Values, rng: np.random.Generator) -> Matrix:
+    """What is recorded, given the time, the states and the coefficients."""
+    exact: Matrix = evaluator([column.formula])(there)[0]
+    return exact + column.noise * rng.standard_normal(exact.shape) if column.noise else exact
 
 
 def _solve(run: Run, rng: np.random.Generator, runtime: Runtime) -> tuple[Paths, str]:
@@ -171,28 +170,27 @@ def _with_event_times(
     return values[:, :, ::finer], place_events(draw_counts(np.diff(values[-1]), fine.dt, rng), fine.dt, rng)
 
 
-def _simulate_hawkes(spec: SimulationSpec, model: HawkesModel, rng: np.random.Generator) -> Simulated:
-    if model.decay is None:
-        raise InputError("To simulate a `hawkes` model, give its `decay`.")
-    process = hawkes_process(spec.values, model.decay)
-    if not process.baseline.any():
+def _draw_cascades(
+    process: Process, spec: SimulationSpec, model: ProcessModel, clock: str, rng: np.random.Generator, runtime: Runtime
+) -> Simulated:
+    hawkes = as_hawkes(process)
+    if not hawkes.baseline.any():
         raise InputError("A `hawkes` model needs a baseline above zero in `values`, such as 'event:1'.")
-    if (ratio := process.branching_ratio) >= 1:
+    if (ratio := hawkes.branching_ratio) >= 1:
         raise InputError(
             f"The simulation would blow up: its branching ratio is {ratio:.4g}, so each event begets at least one "
             "more. Lower the excitations until the ratio is under 1."
         )
-    excitation = process.excitation(by_column(spec.initial, "initial", process.kinds, process.kinds))
-    require_within_limits(int(min(3 * process.rates.sum() * spec.duration * spec.paths, 1e18)), len(process.kinds))
-    path, times, kind = draw_hawkes(process, excitation, spec.duration, spec.paths, rng)
+    excitation = hawkes.excitation(by_column(spec.initial, "initial", hawkes.kinds, hawkes.kinds))
+    require_within_limits(int(min(3 * hawkes.rates.sum() * spec.duration * spec.paths, 1e18)), len(hawkes.kinds))
+    path, times, kind = draw_hawkes(hawkes, excitation, spec.duration, spec.paths, rng)
     if not len(times):
         raise InputError("No event fell within the `horizon`. Lengthen it, or raise the baselines.")
-    mark = model.mark or (None if process.kinds == ["event"] else "type")
-    time, group = _unused("t", [mark]), _unused("path", [mark]) if spec.paths > 1 else None
-    table = _table({group: path + 1, time: spec.start_time + times, mark: np.array(process.kinds)[kind]})
+    mark = model.event_column or (None if hawkes.kinds == ["event"] else "type")
+    time, group = _unused(clock, [mark]), _unused("path", [mark, clock]) if spec.paths > 1 else None
+    table = _table({group: path + 1, time: spec.start_time + times, mark: np.array(hawkes.kinds)[kind]})
     settings: dict[str, Any] = {"method": "exact", "branching_ratio": ratio}
-    truth = {name: value for name, value in spec.values.items() if value}
-    return Simulated(table, Selection(time=time, group=group), model.model_copy(update={"mark": mark}), truth, settings)
+    return Simulated(table, Selection(time=time, group=group), model.with_events_in(mark), process, settings)
 
 
 def by_column(

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from driftfit.core.arrays import Mask, Vector
-from driftfit.core.formulas import Formula, evaluator
+from driftfit.core.formulas import evaluator
+from driftfit.core.process import Process
 from driftfit.core.simulation.domain import no_bounds
 from driftfit.core.simulation.machine import assemble
 from driftfit.core.simulation.paths import Run, make_plan
-from driftfit.core.simulation.process import Process
 from driftfit.core.simulation.stepping import FAILED, Block, advance
 
 _STEPS = 3000
@@ -17,8 +17,8 @@ _STEPS = 3000
 
 def default_start(process: Process, given: Mapping[str, float], horizon: float, origin: float) -> Vector:
     """Each column that is not given starts where its drift comes to rest; failing that, at a plain value."""
-    free = np.array([name not in given and name != process.counter for name in process.columns])
-    start = np.array([given.get(name, 0.0) for name in process.columns])
+    free = np.array([name not in given and name not in process.event_types for name in process.states])
+    start = np.array([given.get(name, 0.0) for name in process.states])
     for value in (1.0, 0.5, 2.0):
         start[free & _is_stuck(process, start, origin)] = value
     if free.any() and (later := drift_ahead(process, start, 1000 * horizon, origin)):
@@ -30,13 +30,13 @@ def default_start(process: Process, given: Mapping[str, float], horizon: float, 
 
 def _is_stuck(process: Process, point: Vector, time: float) -> Mask:
     """Columns that a formula is undefined in, or whose noise vanishes with their drift, as that of x dW at 0."""
-    there = {"t": np.float64(time), **dict(zip(process.columns, point, strict=True))}
-    value = dict(zip(process.formulas, evaluator(map(Formula, process.formulas))(there), strict=True))
-    undefined = {name for tree in process.formulas if not np.isfinite(value[tree]) for name in tree.names}
+    there = {"t": np.float64(time), **dict(zip(process.states, point, strict=True))}
+    value = dict(zip(process.formulas, evaluator(process.formulas)(there), strict=True))
+    undefined = {name for each in process.formulas if not np.isfinite(value[each]) for name in each.names}
     stuck = []
-    for name, drift, noise in zip(process.columns, process.drift, process.noise, strict=True):
-        trees = [drift, *(term.factor for term in noise)]
-        absorbed = not any(value[tree] for tree in trees) and any(name in tree.names for tree in trees)
+    for name, drift, noise in zip(process.states, process.drift, process.noise, strict=True):
+        formulas = [drift, *(term.factor for term in noise)]
+        absorbed = not any(value[each] for each in formulas) and any(name in each.names for each in formulas)
         stuck.append(absorbed or name in undefined)
     return np.array(stuck)
 

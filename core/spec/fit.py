@@ -1,6 +1,6 @@
 """A fit request."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -8,12 +8,17 @@ from driftfit.core.spec.base import Spec
 from driftfit.core.spec.data import ReadOptions, Selection
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
+from driftfit.core.spec.model import ModelBase
 from driftfit.core.spec.point_process import CoxModel, HawkesModel
 from driftfit.core.spec.quadratic import QuadraticModel
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.spec.simulation import SimulationSpec
 
-ModelSpec = Annotated[DictionaryModel | SdeModel | CoxModel | HawkesModel | QuadraticModel, Field(discriminator="kind")]
+_AnyModel = DictionaryModel | SdeModel | CoxModel | HawkesModel | QuadraticModel
+ModelSpec = Annotated[_AnyModel, Field(discriminator="kind")]
+MODELS: dict[str, type[ModelBase]] = {
+    get_args(model.model_fields["kind"].annotation)[0]: model for model in get_args(_AnyModel)
+}
 
 
 class Data(Selection):

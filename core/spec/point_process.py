@@ -1,15 +1,18 @@
 """Models of events in time."""
 
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from driftfit.core.spec.base import Spec
+from driftfit.core.spec.model import Cost, ModelBase
 from driftfit.core.spec.parameters import ParameterSpec
 
 
-class CoxModel(Spec):
+class CoxModel(ModelBase):
     """Events whose intensity is exp(θ₀ + θ·X), or a formula, of the covariates X."""
+
+    title, has_events = "Cox process", True
 
     kind: Literal["cox"]
     intensity: str | None = None
@@ -20,12 +23,48 @@ class CoxModel(Spec):
     events: str | None = None
     """The id of a dataset of event times, in place of `counts`."""
 
+    @property
+    def events_dataset(self) -> str | None:
+        return self.events
 
-class HawkesModel(Spec):
+    def named_columns(self, may_be_long: bool) -> dict[str, Iterable[str | None]]:
+        return {"counts": [self.counts]}
+
+    def cost(self, rows: int, states: int, inputs: int) -> Cost:
+        return Cost() if self.intensity else Cost.dense(states, rows)
+
+    def simulated_width(self, values: Collection[str], covariates: int) -> int:
+        return 1 + (covariates if self.intensity else max(covariates, len(values)))
+
+    @property
+    def event_column(self) -> str | None:
+        return self.counts
+
+    def with_events_in(self, column: str | None) -> Self:
+        return self.model_copy(update={"counts": column, "events": None})
+
+    @classmethod
+    def in_words(cls, fields: Mapping[str, Any]) -> str:
+        return f"The model was λ = {fields['intensity']}." if fields["intensity"] else ""
+
+
+class HawkesModel(ModelBase):
     """Events that excite each other: type i has intensity μᵢ + Σ aᵢⱼ β exp(-β(t - tₖ)). One row is one event."""
+
+    title, has_steps, has_events, has_network = "Hawkes process", False, True, True
 
     kind: Literal["hawkes"]
     mark: str | None = None
     """The column of types. Without it the one type is `event`."""
     decay: float | None = Field(None, gt=0)
     """β. Otherwise it is estimated."""
+
+    def named_columns(self, may_be_long: bool) -> dict[str, Iterable[str | None]]:
+        return {"mark": [self.mark]}
+
+    @property
+    def event_column(self) -> str | None:
+        return self.mark
+
+    def with_events_in(self, column: str | None) -> Self:
+        return self.model_copy(update={"mark": column})

@@ -15,6 +15,10 @@ class Design(Spec):
     dt: ClassVar[float]
     horizon: ClassVar[float]
     sweeps: ClassVar[str | None] = None
+    has_steps: ClassVar[bool] = True
+    has_events: ClassVar[bool] = False
+    fits_noise: ClassVar[bool] = False
+    """Whether the model to fit is not told the noise that was simulated."""
 
     @property
     def width(self) -> int:
@@ -49,7 +53,7 @@ class NetworkPreset(Design):
 class LorenzPreset(Design):
     """The Lorenz system at (10, 28, 8/3), with additive noise."""
 
-    dt, horizon = 0.005, 100.0
+    dt, horizon, fits_noise = 0.005, 100.0, True
 
     name: Literal["lorenz"]
     noise: float = Field(2.0, gt=1e-100, le=100)
@@ -60,6 +64,7 @@ class CoxPreset(Design):
     """Events with intensity exp(θ·X), for independent Ornstein-Uhlenbeck covariates of which the first 8 matter."""
 
     dt, horizon, sweeps = 0.02, 400.0, "candidates"
+    has_events = True
 
     name: Literal["cox"]
     candidates: int = Field(20, ge=1, le=500)
@@ -80,6 +85,7 @@ class HawkesPreset(Design):
     """Types of event with baseline 0.3 and decay 2. Each is excited by two types, with weights of 0.15 to 0.35."""
 
     dt, horizon, sweeps = 1.0, 5000.0, "variables"
+    has_steps, has_events = False, True
 
     name: Literal["hawkes"]
     variables: int = Field(8, ge=1, le=200)

@@ -5,13 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from driftfit.core.spec.base import Spec
+from driftfit.core.spec.model import Cost, ModelBase
 
 MOST_PARAMETERS = 2000
 
 
-class QuadraticModel(Spec):
+class QuadraticModel(ModelBase):
     """An estimate and its covariance, to be made sparse. It needs no data."""
+
+    title, takes_data = "Estimate from another program", False
 
     kind: Literal["quadratic"]
     names: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1, max_length=MOST_PARAMETERS)
@@ -38,3 +40,6 @@ class QuadraticModel(Spec):
                     f"the row of {name!r} in `covariance` has {len(row)} values, not {size}; give the full matrix"
                 )
         return self
+
+    def cost(self, rows: int, states: int, inputs: int) -> Cost:
+        return Cost.dense(len(self.names), len(self.names))

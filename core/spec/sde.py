@@ -1,15 +1,19 @@
 """A diffusion written as formulas."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from driftfit.core.spec.base import Spec
+from driftfit.core.result.base import listing
+from driftfit.core.spec.model import ModelBase
 from driftfit.core.spec.parameters import ParameterSpec
 
 
-class SdeModel(Spec):
+class SdeModel(ModelBase):
     """dX = drift dt + diffusion dW. Other columns are covariates, and every other name is a parameter."""
+
+    title = "Diffusion given by formulas"
 
     kind: Literal["sde"]
     drift: dict[str, str] = Field(min_length=1)
@@ -24,3 +28,15 @@ class SdeModel(Spec):
         if odd := sorted(self.drift.keys() ^ self.diffusion.keys()):
             raise ValueError(f'{odd[0]!r} needs a formula in both `drift` and `diffusion`; write "0" for no drift')
         return self
+
+    def named_columns(self, may_be_long: bool) -> dict[str, Iterable[str | None]]:
+        return {} if may_be_long else {"drift": self.drift}
+
+    def simulated_width(self, values: Collection[str], covariates: int) -> int:
+        return len(self.drift) + covariates
+
+    @classmethod
+    def in_words(cls, fields: Mapping[str, Any]) -> str:
+        noises = {name: row if isinstance(row, str) else ", ".join(row) for name, row in fields["diffusion"].items()}
+        stated = [f"d{name} = ({drift}) dt + ({noises[name]}) dW" for name, drift in fields["drift"].items()]
+        return f"The model was {listing(stated, 3)}."

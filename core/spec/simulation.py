@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from driftfit.core.spec.base import Spec
 from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.spec.model import ModelBase
 from driftfit.core.spec.point_process import CoxModel, HawkesModel
-from driftfit.core.spec.presets import Preset, PresetName
+from driftfit.core.spec.presets import Design, Preset, PresetName
 from driftfit.core.spec.sde import SdeModel
 
 DEFAULT_DT = 0.01
@@ -92,7 +93,7 @@ class SimulationSpec(Spec):
     @property
     def cells(self) -> int:
         """About how many numbers the output holds, found without parsing a formula."""
-        if isinstance(self.model, HawkesModel):
+        if self.model and not self.model.has_steps:
             baseline = sum(abs(value) for name, value in self.values.items() if name.endswith(":1"))
             return math.ceil(min(2 * baseline * self.duration, 1e200) + 1) * self.paths
         return (self.steps + 1) * self.paths * (self.width + 1)
@@ -100,14 +101,17 @@ class SimulationSpec(Spec):
     @property
     def width(self) -> int:
         """About how many columns, or types of event, it simulates."""
-        if self.preset:
-            return self.preset.width
+        if isinstance(source := self.source, Design):
+            return source.width
         driving = len(self.covariates.drift) if self.covariates else 0
-        if isinstance(self.model, SdeModel):
-            return len(self.model.drift) + driving
-        if isinstance(self.model, CoxModel):
-            return 1 + (driving if self.model.intensity else max(driving, len(self.values)))
-        return len(self.columns or {name.partition(":")[0] for name in self.values if ":" in name} or "x") + driving
+        return len(self.columns) + driving if self.columns else source.simulated_width(self.values, driving)
+
+    @property
+    def source(self) -> ModelBase | Design:
+        """Whichever of `model` and `preset` was given."""
+        source = self.model or self.preset
+        assert source is not None
+        return source
 
     @field_validator("preset", mode="before", json_schema_input_type=PresetName | Preset | None)
     @classmethod
@@ -124,11 +128,10 @@ class SimulationSpec(Spec):
             raise ValueError("`start_time` is so large that steps of `dt` would be lost in rounding; count from nearer")
         if self.preset and (self.columns or self.covariates):
             raise ValueError("a preset has its own `columns` and `covariates`; leave them out, or give a `model`")
-        if self.columns and not isinstance(self.model, DictionaryModel):
+        if self.columns and not (self.model and self.model.lists_columns):
             raise ValueError("`columns` is for a `dictionary` model; other kinds name their own")
-        kind = self.preset.name if self.preset else self.model and self.model.kind
-        if self.event_times and kind not in ("cox", "hawkes"):
+        if self.event_times and not self.source.has_events:
             raise ValueError("`event_times` is for a `cox` model; leave it out")
-        if kind == "hawkes" and (self.covariates or self.measurement_noise or self.scheme == "euler"):
+        if not self.source.has_steps and (self.covariates or self.measurement_noise or self.scheme == "euler"):
             raise ValueError("a `hawkes` model is drawn exactly, without `covariates`, `measurement_noise` or `scheme`")
         return self

@@ -54,8 +54,8 @@ def simulation_at(simulation: SimulationSpec, swept: Swept, value: float) -> Sim
     """The simulation at one value of a sweep. Step and horizon are pinned, since by default each follows the other."""
     fields = simulation.model_dump()
     fields.update(dt=simulation.spacing, horizon=simulation.duration)
-    preset, model = simulation.preset, simulation.model
-    if swept == "dt" and "hawkes" in (preset and preset.name, model and model.kind):
+    preset = simulation.preset
+    if swept == "dt" and not simulation.source.has_steps:
         raise InputError("A `hawkes` model has no step. Sweep over `horizon` instead.")
     if swept != "candidates":
         fields[swept] = value

@@ -8,9 +8,9 @@ from pydantic import JsonValue
 from driftfit.core.errors import InputError
 from driftfit.core.result.base import listing
 from driftfit.core.result.fit import Fit
-from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.model import NO_LISTED_CANDIDATES
 from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 from driftfit.core.spec.study import FIT_MULTIPLES, Contender, StudyRequest, Sweep, Swept, simulation_at
 from driftfit.core.studies.source import Source, fitted_source
@@ -83,21 +83,10 @@ def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> Des
 def _point(source: Source, model: ProcessModel | None, swept: Swept, value: float) -> Point:
     simulation = simulation_at(source.simulation, swept, value)
     if swept == "candidates" and not (simulation.preset and simulation.preset.sweeps):
-        model = _with_candidates(model or simulation.model, int(value))
+        if not (model := model or simulation.model):
+            raise InputError(NO_LISTED_CANDIDATES)
+        model = model.with_candidates(int(value))
     return Point(value, simulation, model)
-
-
-def _with_candidates(model: ProcessModel | None, count: int) -> DictionaryModel:
-    if not isinstance(model, DictionaryModel) or not (model.shared or model.terms):
-        raise InputError(
-            "A sweep over `candidates` needs a preset that has a size, or a dictionary `model` with a list of `shared` "
-            "fields or `terms`, of which the first so many are offered."
-        )
-    field = "shared" if model.shared else "terms"
-    listed = getattr(model, field)
-    if count > len(listed):
-        raise InputError(f"The sweep asks for {count} candidates, but the model's `{field}` lists only {len(listed)}.")
-    return model.model_copy(update={field: listed[:count]})
 
 
 def _labelled(contenders: list[Contender]) -> dict[str, Estimator]:

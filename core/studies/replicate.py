@@ -7,18 +7,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from driftfit.core.assembly import MOST_COVARIANCE_ROWS
+from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.fitting import fit_model, prepare_model
-from driftfit.core.inference.truth import truth_errors
 from driftfit.core.models.contract import Model
 from driftfit.core.result.fit import FitResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.selection.prior import penalty_factors
-from driftfit.core.simulation import simulate, truth_for
+from driftfit.core.simulation import Simulated, simulate, simulate_process
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import Data, FitRequest
-from driftfit.core.spec.point_process import CoxModel, HawkesModel
-from driftfit.core.spec.simulation import ProcessModel
 from driftfit.core.studies.design import Design, Point
 
 _MOST_LISTED_CANDIDATES = 400
@@ -56,27 +54,25 @@ def replicate_seed(seed: int, number: int) -> int:
 
 def run_replicate(design: Design, point: Point, number: int, runtime: Runtime) -> Replicate:
     try:
-        simulated = simulate(point.simulation.model_copy(update={"seed": replicate_seed(design.seed, number)}), runtime)
+        simulated = _simulated(design, point, number, runtime)
     except LimitError:
         raise
     except InputError as error:
         return Replicate(trials=[str(error)] * len(design.estimators))
     data = Data(**simulated.selection.model_dump() | design.source.roles)
-    spec = _reading(point.model, simulated.model)
-    values = design.source.truth if point.model == design.source.model else None
-    if values is None and (values := truth_for(simulated, spec, data)) is None:
-        raise InputError(
-            f"The model to fit cannot express the simulated process (at {design.swept} {point.value:g}), so there is "
-            "no truth to compare with. Offer it every true term."
-        )
+    spec = point.model.with_events_in(simulated.model.event_column) if point.model else simulated.model
 
     replicate = Replicate(trials=[])
     for estimator in design.estimators.values():
         request = FitRequest(data=data, model=spec, estimator=estimator, level=design.request.level)
         try:
             model = prepare_model(simulated.table, request, runtime, simulated.events, details=False)
-            truth = _true_terms(model, values)
-            replicate.truth = _with_zeros(model, truth) if number == 0 else truth
+        except _NO_FIT as error:
+            replicate.trials.append(str(error))
+            continue
+        truth = _true_terms(model, _truth(design, point, simulated, model, request))
+        replicate.truth = _with_zeros(model, truth) if number == 0 else truth
+        try:
             result = fit_model(model, request, runtime, details=False).result
             replicate.trials.append(_trial(model, estimator, result, truth, is_example=number == 0))
         except _NO_FIT as error:
@@ -84,13 +80,22 @@ def run_replicate(design: Design, point: Point, number: int, runtime: Runtime) -
     return replicate
 
 
-def _reading(model: ProcessModel | None, own: ProcessModel) -> ProcessModel:
-    """The model to fit, told where the simulated table holds its events."""
-    if isinstance(model, CoxModel) and isinstance(own, CoxModel):
-        return model.model_copy(update={"counts": own.counts, "events": None})
-    if isinstance(model, HawkesModel) and isinstance(own, HawkesModel):
-        return model.model_copy(update={"mark": own.mark})
-    return model or own
+def _simulated(design: Design, point: Point, number: int, runtime: Runtime) -> Simulated:
+    source, spec = design.source, point.simulation.model_copy(update={"seed": replicate_seed(design.seed, number)})
+    if source.process is None:
+        return simulate(spec, runtime)
+    return simulate_process(source.process, spec, runtime, source.clock)
+
+
+def _truth(design: Design, point: Point, simulated: Simulated, model: Model, request: FitRequest) -> dict[str, float]:
+    if design.source.process is not None and point.model == design.source.model:
+        return simulated.truth
+    if (values := simulated.truth_for(model.process, request.model, request.data)) is None:
+        raise InputError(
+            f"The model to fit cannot express the simulated process (at {design.swept} {point.value:g}), so there is "
+            "no truth to compare with. Offer it every true term."
+        )
+    return values
 
 
 def _true_terms(model: Model, values: dict[str, float]) -> dict[str, float]:

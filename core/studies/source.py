@@ -2,19 +2,22 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from driftfit.core.errors import InputError
-from driftfit.core.formulas import parse
+from driftfit.core.models.families import simulation_fields
+from driftfit.core.models.stored import fitted_process
+from driftfit.core.process import TIME, Process
+from driftfit.core.process.fitted import Fitted
+from driftfit.core.process.writing import driving_process
 from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Fit
-from driftfit.core.spec.dictionary import DictionaryModel
+from driftfit.core.simulation.simulator import roles
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.spec.point_process import CoxModel
-from driftfit.core.spec.sde import SdeModel
 from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 from driftfit.core.spec.study import Initial, StudyRequest
 
@@ -27,82 +30,63 @@ class Source:
 
     simulation: SimulationSpec
     model: ProcessModel | None = None
-    truth: dict[str, float] | None = None
-    """The coefficients of `model` at which it is the simulated process."""
-    roles: dict[str, list[str]] = field(default_factory=dict)
+    process: Process | None = None
+    """What is simulated, of which `simulation` then gives only the sampling and an account for the reader."""
+    clock: str = TIME
+    """The name of the time column, by which the formulas of `model` may call time."""
+    roles: dict[str, Any] = field(default_factory=dict)
     """The `columns` and `inputs` of the fit, in its order, on which the names of products depend."""
     estimator: Estimator = field(default_factory=Estimator)
     notes: list[str] = field(default_factory=list)
 
 
 def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> Source:
-    process, data = fit.details.process, fit.result.data
-    if process is None or data is None:
+    saved, data = fit.details.process, fit.result.data
+    if saved is None or data is None:
         raise InputError("This fit does not describe a process that can be simulated. Give a `simulation` instead.")
-    moving = request.covariates.drift if request.covariates else {}
-    if idle := [name for name in process.covariates if name not in moving]:
+    fitted, driving = fitted_process(saved, fit.result), driving_process(request.covariates)
+    process = fitted.process
+    if idle := [name for name in process.inputs if name not in driving.states]:
         raise InputError(
             f"The fit does not say how {listing(idle)} move{'s' * (len(idle) == 1)}. "
             "Give each a `drift` and a `diffusion` in `covariates`."
         )
-    model = _on_simulated_clock(_PROCESS_MODEL.validate_python(fit.result.settings["model"]), data.time)
+    model = _PROCESS_MODEL.validate_python(fit.result.settings["model"])
     horizon = max(data.duration / data.trajectories, data.step or 0)
-    fitted = SimulationSpec.model_validate(process.simulation)
     first_times = (each.time[0] for each in fit.details.series if each.name in data.columns)
-    first_time = next(first_times, process.end_time - horizon)
+    first_time, clock = next(first_times, fitted.end_time - horizon), data.time or TIME
     start, start_note = _start(fit, fitted, request)
-    changes = {
-        "model": fitted.model and _on_simulated_clock(fitted.model, data.time),
+    sampling = {
         "covariates": request.covariates,
-        "paths": data.trajectories,
+        "dt": fitted.step,
         "horizon": horizon,
+        "paths": data.trajectories,
         "initial": start,
-        "start_time": first_time if _mentions_time(model, request.model) else 0,
+        "start_time": first_time if _mentions_time(clock, model, request.model) else 0,
+        "measurement_noise": {each.column: each.noise for each in process.observed if each.noise} or 0.0,
+        "scheme": "euler" if fitted.is_chain else "auto",
     }
-    simulation = SimulationSpec.model_validate(dict(fitted) | changes)
-    truth = {name: fitted.values[key] for name, key in process.value_names.items() if fitted.values[key]}
-    roles = {}
-    if isinstance(model, DictionaryModel):
-        roles = {"columns": data.columns, "inputs": data.inputs}
-    elif isinstance(model, CoxModel) and process.covariates and not model.intensity:
-        roles = {"columns": list(process.covariates)}
-    return Source(simulation, model, truth, roles, fit_request.estimator, _notes(data) + start_note)
+    simulation = SimulationSpec.model_validate(simulation_fields(process, model) | sampling)
+    notes = _notes(data) + start_note
+    return Source(simulation, model, process.driven_by(driving), clock, roles(process), fit_request.estimator, notes)
 
 
-def _on_simulated_clock(model: ProcessModel, clock: str | None) -> ProcessModel:
-    """Formulas may call time by the name of its column, which in a simulated table is `t`."""
-
-    def renamed(text: str) -> str:
-        return parse(text).substitute({clock or "t": "t"}).text
-
-    if clock in (None, "t"):
-        return model
-    if isinstance(model, CoxModel) and model.intensity:
-        return model.model_copy(update={"intensity": renamed(model.intensity)})
-    if isinstance(model, SdeModel):
-        drift = {name: renamed(text) for name, text in model.drift.items()}
-        diffusion = {
-            name: renamed(row) if isinstance(row, str) else [*map(renamed, row)]
-            for name, row in model.diffusion.items()
-        }
-        return model.model_copy(update={"drift": drift, "diffusion": diffusion})
-    return model
-
-
-def _mentions_time(*models: ProcessModel | None) -> bool:
+def _mentions_time(clock: str, *models: ProcessModel | None) -> bool:
     """Other records count from zero, where steps lose nothing to rounding. A false alarm does no harm."""
-    return any(re.search(r"\bt\b", model.model_dump_json()) for model in models if model)
+    pattern = rf"(?<!\w)({TIME}|{re.escape(clock)})(?!\w)"
+    return any(re.search(pattern, model.model_dump_json()) for model in models if model)
 
 
-def _start(fit: Fit, fitted: SimulationSpec, request: StudyRequest) -> tuple[Initial | None, list[str]]:
+def _start(fit: Fit, fitted: Fitted, request: StudyRequest) -> tuple[Initial | None, list[str]]:
     """The record's own first state, since a transient can tell more about the terms than all that follows it."""
-    if request.initial is not None or not isinstance(fitted.model, SdeModel):
+    recorded = [each.column for each in fitted.process.observed]
+    if request.initial is not None or not recorded:
         return request.initial, []
     firsts = {each.name: each.values[0] for each in fit.details.series if each.values[0] is not None}
     note = "Every simulated trajectory starts where the fitted record {}. `initial` sets another start."
-    if all(name in firsts for name in fitted.model.drift):
-        return {name: firsts[name] for name in fitted.model.drift}, [note.format("began")]
-    return fitted.initial, [note.format("ended")]
+    if all(name in firsts for name in recorded):
+        return {name: firsts[name] for name in recorded}, [note.format("began")]
+    return {name: fitted.last[name] for name in recorded}, [note.format("ended")]
 
 
 def _notes(data: DataSummary) -> list[str]:

@@ -97,14 +97,14 @@ class Order:
         return f" On the command line: {', '.join(ways)}." if ways else ""
 
     def _check_sources(self, request: FitRequest) -> None:
-        data, kind = request.data, request.model.kind
-        if not (self.file or data.table or data.simulation or data.dataset or kind == "quadratic"):
+        data, model = request.data, request.model
+        if not (self.file or data.table or data.simulation or data.dataset or not model.takes_data):
             raise InputError("Name the file to fit: driftfit fit FILE. See --help.")
         if self.file and data.dataset:
             raise InputError("There are two sources of data, FILE and `data.dataset`. Leave one out.")
-        if self.events and kind != "cox":
+        if self.events and "events" not in type(model).model_fields:
             raise InputError("--events is for a `cox` model. Leave it out, or the other `kind`.")
-        if not self.url and (data.dataset or (getattr(request.model, "events", None) and not self.events)):
+        if not self.url and (data.dataset or (model.events_dataset and not self.events)):
             raise InputError("The spec names a dataset of a service. Give its --url, or use FILE and --events instead.")
 
 

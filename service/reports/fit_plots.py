@@ -26,7 +26,7 @@ from driftfit.service.reports.plot import (
     logarithmic_x,
 )
 from driftfit.service.reports.structure import variables
-from driftfit.service.wording.conclusions import selected, settings_of
+from driftfit.service.wording.conclusions import model_of, selected, settings_of
 from driftfit.service.wording.numbers import counted, percent
 
 _MOST_INTERVALS = 25
@@ -110,7 +110,7 @@ def record(series: list[Series], result: FitResult) -> Plot | None:
     shown, settings = series[:_MOST_SERIES], settings_of(result)
     columns = 1 if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     rows = math.ceil(len(shown) / columns)
-    has_rates = settings["model"]["kind"] in ("cox", "hawkes")
+    has_rates = model_of(result).has_events
     dates = None if has_rates or settings["data"]["reverse_time"] else _dates(shown[0].time, data)
 
     def draw(figure: FigureBase) -> None:

@@ -25,7 +25,7 @@ from driftfit.service.reports.plot import (
     name_ticks,
     signed_scale,
 )
-from driftfit.service.wording.conclusions import selected, settings_of
+from driftfit.service.wording.conclusions import model_of, selected, settings_of
 from driftfit.service.wording.numbers import counted
 
 _IN_EQUATION = re.compile(r"(\w+|`(?:[^`]|``)+`):(.+)")
@@ -47,7 +47,7 @@ class Entry:
 
 def entries(result: FitResult) -> list[Entry]:
     """Empty for the kinds of model whose coefficients belong to no one equation."""
-    if settings_of(result)["model"]["kind"] not in ("dictionary", "hawkes"):
+    if not model_of(result).has_network:
         return []
     found, known = [], set(variables(result))
     for each in selected(result):

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from driftfit.core.cost import Cost
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.model import Cost
 from driftfit.core.spec.study import StudyRequest
 from driftfit.service import admission
 from driftfit.service.bodies import Upload, is_form, read_text, read_upload

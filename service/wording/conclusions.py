@@ -5,6 +5,8 @@ from typing import Any, cast
 
 from driftfit.core.result.base import listing
 from driftfit.core.result.fit import Coefficient, FitResult
+from driftfit.core.spec.fit import MODELS
+from driftfit.core.spec.model import ModelBase
 from driftfit.service.wording.data import by_reason
 from driftfit.service.wording.numbers import counted, percent
 
@@ -133,3 +135,7 @@ def _first_few(lines: list[str], others: str) -> list[str]:
     if len(lines) <= _MOST_LINES + 1:
         return lines
     return [*lines[:_MOST_LINES], f"{len(lines) - _MOST_LINES:,} more {others}."]
+
+
+def model_of(result: FitResult) -> type[ModelBase]:
+    return MODELS[settings_of(result)["model"]["kind"]]

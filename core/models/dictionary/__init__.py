@@ -6,12 +6,14 @@ from driftfit.core.models.dictionary.chunks import Record
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.model import Dictionary
 from driftfit.core.models.dictionary.passes import run_part
-from driftfit.core.models.dictionary.terms import Terms
+from driftfit.core.models.dictionary.writing import as_simulation, to_simulate, write
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.tables import Trajectories, trajectories
 
+__all__ = ["as_simulation", "compute_part", "read", "to_simulate", "write"]
 
-def prepare(task: Task) -> Model:
+
+def read(task: Task) -> Model:
     return Dictionary(task, *_open(task))
 
 
@@ -25,4 +27,4 @@ def _open(task: Task) -> tuple[DictionaryModel, Trajectories, Layout]:
     model = task.request.model
     assert isinstance(model, DictionaryModel) and task.table is not None
     data = trajectories(task.table, task.request.data)
-    return model, data, Layout(Terms(model, data.states, data.inputs, data.summary.time))
+    return model, data, Layout(write(model, data.states, data.inputs, data.summary.time))

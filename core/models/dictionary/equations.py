@@ -1,18 +1,20 @@
-"""A fitted dictionary written out: for people, and for the simulator."""
+"""A fitted dictionary written out: for people, and as a process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import Spectrum
-from driftfit.core.formulas import parse, quote
+from driftfit.core.formulas import Formula, parse, quote
+from driftfit.core.formulas.tree import ONE
 from driftfit.core.models.dictionary.chunks import Record
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
 from driftfit.core.models.dictionary.scheme import Scheme
-from driftfit.core.result.fit import FittedProcess
+from driftfit.core.process import NoiseTerm
+from driftfit.core.process.fitted import Fitted, fitted_at_end
 
 
 def equation_texts(layout: Layout, indices: Indices, values: Vector, sigmas: Vector) -> list[str]:
@@ -27,33 +29,12 @@ def equation_texts(layout: Layout, indices: Indices, values: Vector, sigmas: Vec
 
 def fitted_process(
     record: Record, scheme: Scheme, indices: Indices, values: Vector, noise: NoiseEstimate
-) -> FittedProcess:
-    layout, data = record.layout, record.trajectories
-    states, prefix = layout.terms.states, "c"
-    while any(name.startswith(prefix) for name in layout.terms.columns):
-        prefix += "_"
-    keys = [f"{prefix}{place}" for place in range(len(indices))]
-    drift: dict[str, JsonValue] = {
-        name: _drift(layout, state, [(keys[place], term) for place, term in _terms(layout, state, indices)])
-        for state, name in enumerate(states)
-    }
-    last = data.read(data.rows - 1, data.rows)
-    ends = dict(zip(layout.terms.columns, last.values[:, 0].tolist(), strict=True))
-    simulation: dict[str, JsonValue] = {
-        "model": {"kind": "sde", "drift": drift, "diffusion": _diffusion(states, scheme, noise)},
-        "values": dict(zip(keys, values.tolist(), strict=True)),
-        "dt": data.step,
-        "horizon": max(data.duration, data.step),
-        "initial": {name: ends[name] for name in states},
-        "measurement_noise": dict(zip(states, np.sqrt(noise.blur).tolist(), strict=True)),
-        "scheme": "euler" if scheme.order == 1 else "auto",
-    }
-    return FittedProcess(
-        simulation=simulation,
-        value_names={layout.names[index]: key for index, key in zip(indices.tolist(), keys, strict=True)},
-        end_time=float(last.time[0]),
-        covariates={name: ends[name] for name in data.inputs},
-    )
+) -> Fitted | None:
+    process = record.layout.process
+    estimates = {process.names[index]: value for index, value in zip(indices.tolist(), values.tolist(), strict=True)}
+    process = replace(process, noise=_noise_terms(process.states, scheme, noise), values=estimates)
+    measured = process.measured_with(dict(zip(process.states, np.sqrt(noise.blur).tolist(), strict=True)))
+    return fitted_at_end(measured, record.trajectories, scheme.order == 1)
 
 
 def _terms(layout: Layout, state: int, indices: Indices) -> Iterator[tuple[int, str]]:
@@ -76,25 +57,20 @@ def _drift(layout: Layout, state: int, parts: list[tuple[str, str]]) -> str:
     return "".join([*products[:1], *signed]) or "0"
 
 
-def _diffusion(states: list[str], scheme: Scheme, noise: NoiseEstimate) -> dict[str, JsonValue]:
-    sizes = [
-        _piecewise(quote(name), noise.shape(state))
-        if state in scheme.noise_shapes
-        else repr(float(noise.sigmas[state]))
-        for state, name in enumerate(states)
-    ]
+def _noise_terms(states: Sequence[str], scheme: Scheme, noise: NoiseEstimate) -> tuple[tuple[NoiseTerm, ...], ...]:
     if np.count_nonzero(noise.covariance) == np.count_nonzero(noise.sigmas):
-        return dict(zip(states, sizes, strict=True))
-    spectrum = Spectrum.of(noise.covariance)
-    # A triangular root through QR exists where Cholesky's does not: for columns that share all their noise.
-    root = np.linalg.qr((spectrum.vectors * np.sqrt(np.maximum(spectrum.values, 0))).T).R.T
-    rows: dict[str, JsonValue] = {}
+        root = np.eye(len(states))
+    else:
+        spectrum = Spectrum.of(noise.covariance)
+        # A triangular root through QR exists where Cholesky's does not: for columns that share all their noise.
+        root = np.linalg.qr((spectrum.vectors * np.sqrt(np.maximum(spectrum.values, 0))).T).R.T
+    rows = []
     for state, name in enumerate(states):
-        if state in scheme.noise_shapes:
-            rows[name] = [f"{entry!r}*({sizes[state]})" if entry else "0" for entry in root[state].tolist()]
-        else:
-            rows[name] = [repr(entry) for entry in (root[state] * noise.sigmas[state]).tolist()]
-    return rows
+        varies = state in scheme.noise_shapes
+        factor = parse(_piecewise(quote(name), noise.shape(state))) if varies else Formula(ONE)
+        weights = root[state] * (1 if varies else noise.sigmas[state])
+        rows.append(tuple(NoiseTerm(at, float(weights[at]), factor) for at in np.flatnonzero(weights).tolist()))
+    return tuple(rows)
 
 
 def _piecewise(name: str, shape: Matrix) -> str:

@@ -1,59 +1,16 @@
 """Which coefficient multiplies which term in which equation."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, overload
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Vector
-from driftfit.core.errors import InputError, LimitError
-from driftfit.core.formulas import parse, quote
+from driftfit.core.errors import LimitError
 from driftfit.core.models.dictionary.terms import Terms
+from driftfit.core.process import Process
 
 MOST_JOINT_COEFFICIENTS = 3000
-
-
-class Names(Sequence[str]):
-    """Coefficient names, made on demand, since a network can have a million. Shared fields come last."""
-
-    def __init__(self, terms: Terms) -> None:
-        self._terms = terms
-        self._states = [quote(state) for state in terms.states]
-        self._shared = list(terms.fields)
-        self._own = len(self._states) * terms.common
-        self._equation_of = {state: place for place, state in enumerate(self._states)}
-        self._row_of = {text: row for row, text in enumerate(terms.texts[: terms.common])}
-
-    def __len__(self) -> int:
-        return self._own + len(self._shared)
-
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        if index >= self._own:
-            return self._shared[index - self._own]
-        equation, row = divmod(index, self._terms.common)
-        return f"{self._states[equation]}:{self._terms.texts[row]}"
-
-    def index(self, value: Any, start: int = 0, stop: int = 0) -> int:
-        """A term may be spelt in any way that means the same, such as `z * x` for `x*z`."""
-        if value in self._shared:
-            return self._own + self._shared.index(value)
-        cut = value.find(":", value.find("`:") if value.startswith("`") else 0)
-        state, term = value[:cut], value[cut + 1 :]
-        if term not in self._row_of:
-            with suppress(InputError):
-                term = parse(term).among(self._terms.columns).canonical(self._terms.columns)
-        if cut < 0 or state not in self._equation_of or term not in self._row_of:
-            raise ValueError(value)
-        return self._equation_of[state] * self._terms.common + self._row_of[term]
 
 
 @dataclass(frozen=True)
@@ -80,9 +37,10 @@ class Panel:
 class Layout:
     """Without shared fields there is one panel, and each equation is a block of the loss. With them, the reverse."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.names = Names(terms)
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.terms = terms = Terms(process)
+        self.names = process.names
         self.is_joint = bool(terms.fields)
         count, common = len(terms.states), np.arange(terms.common)
         if self.is_joint and len(self.names) > MOST_JOINT_COEFFICIENTS:
@@ -92,7 +50,7 @@ class Layout:
             )
         self.equations = []
         for state in range(count):
-            fields = [(place, rows[state]) for place, rows in enumerate(terms.fields.values()) if state in rows]
+            fields = [(place, rows[state]) for place, rows in enumerate(terms.fields) if state in rows]
             places, rows = np.array(fields, np.int64).reshape(-1, 2).T
             indices = np.concatenate([state * terms.common + common, count * terms.common + places])
             self.equations.append(Equation(np.concatenate([common, rows]) if fields else common, indices))

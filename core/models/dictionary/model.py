@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.inference.residuals import residual_checks
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Description, Model, Refit, Task
 from driftfit.core.models.dictionary import diagnostics
@@ -40,7 +40,7 @@ _STALE = 0.001
 class Dictionary(Model):
     def __init__(self, task: Task, model: DictionaryModel, data: Trajectories, layout: Layout) -> None:
         estimator, size = task.request.estimator, len(layout.names)
-        self._task, self._layout = task, layout
+        self._task, self._layout, self.process = task, layout, layout.process
         constant, nothing = _mask(size, layout.constants), np.zeros(size, bool)
         parameters = Parameters(layout.names, constant, nothing, nothing, np.ones(size), likely=layout.own_terms)
         wanted = ~_mask(size, [parameters.index_of(name, "exclude") for name in estimator.exclude])
@@ -131,7 +131,7 @@ class Dictionary(Model):
             data=data.summary,
             series=data.preview(_PREVIEW_POINTS) if self._task.wants_details else [],
             residuals=plots,
-            process=fitted_process(self._record, evidence.scheme, refit.indices, refit.estimate, noise)
+            fitted=fitted_process(self._record, evidence.scheme, refit.indices, refit.estimate, noise)
             if self._task.wants_details
             else None,
         )

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.formulas import Formula, Values, evaluator, parse, quote, require_defined
-from driftfit.core.spec.dictionary import DictionaryModel, VectorField
+from driftfit.core.formulas import Formula, Values, evaluator, require_defined
+from driftfit.core.formulas.tree import ZERO
+from driftfit.core.models.dictionary.writing import require_only_columns
+from driftfit.core.process import Process
 
 MOST_TERMS = 10_000
 _LARGEST_VALUE = 1e140
@@ -22,22 +23,23 @@ class Terms:
     The first `common` rows are candidates in every equation. `fields` and `offset` map equations to rows.
     """
 
-    def __init__(self, model: DictionaryModel, states: Sequence[str], inputs: Sequence[str], time: str | None) -> None:
-        self._time = time
-        self.states, self.columns = list(states), [*states, *inputs]
-        self.monomials = _monomials(len(self.columns), model.polynomial)
-        self.texts = [self._monomial_text(monomial) for monomial in self.monomials]
-        self.formulas: list[Formula] = []
-        for text in model.terms:
-            formula = self._checked(parse(text), "terms")
-            if (name := formula.canonical(self.columns)) not in self.texts:
-                self._append(formula, name)
-        self.common = len(self.texts)
-        self.fields = {_field_name(field): self._add_field(field, "shared") for field in model.shared}
-        self.offset = {} if model.offset is None else self._add_field(model.offset, "offset")
-        if not self.common and not self.fields:
+    def __init__(self, process: Process) -> None:
+        dictionary = process.dictionary
+        assert dictionary is not None
+        if (count := dictionary.monomial_count) > MOST_TERMS:
+            raise LimitError(
+                f"Degree {dictionary.degree} in {len(dictionary.columns)} columns gives {count:,} terms in each"
+                f" equation; the limit is {MOST_TERMS:,}. Lower `polynomial`, or fit fewer `columns`."
+            )
+        require_only_columns(process, dictionary)
+        if not dictionary.terms and not dictionary.shared:
             raise InputError("The model has no candidates. Give `polynomial` a degree, or list `terms` or `shared`.")
-
+        self.states, self.columns = list(process.states), list(dictionary.columns)
+        self.monomials, self.formulas = dictionary.monomials, list(dictionary.formulas_by_text.values())
+        self.texts, self.common = list(dictionary.terms), len(dictionary.terms)
+        self.fields = [self._add_rows(entries) for _, entries in dictionary.shared]
+        offsets = zip(process.states, process.drift, strict=True)
+        self.offset = self._add_rows({state: formula for state, formula in offsets if formula.tree is not ZERO})
         places = {monomial: row for row, monomial in enumerate(self.monomials)}
         self._recipes = np.array(
             [(m[-1], places[m[:-1]], places[m[:-2]], m.count(m[-1]) - 1) for m in self.monomials[1:]], np.int64
@@ -108,66 +110,19 @@ class Terms:
             if name in self.states:
                 yield self.states.index(name), _finite(evaluator([formula.derivative(name)])(named)[0])
 
-    def _named(self, columns: Matrix, time: Vector) -> Values:
-        return {"t": time, **dict(zip(self.columns, columns, strict=True))}
-
-    def _monomial_text(self, monomial: tuple[int, ...]) -> str:
-        powers = Counter(monomial).items()
-        return "*".join(quote(self.columns[c]) + (f"^{k}" if k > 1 else "") for c, k in powers) or "1"
-
-    def _append(self, formula: Formula, text: str) -> int:
-        self.formulas.append(formula)
-        self.texts.append(text)
-        return len(self.texts) - 1
-
-    def _add_field(self, field: VectorField, where: str) -> dict[int, int]:
-        rows = {}
-        for state, text in (dict.fromkeys(self.states, field) if isinstance(field, str) else field).items():
-            if state not in self.states:
-                raise InputError(f"`{where}` gives a formula for {state!r}, which is not a fitted column. {self._hint}")
-            formula = self._checked(parse(text).substitute({"self": state}), where)
-            rows[self.states.index(state)] = self._append(formula, formula.canonical(self.columns))
+    def _add_rows(self, entries: Mapping[str, Formula]) -> dict[int, int]:
+        rows = {self.states.index(state): row for row, state in enumerate(entries, len(self.texts))}
+        self.formulas += entries.values()
+        self.texts += [formula.canonical(self.columns) for formula in entries.values()]
         return rows
 
-    def _checked(self, formula: Formula, where: str) -> Formula:
-        formula = formula.among(self.columns)
-        if self._time is not None and self._time not in self.columns and "t" not in self.columns:
-            formula = formula.substitute({self._time: "t"})
-        for name in formula.names:
-            if name == "self" and name not in self.columns:
-                raise InputError(f"`self` is for `shared` and `offset`, not `terms` ({formula.text}). {self._hint}")
-            if name != "t" and name not in self.columns:
-                raise InputError(
-                    f"The formula {formula.text!r} in `{where}` uses {name!r}, which is no fitted column or input."
-                    f" {self._hint} For parameters inside a formula, use the model kind `sde`."
-                )
-        return formula
-
-    @property
-    def _hint(self) -> str:
-        return f"The columns are {', '.join(map(repr, self.columns[:12]))}{', …' * (len(self.columns) > 12)}."
+    def _named(self, columns: Matrix, time: Vector) -> Values:
+        return {"t": time, **dict(zip(self.columns, columns, strict=True))}
 
 
 def _finite(derivative: Vector) -> Vector:
     """At a kink or a pole a derivative counts as zero."""
     return np.where(np.isfinite(derivative), derivative, 0.0)
-
-
-def _field_name(field: VectorField) -> str:
-    if isinstance(field, str):
-        return field
-    return "{" + ", ".join(f"{quote(state)}: {text}" for state, text in field.items()) + "}"
-
-
-def _monomials(columns: int, degree: int | None) -> list[tuple[int, ...]]:
-    if degree is None:
-        return []
-    if (count := math.comb(columns + degree, degree)) > MOST_TERMS:
-        raise LimitError(
-            f"Degree {degree} in {columns} columns gives {count:,} terms in each equation; the limit is {MOST_TERMS:,}."
-            " Lower `polynomial`, or fit fewer `columns`."
-        )
-    return [m for k in range(degree + 1) for m in combinations_with_replacement(range(columns), k)]
 
 
 @compiled

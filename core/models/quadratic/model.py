@@ -9,6 +9,7 @@ from driftfit.core.errors import InputError
 from driftfit.core.factorisation import Spectrum
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import Description, Model, Refit, Task
+from driftfit.core.process import Dictionary, Field, Process
 from driftfit.core.spec.quadratic import QuadraticModel
 
 # In units of correlation. A matrix printed to three digits differs from its transpose by less.
@@ -17,7 +18,7 @@ _LEAST_EIGENVALUE = 1e-13
 _EXTREME = 1e100
 
 
-def prepare(task: Task) -> Model:
+def read(task: Task) -> Model:
     spec, estimator = task.request.model, task.request.estimator
     assert isinstance(spec, QuadraticModel)
     if spec.sample_size is None and estimator.tuning in ("bic", "rate"):
@@ -37,8 +38,9 @@ class _Quadratic(Model):
         self._spec, self._spread = spec, spread
         self._precision = _inverse(correlation, spec.names)
         self._target = self._precision @ (estimate / spread)
+        self.process = Process(dictionary=Dictionary((), shared=tuple(Field(name, {}) for name in spec.names)))
         none = np.zeros(size, dtype=bool)
-        self.parameters = Parameters(spec.names, none, none, none, np.full(size, spec.sample_size or np.nan))
+        self.parameters = Parameters(self.process.names, none, none, none, np.full(size, spec.sample_size or np.nan))
         whole = Block(np.arange(size), self._precision / spread / spread[:, None], self._target / spread)
         self.loss = self.calibrated_loss = [whole.restricted(np.flatnonzero(~np.isin(spec.names, list(exclude))))]
 

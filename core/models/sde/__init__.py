@@ -7,18 +7,22 @@ from driftfit.core.models.likelihood import parameter_space
 from driftfit.core.models.sde.model import FittedSde
 from driftfit.core.models.sde.pilot import fit_pilot
 from driftfit.core.models.sde.record import Record
-from driftfit.core.models.sde.system import read_system
+from driftfit.core.models.sde.system import system_of
+from driftfit.core.models.sde.writing import as_simulation, to_simulate, write
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import trajectories
+
+__all__ = ["as_simulation", "read", "to_simulate", "write"]
 
 # One long gap would outweigh every other step in the first fit, from which the rule for gaps is then taken.
 _LONGEST_FIRST_STEP = 4.0
 
 
-def prepare(task: Task) -> Model:
+def read(task: Task) -> Model:
     request, table = task.request, task.table
     assert isinstance(request.model, SdeModel) and table is not None
-    system = read_system(request.model, table.by_name, request.data.transform is not None)
+    process = write(request.model, table.by_name)
+    system = system_of(process, request.data.transform is not None)
     paths = trajectories(table, request.data, columns=system.states, extra=system.covariates)
     exclude = request.estimator.exclude
     space = parameter_space(system.parameters, request.model.parameters, exclude, system.others, system.variances)
@@ -27,4 +31,4 @@ def prepare(task: Task) -> Model:
     with np.errstate(all="ignore"):
         pilot = fit_pilot(Record(paths, system, longest), space)
         task.runtime.progress(0.4, "correction for the step")
-        return FittedSde(task, space, pilot)
+        return FittedSde(task, process.with_time(paths.summary.time), space, pilot)

@@ -2,15 +2,11 @@
 
 from difflib import get_close_matches
 
-from pydantic import JsonValue
-
 from driftfit.core.arrays import Vector
 from driftfit.core.formulas import Formula, quote
 from driftfit.core.models.contract import Task
-from driftfit.core.models.sde.record import Record
-from driftfit.core.models.sde.system import TIME, System
+from driftfit.core.models.sde.system import System
 from driftfit.core.result.base import Check
-from driftfit.core.result.fit import FittedProcess
 
 _MOST_COLUMNS_COMPARED = 200
 
@@ -33,43 +29,6 @@ def equations(system: System, theta: Vector) -> list[str]:
 
 def _factor(formula: Formula) -> str:
     return f"({formula.rounded()})" if formula.tree.operation in ("add", "negative") else formula.rounded()
-
-
-def process(record: Record, theta: Vector, scheme: str) -> FittedProcess | None:
-    """None where `t` names a column that is not time, which the simulator could not tell from its own clock."""
-    system, paths = record.system, record.paths
-    clock = paths.summary.time
-    if TIME in paths.names and clock != TIME:
-        return None
-    row = paths.read(paths.rows - 1, paths.rows)
-    last = dict(zip(paths.names, row.values[:, 0].tolist(), strict=True))
-
-    def text(formula: Formula) -> str:
-        return Formula(formula.substitute({clock: TIME} if clock else {}).tree).text
-
-    rows = zip(system.states, system.diffusion, strict=True)
-    drift = dict(zip(system.states, system.drift, strict=True)) | system.known
-    diffusion: dict[str, JsonValue] = {
-        state: text(sigma[0]) if system.diagonal else [text(each) for each in sigma] for state, sigma in rows
-    }
-    model: dict[str, JsonValue] = {
-        "kind": "sde",
-        "drift": {state: text(formula) for state, formula in drift.items()},
-        "diffusion": diffusion | dict.fromkeys(system.known, "0"),
-    }
-    return FittedProcess(
-        simulation={
-            "model": model,
-            "values": dict(zip(system.parameters, theta.tolist(), strict=True)),
-            "dt": paths.step,
-            "horizon": paths.duration,
-            "initial": {state: last[state] for state in drift},
-            "scheme": scheme,
-        },
-        value_names={name: name for name in system.parameters},
-        end_time=last.get(clock or "", float(row.time[0])),
-        covariates={name: last[name] for name in system.covariates if name not in (clock, *drift)},
-    )
 
 
 def names_check(system: System, task: Task) -> Check:

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.formulas import quote
-from driftfit.core.inference.residuals import residual_checks
 from driftfit.core.models.contract import Description, Refit, Task
 from driftfit.core.models.likelihood import LikelihoodModel, Solution, Space, best_solution
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import ORDER, CorrectedEquations
 from driftfit.core.models.sde.correction import COARSEST, Corrector
 from driftfit.core.models.sde.pilot import Pilot
+from driftfit.core.process import Process
+from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
 
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
@@ -39,7 +41,8 @@ class _Doubts:
 class FittedSde(LikelihoodModel):
     """Under `euler`, the quasi-likelihood with its Hessian. Otherwise the corrected equations with a sandwich."""
 
-    def __init__(self, task: Task, space: Space, pilot: Pilot) -> None:
+    def __init__(self, task: Task, process: Process, space: Space, pilot: Pilot) -> None:
+        self.process = process
         self._task, self._pilot, self._doubts_by_support = task, pilot, dict[bytes, _Doubts]()
         record, theta, corrects = pilot.record, pilot.solution.theta, task.request.estimator.scheme == "auto"
         self._held = sampling.held_covariates(record, pilot.surveyed, pilot.solution) if corrects else ()
@@ -106,7 +109,11 @@ class FittedSde(LikelihoodModel):
             data=record.paths.summary,
             series=record.paths.preview() if self._task.wants_details else [],
             residuals=plots,
-            process=description.process(record, theta, self._task.request.estimator.scheme),
+            fitted=fitted_at_end(
+                self.process.given(dict(zip(system.parameters, theta.tolist(), strict=True))),
+                record.paths,
+                not self.robust,
+            ),
         )
 
     def _corrected(self, euler: Solution) -> Solution:

@@ -9,7 +9,8 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Values, evaluator
-from driftfit.core.models.sde.system import TIME, System
+from driftfit.core.models.sde.system import System
+from driftfit.core.process import TIME
 from driftfit.core.tables import Rows, Trajectories
 
 LOOKAHEAD = 256

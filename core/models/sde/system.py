@@ -1,6 +1,6 @@
 """A model's formulas, sorted into independent noises, with their derivatives ready to evaluate."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations, product
@@ -11,15 +11,14 @@ from scipy.sparse.csgraph import connected_components
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.formulas import Evaluator, Formula, Values, evaluator, parse
-from driftfit.core.formulas.tree import add, multiply, node, number
-from driftfit.core.spec.sde import SdeModel
+from driftfit.core.formulas import Evaluator, Formula, Values, evaluator
+from driftfit.core.formulas.tree import ZERO, add, multiply, node, number
+from driftfit.core.process import NoiseTerm, Process
 
 MAX_PARAMETERS = 500
 MAX_COLUMNS = 100
 MAX_COUPLED = 12
 MAX_SECOND_DERIVATIVES = 10_000
-TIME = "t"
 
 Row = tuple[Formula, ...]
 
@@ -88,13 +87,13 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """dX = drift dt + σ dW. If σ is `diagonal`, each of its rows holds only the entry on the diagonal."""
+    """The equations of a process that have something to fit, with their derivatives."""
 
     states: tuple[str, ...]
     covariates: tuple[str, ...]
     parameters: tuple[str, ...]
     drift: Row
-    diffusion: tuple[Row, ...]
+    noise: tuple[tuple[NoiseTerm, ...], ...]
     diagonal: bool
     laws: tuple[tuple[str, Formula], ...] = ()
     """Equations with neither noise nor parameter, such as dx = v dt. Their columns are among the covariates."""
@@ -102,6 +101,11 @@ class System:
     @property
     def known(self) -> dict[str, Formula]:
         return dict(self.laws)
+
+    @cached_property
+    def diffusion(self) -> tuple[Row, ...]:
+        """For each column, the entries in its row of σ that are not zero."""
+        return tuple(tuple(row.values()) or (Formula(ZERO),) for row in self.noises)
 
     @cached_property
     def formulas(self) -> Row:
@@ -154,7 +158,13 @@ class System:
     @cached_property
     def noises(self) -> list[dict[int, Formula]]:
         """For each column, its row of σ by the number of the noise."""
-        return [dict(enumerate(row, column if self.diagonal else 0)) for column, row in enumerate(self.diffusion)]
+        return [
+            {
+                source: each if weight == 1 else Formula(multiply([number(weight), each.tree]))
+                for source, weight, each in row
+            }
+            for row in self.noise
+        ]
 
     def _covariance(self, i: int, j: int) -> Formula:
         if i == j and self.diagonal and (root := self.diffusion[i][0].tree).operation == "sqrt":
@@ -165,28 +175,20 @@ class System:
         return Formula(add([node("power", a, number(2)) if i == j else multiply([a, b]) for a, b in pairs]))
 
 
-def read_system(model: SdeModel, columns: Collection[str], transformed: bool = False) -> System:
-    """A name in the formulas is a column if the table has it, else time if it is `t`, else a parameter."""
-    if len(model.drift) > MAX_COLUMNS:
-        raise LimitError(f"The model has {len(model.drift):,} equations; the limit for `sde` is {MAX_COLUMNS}.")
-    drift = {state: parse(text).among(columns) for state, text in model.drift.items()}
-    # Beside whole rows, an entry is spelt out as a row, so that it keeps its noise when equations are set aside.
-    diagonal, diffusion = all(isinstance(row, str) for row in model.diffusion.values()), {}
-    for place, state in enumerate(drift):
-        row = model.diffusion[state]
-        texts = ["0"] * (0 if diagonal else place) + [row] if isinstance(row, str) else row
-        diffusion[state] = tuple(parse(text).among(columns) for text in texts)
-    names = dict.fromkeys(name for row in (drift.values(), *diffusion.values()) for each in row for name in each.names)
-    parameters = tuple(name for name in names if name not in columns and name not in (*drift, TIME))
+def system_of(process: Process, transformed: bool = False) -> System:
+    if len(process.states) > MAX_COLUMNS:
+        raise LimitError(f"The model has {len(process.states):,} equations; the limit for `sde` is {MAX_COLUMNS}.")
+    parameters = tuple(process.names)
+    drift = dict(zip(process.states, process.drift, strict=True))
+    noise = dict(zip(process.states, process.noise, strict=True))
     laws = {
         state: formula
         for state, formula in drift.items()
-        if all(each.constant == 0 for each in diffusion[state]) and formula.tree.names.isdisjoint(parameters)
+        if all(term.factor.constant == 0 for term in noise[state]) and formula.tree.names.isdisjoint(parameters)
     }
     # Covariates are not transformed, so a law of logarithms could not be followed.
     laws = {} if transformed else laws
     states = tuple(state for state in drift if state not in laws)
-    covariates = tuple(dict.fromkeys([*(name for name in names if name in columns and name not in states), *laws]))
     if not parameters:
         raise InputError("The formulas hold no parameter to fit: every name in them is a column or `t`.")
     if len(parameters) > MAX_PARAMETERS:
@@ -196,11 +198,11 @@ def read_system(model: SdeModel, columns: Collection[str], transformed: bool = F
         )
     return _shared_system(
         states,
-        covariates,
+        (*process.inputs, *laws),
         parameters,
         tuple(drift[state] for state in states),
-        tuple(diffusion[state] for state in states),
-        diagonal,
+        tuple(noise[state] for state in states),
+        all(term.source == place for place, row in enumerate(process.noise) for term in row),
         tuple(laws.items()),
     )
 

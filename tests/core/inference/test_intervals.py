@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import norm
 
 from driftfit.core import fit
+from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.inference.intervals import selective, wald
-from driftfit.core.inference.residuals import residual_checks
 from tests.core.support import by_name, covers
 
 

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from driftfit.core import fit
-from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.models.hawkes.kernel import Kernel, Record
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables import TableLimits, read_file
 

@@ -8,7 +8,8 @@ from driftfit.core import fit
 from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.euler import EulerLikelihood
 from driftfit.core.models.sde.record import Record
-from driftfit.core.models.sde.system import read_system
+from driftfit.core.models.sde.system import system_of
+from driftfit.core.models.sde.writing import write
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import as_table, trajectories
@@ -27,7 +28,7 @@ def coupled():
     columns = {"t": rng.uniform(0.05, 0.15, 60).cumsum(), **dict(zip("xyu", rng.normal(size=(3, 60)), strict=True))}
     drift = {"x": "-a*x + b*tanh(k*y)", "y": "a*u*sin(t)"}
     model = SdeModel(kind="sde", drift=drift, diffusion={"x": ["s*exp(w*y)"], "y": ["r*x", "sqrt(s + a^2)"]})
-    system = read_system(model, columns)
+    system = system_of(write(model, columns))
     paths = trajectories(as_table(columns), Selection(time="t"), columns=system.states, extra=system.covariates)
     return columns, Record(paths, system)
 

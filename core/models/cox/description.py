@@ -6,14 +6,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from driftfit.core.arrays import Vector
+from driftfit.core.checks.rescaling import rescaled_gaps, rescaling_checks
 from driftfit.core.models.contract import Description
+from driftfit.core.models.cox.intervals import Intervals
+from driftfit.core.models.cox.movement import Movement
+from driftfit.core.models.cox.poisson import Poisson, Written
 from driftfit.core.models.likelihood import Solution
-from driftfit.core.models.point_process.intervals import Intervals
-from driftfit.core.models.point_process.movement import Movement
-from driftfit.core.models.point_process.poisson import Poisson, Written
-from driftfit.core.models.point_process.rescaling import rescaled_gaps, rescaling_checks
+from driftfit.core.process import Process
+from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check, listing
-from driftfit.core.result.fit import FittedProcess, Series
+from driftfit.core.result.fit import Series
 from driftfit.core.spec.point_process import CoxModel
 
 _MOST_RESCALED = 500_000
@@ -27,7 +29,12 @@ TOO_COARSE = (
 
 
 def describe_cox(
-    spec: CoxModel, likelihood: Poisson, solution: Solution, values: Mapping[str, float], movement: Movement
+    spec: CoxModel,
+    process: Process,
+    likelihood: Poisson,
+    solution: Solution,
+    values: Mapping[str, float],
+    movement: Movement,
 ) -> Description:
     """The equation and the process have these `values`; the diagnostics are the solution's."""
     intervals, name = likelihood.intervals, spec.counts or "events"
@@ -44,8 +51,6 @@ def describe_cox(
         terms = [(value, "" if term == "1" else f"*{term}") for term, value in values.items() if value] or [(0, "")]
         rest = "".join(f" {'-' if value < 0 else '+'} {abs(value):.4g}{factor}" for value, factor in terms[1:])
         intensity = f"exp({terms[0][0]:.4g}{terms[0][1]}{rest})"
-    last = paths.read(paths.rows - 1, paths.rows)
-    model = spec.model_copy(update={"counts": name, "events": None})
     return Description(
         equations=[f"λ = {intensity}"],
         diagnostics=checks,
@@ -54,17 +59,7 @@ def describe_cox(
         ),
         series=[*_rates(intervals, means), *paths.preview()],
         residuals=plots,
-        process=FittedProcess(
-            simulation={
-                "model": model.model_dump(mode="json", exclude_none=True),
-                "values": {**values},
-                "dt": paths.step,
-                "horizon": max(paths.duration / paths.tracks, paths.step),
-            },
-            value_names={term: term for term in values},
-            end_time=last.time[0],
-            covariates={column: last.values[paths.names.index(column), 0] for column in intervals.names},
-        ),
+        fitted=fitted_at_end(process.given(values), paths),
     )
 
 

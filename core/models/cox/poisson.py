@@ -9,9 +9,9 @@ from scipy.special import xlogy
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Evaluator, Formula, evaluator
+from driftfit.core.models.cox.intervals import Intervals
 from driftfit.core.models.likelihood import Expansion, Likelihood
-from driftfit.core.models.point_process.intervals import Intervals
-from driftfit.core.models.point_process.stretches import stretch_count
+from driftfit.core.models.score_variance import stretch_count
 
 _CHUNK_CELLS = 2**19
 

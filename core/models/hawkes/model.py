@@ -10,12 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.formulas import quote
 from driftfit.core.loss import Block, Loss, Parameters
 from driftfit.core.models.contract import FOLDS, Description, Model, Refit, Task
-from driftfit.core.models.point_process.excitation import Optimum, at_decay, decay_range, over_decays
-from driftfit.core.models.point_process.hawkes_description import HawkesFit, describe_hawkes
-from driftfit.core.models.point_process.information import (
+from driftfit.core.models.hawkes.description import HawkesFit, describe_hawkes
+from driftfit.core.models.hawkes.excitation import Optimum, at_decay, decay_range, over_decays
+from driftfit.core.models.hawkes.information import (
     Stretches,
     Uncertainty,
     curvature,
@@ -23,7 +22,8 @@ from driftfit.core.models.point_process.information import (
     uncertainty,
     without_bounds,
 )
-from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.writing import write
 from driftfit.core.runtime import Progress
 from driftfit.core.spec.point_process import HawkesModel
 from driftfit.core.tables import Events, event_times
@@ -72,15 +72,14 @@ class _Hawkes(Model):
 
     def __init__(self, task: Task, spec: HawkesModel, events: Events, record: Record) -> None:
         self._request, self._spec, self._events, self._record = task.request, spec, events, record
-        kinds = [quote(kind) for kind in events.kinds]
-        names = [f"{receiver}:{source}" for receiver in kinds for source in ("1", *kinds)]
-        self._width = len(kinds) + 1
+        self.process = write(events.kinds, spec.decay)
+        names, self._width = self.process.names, len(events.kinds) + 1
         baseline, none = np.arange(len(names)) % self._width == 0, np.zeros(len(names), bool)
         counts = np.array([max(len(own), 1) for own in record.explained], float)
         self.parameters = Parameters(names, baseline, none, none, np.repeat(counts, self._width), float(counts.sum()))
 
         excluded = [self.parameters.index_of(name, "exclude") for name in task.request.estimator.exclude]
-        for index in np.extract(baseline[excluded], excluded):
+        for index in np.extract(baseline[excluded], excluded).tolist():
             raise InputError(f"`exclude` names {names[index]!r}, but every type needs its baseline. Remove it.")
         self._allowed = ~self._mask(np.array(excluded, np.int64))
         self._full = self._optimum(self._allowed, None, task.runtime.stage(0.1, 0.8).progress)
@@ -135,7 +134,7 @@ class _Hawkes(Model):
     def describe(self, refit: Refit, reported: Vector) -> Description:
         theta = np.zeros(self._allowed.shape)
         theta.flat[refit.indices] = reported
-        return describe_hawkes(self._fit(refit.indices), theta, self.parameters.names, self._events, self._request)
+        return describe_hawkes(self._fit(refit.indices), theta, self.process, self._events, self._request)
 
     def in_user_units(self, theta: Vector) -> Vector:
         """A penalty can push the quadratic's minimum past the bound at zero."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import pseudo_inverse
+from driftfit.core.models.cox.intervals import Intervals
+from driftfit.core.models.cox.poisson import Poisson
 from driftfit.core.models.likelihood import Solution
-from driftfit.core.models.point_process.intervals import Intervals
-from driftfit.core.models.point_process.poisson import Poisson
 
 _EVIDENT, _DOUBT = 3.0, 2.5
 # The counts' response to a change, over what the fit expects: 0 if held, and from 1 to 2 as the steps grow coarse.

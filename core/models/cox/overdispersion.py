@@ -9,8 +9,8 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.factorisation import inverse_root
+from driftfit.core.models.cox.poisson import Poisson
 from driftfit.core.models.likelihood import Solution
-from driftfit.core.models.point_process.poisson import Poisson
 
 _EVIDENT = 3.0
 _SPANS_PER_DOF = 2.5

@@ -160,3 +160,9 @@ def _faded_counts(fades: Vector, kind: Indices, stops: Indices, types: int) -> M
             row += 1
         sums[kind[event]] += 1 / factor
     return rows
+
+
+def warm_up() -> None:
+    """Runs the compiled loop once."""
+    zeros = np.zeros(3, np.int64)
+    Kernel(Record(np.arange(3.0), zeros, zeros, 1), 1.0).regressors(np.arange(3))

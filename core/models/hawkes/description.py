@@ -7,15 +7,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.checks.rescaling import gaps_between_ticks, rescaling_checks
 from driftfit.core.formulas import quote
 from driftfit.core.models.contract import Description
-from driftfit.core.models.point_process.branching import branching_ratio
-from driftfit.core.models.point_process.excitation import Optimum
-from driftfit.core.models.point_process.information import Uncertainty
-from driftfit.core.models.point_process.record import Kernel, Record
-from driftfit.core.models.point_process.rescaling import gaps_between_ticks, rescaling_checks
+from driftfit.core.models.hawkes.branching import branching_ratio
+from driftfit.core.models.hawkes.excitation import Optimum
+from driftfit.core.models.hawkes.information import Uncertainty
+from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.writing import DECAY
+from driftfit.core.process import Process
+from driftfit.core.process.fitted import Fitted
 from driftfit.core.result.base import Check, Quantity
-from driftfit.core.result.fit import Dropped, FittedProcess, Series
+from driftfit.core.result.fit import Dropped, Series
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Events
 
@@ -74,7 +77,7 @@ class HawkesFit:
 
 
 def describe_hawkes(
-    fit: HawkesFit, reported: Matrix, names: Sequence[str], events: Events, request: FitRequest
+    fit: HawkesFit, reported: Matrix, process: Process, events: Events, request: FitRequest
 ) -> Description:
     """Equations and the process have the `reported` coefficients; all else is the refit's."""
     record, kernel = fit.record, Kernel(fit.record, fit.optimum.decay)
@@ -98,11 +101,11 @@ def describe_hawkes(
             "tick": record.tick or None,
         },
         derived={"branching_ratio": ratio} | ({"decay": _decay(fit, request.level)} if has_decay else {}),
-        dropped=_dropped(fit, names, request.estimator.keep),
+        dropped=_dropped(fit, process.names, request.estimator.keep),
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
-        process=_process(kernel, reported, names, events),
+        fitted=_fitted(kernel, reported, process),
     )
 
 
@@ -189,18 +192,10 @@ def _rates(record: Record, kinds: Sequence[str]) -> list[Series]:
     return series
 
 
-def _process(kernel: Kernel, theta: Matrix, names: Sequence[str], events: Events) -> FittedProcess:
+def _fitted(kernel: Kernel, theta: Matrix, process: Process) -> Fitted:
     record = kernel.record
     last = record.track == record.track[-1]
     left = np.bincount(record.kind[last], kernel.decay * np.exp(-kernel.decay * record.remaining[last]), record.types)
-    values = {names[i]: float(value) for i, value in enumerate(theta.flat) if value or i % (record.types + 1) == 0}
-    return FittedProcess(
-        simulation={
-            "model": {"kind": "hawkes", "mark": next(iter(events.summary.columns), None), "decay": kernel.decay},
-            "values": {**values},
-            "horizon": events.summary.duration / events.summary.trajectories,
-            "initial": dict(zip(events.kinds, left.tolist(), strict=True)),
-        },
-        value_names={name: name for name in values},
-        end_time=record.time[-1],
-    )
+    values = {process.names[index]: float(theta.flat[index]) for index in np.flatnonzero(theta).tolist()}
+    excitations = dict(zip(process.states, left.tolist(), strict=True))
+    return Fitted(process.given(values | {DECAY: float(kernel.decay)}), float(record.time[-1]), excitations)

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from driftfit.core.arrays import Matrix
-from driftfit.core.models.point_process.information import Uncertainty
+from driftfit.core.models.hawkes.information import Uncertainty
 from driftfit.core.result.base import Quantity
 
 

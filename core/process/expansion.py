@@ -5,9 +5,9 @@ from collections import defaultdict
 from driftfit.core.formulas import Formula, Node, walk
 from driftfit.core.formulas.printing import in_order
 
-Monomial = tuple[Node, ...]
-"""Factors that are names, or parts that cannot be multiplied out. The empty one is the constant."""
-Expansion = dict[Monomial, float]
+Factors = tuple[Node, ...]
+"""Those of a product: names, or parts that cannot be multiplied out. The empty one is the constant."""
+Expansion = dict[Factors, float]
 
 _MOST_PRODUCTS = 10_000
 
@@ -22,16 +22,16 @@ def expand(root: Node) -> Expansion:
             found = {(): part.constant}
         elif part.operation == "add":
             found = defaultdict(float)
-            for monomial, value in (term for operand in operands for term in operand.items()):
-                found[monomial] += value
+            for product, value in (term for operand in operands for term in operand.items()):
+                found[product] += value
         elif part.operation == "negative":
-            found = {monomial: -value for monomial, value in operands[0].items()}
+            found = {product: -value for product, value in operands[0].items()}
         elif part.operation == "multiply":
             found = _product(operands)
         elif exponent in range(1, 21):
             found = _product(operands[:1] * int(exponent or 0))
         done[part] = {(part if part.name else in_order(part, sorted(part.names)),): 1.0} if found is None else found
-    return {monomial: value for monomial, value in done[root].items() if value}
+    return {product: value for product, value in done[root].items() if value}
 
 
 def _product(factors: list[Expansion]) -> Expansion | None:

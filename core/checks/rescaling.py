@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from scipy import special
 
 from driftfit.core.arrays import Vector
-from driftfit.core.inference.residuals import residual_checks
+from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import ResidualPlot
 

@@ -7,8 +7,14 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.formulas import Formula, parse, quote, require_defined
+from driftfit.core.formulas import Formula, parse, require_defined
 from driftfit.core.models.contract import Description, Refit, Task
+from driftfit.core.models.cox.description import TOO_COARSE, describe_cox
+from driftfit.core.models.cox.intervals import Intervals, counted_intervals, timed_intervals
+from driftfit.core.models.cox.movement import Movement, find_movement, interpolated
+from driftfit.core.models.cox.overdispersion import robust_covariance
+from driftfit.core.models.cox.poisson import LogLinear, Poisson, Written
+from driftfit.core.models.cox.writing import write
 from driftfit.core.models.likelihood import (
     LikelihoodModel,
     Solution,
@@ -22,11 +28,7 @@ from driftfit.core.models.likelihood import (
     ranked_starts,
     spectral_peaks,
 )
-from driftfit.core.models.point_process.cox_description import TOO_COARSE, describe_cox
-from driftfit.core.models.point_process.intervals import Intervals, counted_intervals, timed_intervals
-from driftfit.core.models.point_process.movement import Movement, find_movement, interpolated
-from driftfit.core.models.point_process.overdispersion import robust_covariance
-from driftfit.core.models.point_process.poisson import LogLinear, Poisson, Written
+from driftfit.core.process import TIME, Process
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.tables.roles import find_axes
@@ -38,6 +40,7 @@ _STARTS_TRIED = 2
 
 @dataclass(frozen=True)
 class _Setup:
+    process: Process
     likelihood: Poisson
     space: Space
     starts: list[Vector]
@@ -75,15 +78,15 @@ def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int
 
 def _log_linear(task: Task, spec: CoxModel) -> _Setup:
     intervals, estimator = _read(task, spec, None), task.request.estimator
-    names = ["1", *map(quote, intervals.names)]
-    space = parameter_space(names, spec.parameters, estimator.exclude)
+    process = write(spec, intervals.names)
+    space = parameter_space(list(process.names), spec.parameters, estimator.exclude)
     flat = np.append(np.log(intervals.rate), np.zeros(len(intervals.names)))
     # A covariate far from zero would pass for the constant. Centring changes nothing while the constant is free.
     is_free = estimator.fixed_penalty is None and space.allowed[0] and "1" not in spec.parameters
     centres = intervals.covariates.mean(axis=1) * is_free
     # The loss is convex, and a flat intensity is defined whatever the covariates' units.
     start = np.where(space.allowed, space.clip(flat), 0.0)
-    return _Setup(LogLinear(intervals, centres), space, [start], np.append(0, centres))
+    return _Setup(process, LogLinear(intervals, centres), space, [start], np.append(0, centres))
 
 
 def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
@@ -95,10 +98,12 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
     clock = find_axes(table, selection, [name for name in formula.names if name != "t"]).time
     times = [name for name in formula.names if (clock and name == clock.name) or name in {"t"} - set(table.by_name)]
     columns = [name for name in formula.names if name in table.by_name and name not in (*times, *selection.inputs)]
-    names = [name for name in formula.names if name not in table.by_name and name not in times]
-    if not names:
+    if {*formula.names} <= {*table.by_name, *times}:
         raise InputError("The `intensity` has no parameter to fit. Every name that is not a column or `t` is one.")
     intervals = _read(task, spec, columns, _INTERVALS_FOR_TIME if times else 1)
+    named_time = next((name for name in times if name != TIME), None)
+    process = write(spec, [*intervals.names, *filter(None, [named_time])]).with_time(named_time)
+    names = list(process.names)
     # The value at the middle of an interval gives its integral to second order.
     moments = intervals.start + (0 if task.request.estimator.scheme == "euler" else intervals.length / 2)
     data = dict(zip(intervals.names, intervals.covariates, strict=True)) | dict.fromkeys(times, moments)
@@ -114,7 +119,7 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
     frequencies = frequency_starts(space, guess, formula, times, peaks)
     hints = frequencies | location_starts(space, data)
     if starts := ranked_starts(likelihood, space, guess, ~space.structure.linear, hints):
-        return _Setup(likelihood, space, starts, np.zeros(len(names)), tuple(frequencies))
+        return _Setup(process, likelihood, space, starts, np.zeros(len(names)), tuple(frequencies))
     require_defined(formula, data | dict(zip(names, guess, strict=True)), intervals.source_row)
     impossible = (likelihood.means(guess) <= 0) & (intervals.counts > 0)
     raise InputError(
@@ -126,6 +131,7 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> _Setup:
 class _Cox(LikelihoodModel):
     def __init__(self, request: FitRequest, spec: CoxModel, setup: _Setup) -> None:
         self._request, self._spec, self._likelihood = request, spec, setup.likelihood
+        self.process = setup.process
         self.space, size = setup.space, len(setup.space.names)
         self._centres = setup.centres
         self._constant = (np.arange(size) == 0) & (spec.intensity is None)
@@ -208,7 +214,7 @@ class _Cox(LikelihoodModel):
         solution, theta = self.solution(refit), np.zeros(len(self.space.names))
         theta[refit.indices] = reported
         values = dict(zip(self.space.names, theta.tolist(), strict=True))
-        description = describe_cox(self._spec, self._likelihood, solution, values, self._movement)
+        description = describe_cox(self._spec, self.process, self._likelihood, solution, values, self._movement)
         return replace(
             description,
             diagnostics=description.diagnostics | {"convergence": self.convergence(solution)},

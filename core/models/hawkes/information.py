@@ -6,10 +6,9 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import inverse_root
-from driftfit.core.models.point_process.excitation import Optimum
-from driftfit.core.models.point_process.record import Kernel, Record
-from driftfit.core.models.point_process.stretches import stretch_count
-from driftfit.core.models.score_variance import ScoreVariance, score_variance
+from driftfit.core.models.hawkes.excitation import Optimum
+from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.score_variance import ScoreVariance, score_variance, stretch_count
 
 # In log β: central differences are then right to about seven digits.
 _NUDGE = 1e-3

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar, nnls
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.models.point_process.record import Kernel, Record
+from driftfit.core.models.hawkes.kernel import Kernel, Record
 from driftfit.core.runtime import Progress
 
 # In log β. Halfway between two points a kernel still has correlation 0.95 with either.

@@ -1,0 +1,103 @@
+"""A fitted process at the end of its record, and the form in which it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from driftfit.core.formulas import Formula, parse
+from driftfit.core.process.dictionary import Dictionary, Field
+from driftfit.core.process.process import TIME, Events, NoiseTerm, Observed, Process
+from driftfit.core.result.process import StoredDictionary, StoredProcess
+from driftfit.core.tables import Trajectories
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that a forecast or a study needs in order to carry on."""
+
+    process: Process
+    end_time: float
+    last: Mapping[str, float]
+    """The states and the inputs at that time."""
+    step: float | None = None
+    """The record's typical step, where it has any."""
+    is_chain: bool = False
+    """Whether the fit is of the Euler chain with that step, and not of the continuous process."""
+
+
+def fitted_at_end(process: Process, paths: Trajectories, is_chain: bool = False) -> Fitted | None:
+    """None where the time column is an input, since another column `t` hides the simulator's own clock."""
+    clock = paths.summary.time
+    if clock in process.inputs and TIME in (*process.states, *process.inputs):
+        return None
+    row = paths.read(paths.rows - 1, paths.rows)
+    values = dict(zip(paths.names, row.values[:, 0].tolist(), strict=True))
+    last = {name: values[name] for name in (*process.states, *process.inputs)}
+    return Fitted(process, values.get(clock or "", float(row.time[0])), last, paths.step, is_chain)
+
+
+def stored(fitted: Fitted) -> StoredProcess:
+    process, text = fitted.process, cache(_text)
+    return StoredProcess(
+        states=process.states,
+        drift=[*map(text, process.drift)],
+        noise=[[(source, weight, text(factor)) for source, weight, factor in row] for row in process.noise],
+        inputs=process.inputs,
+        events=[(name, text(intensity), _texts(jumps)) for name, intensity, jumps in process.events],
+        observed=[(column, text(formula), noise) for column, formula, noise in process.observed],
+        dictionary=None if process.dictionary is None else _stored_dictionary(process.dictionary),
+        values=dict(process.values),
+        bounds=dict(process.bounds),
+        nuisance=process.nuisance,
+        end_time=fitted.end_time,
+        last=dict(fitted.last),
+        step=fitted.step,
+        is_chain=fitted.is_chain,
+    )
+
+
+def restored(saved: StoredProcess) -> Fitted:
+    process = Process(
+        saved.states,
+        tuple(map(parse, saved.drift)),
+        tuple(tuple(NoiseTerm(source, weight, parse(text)) for source, weight, text in row) for row in saved.noise),
+        saved.inputs,
+        tuple(Events(name, parse(intensity), _formulas(jumps)) for name, intensity, jumps in saved.events),
+        tuple(Observed(column, parse(text), noise) for column, text, noise in saved.observed),
+        None if saved.dictionary is None else _restored_dictionary(saved.dictionary),
+        saved.values,
+        saved.bounds,
+        saved.nuisance,
+    )
+    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain)
+
+
+def _stored_dictionary(dictionary: Dictionary) -> StoredDictionary:
+    return StoredDictionary(
+        equations=dictionary.equations,
+        columns=dictionary.columns,
+        degree=dictionary.degree,
+        formulas=[*map(_text, dictionary.formulas)],
+        shared={name: _texts(entries) for name, entries in dictionary.shared},
+        part=dictionary.part,
+    )
+
+
+def _restored_dictionary(saved: StoredDictionary) -> Dictionary:
+    shared = tuple(Field(name, _formulas(entries)) for name, entries in saved.shared.items())
+    return Dictionary(
+        saved.equations, saved.columns, saved.degree, tuple(map(parse, saved.formulas)), shared, saved.part
+    )
+
+
+def _text(formula: Formula) -> str:
+    """From the tree, since typed text can mean something else beside other columns."""
+    return Formula(formula.tree).text
+
+
+def _texts(formulas: Mapping[str, Formula]) -> dict[str, str]:
+    return {name: _text(formula) for name, formula in formulas.items()}
+
+
+def _formulas(texts: Mapping[str, str]) -> dict[str, Formula]:
+    return {name: parse(text) for name, text in texts.items()}

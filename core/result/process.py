@@ -1,0 +1,32 @@
+"""A fitted process as it is stored. The fields are those of `Process` and `Fitted`, with formulas as text."""
+
+from typing import Literal
+
+from driftfit.core.result.base import Answer
+
+
+class StoredDictionary(Answer):
+    equations: tuple[str, ...]
+    columns: tuple[str, ...]
+    degree: int | None
+    formulas: list[str]
+    shared: dict[str, dict[str, str]]
+    part: Literal["drift", "intensity", "log_intensity"]
+
+
+class StoredProcess(Answer):
+    format: Literal[2] = 2
+    states: tuple[str, ...]
+    drift: list[str]
+    noise: list[list[tuple[int, float, str]]]
+    inputs: tuple[str, ...]
+    events: list[tuple[str, str, dict[str, str]]]
+    observed: list[tuple[str, str, float]]
+    dictionary: StoredDictionary | None
+    values: dict[str, float]
+    bounds: dict[str, tuple[float | None, float | None]]
+    nuisance: tuple[str, ...]
+    end_time: float
+    last: dict[str, float]
+    step: float | None
+    is_chain: bool
