@@ -35,11 +35,13 @@ def links(matrix: Matrix) -> dict[str, float]:
     return {f"x{i + 1}:x{j + 1}": float(matrix[i, j]) for i, j in np.argwhere(matrix)}
 
 
-def network(dt: float, rows: int, size: int = 10, blur: float = 0, strengths: tuple[float, float] = (0.5, 1)) -> System:
+def network(
+    dt: float, rows: int, size: int = 10, measurement_noise: float = 0, strengths: tuple[float, float] = (0.5, 1)
+) -> System:
     def draw(rng: Generator) -> Case:
         matrix = random_network(rng, size, strengths)
         path = linear_path(rng, matrix, dt, rows)
-        path = path + rng.normal(0, blur, path.shape) if blur else path
+        path = path + rng.normal(0, measurement_noise, path.shape) if measurement_noise else path
         return Case(named(path), {"data": {"dt": dt}}, links(matrix))
 
     return draw
@@ -53,12 +55,12 @@ def polynomial(
     degree: int,
     dt: float,
     rows: int,
-    blur: float = 0,
+    measurement_noise: float = 0,
     finest: float = 0.005,
 ) -> System:
     def draw(rng: Generator) -> Case:
         path = nonlinear_path(rng, drift, noise, start, dt, rows, max(round(dt / finest), 2))
-        table = dict(zip("xyz", (path + rng.normal(0, blur, path.shape)).T.copy(), strict=False))
+        table = dict(zip("xyz", (path + rng.normal(0, measurement_noise, path.shape)).T.copy(), strict=False))
         return Case(table, {"data": {"dt": dt}, "model": {"polynomial": degree}}, truth)
 
     return draw
@@ -67,12 +69,14 @@ def polynomial(
 _LORENZ_NOISE, _MODERATE_NOISE = processes.constant(2.0), processes.constant(0.7)
 
 
-def lorenz(dt: float, blur: float = 0, noise: Field = _LORENZ_NOISE) -> System:
-    return polynomial(processes.lorenz, noise, [-6, -8, 22], LORENZ, 2, dt, round(100 / dt), blur)
+def lorenz(dt: float, measurement_noise: float = 0, noise: Field = _LORENZ_NOISE) -> System:
+    return polynomial(processes.lorenz, noise, [-6, -8, 22], LORENZ, 2, dt, round(100 / dt), measurement_noise)
 
 
-def double_well(dt: float, rows: int, blur: float = 0) -> System:
-    return polynomial(processes.double_well, _MODERATE_NOISE, [1], {"x:x": 1, "x:x^3": -1}, 4, dt, rows, blur)
+def double_well(dt: float, rows: int, measurement_noise: float = 0) -> System:
+    return polynomial(
+        processes.double_well, _MODERATE_NOISE, [1], {"x:x": 1, "x:x^3": -1}, 4, dt, rows, measurement_noise
+    )
 
 
 def random_times(rng: Generator) -> Case:
@@ -150,8 +154,8 @@ def wide(rng: Generator) -> Case:
 SYSTEMS: dict[str, System] = {
     "network, fine steps": network(0.02, 40_000),
     "network, coarse steps": network(0.5, 20_000),
-    "network, measurement noise": network(0.05, 40_000, blur=0.15),
-    "network, coarse and noisy": network(0.2, 20_000, blur=0.15),
+    "network, measurement noise": network(0.05, 40_000, measurement_noise=0.15),
+    "network, coarse and noisy": network(0.2, 20_000, measurement_noise=0.15),
     "network, weak links": network(0.02, 10_000, strengths=(0.15, 0.6)),
     "network, 60 columns": network(0.2, 5000, size=60),
     "network, 30 columns, 400 rows": network(0.2, 400, size=30),
@@ -160,10 +164,10 @@ SYSTEMS: dict[str, System] = {
     "network, jumps": jumps,
     "short tracks, relaxing": relaxing_tracks,
     "Lorenz, dt 0.02": lorenz(0.02),
-    "Lorenz, measurement noise": lorenz(0.005, blur=0.2),
+    "Lorenz, measurement noise": lorenz(0.005, measurement_noise=0.2),
     "Lorenz, no noise": lorenz(0.01, noise=processes.constant(0.0)),
     "double well, coarse": double_well(0.2, 20_000),
-    "double well, measurement noise": double_well(0.05, 60_000, blur=0.15),
+    "double well, measurement noise": double_well(0.05, 60_000, measurement_noise=0.15),
     "Van der Pol": polynomial(
         processes.van_der_pol, _MODERATE_NOISE, [2, 0], VAN_DER_POL, 3, 0.1, 10_000, finest=0.001
     ),

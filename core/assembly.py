@@ -8,7 +8,7 @@ from driftfit.core.checks.assumptions import assumption_checks, solver_check
 from driftfit.core.errors import LimitError
 from driftfit.core.inference.coefficients import coefficients, contrast
 from driftfit.core.inference.debiased import debiased
-from driftfit.core.models.contract import Description, Model, Refit
+from driftfit.core.models.contract import FitDescription, Model, Refit
 from driftfit.core.process.fitted import stored
 from driftfit.core.result.fit import Covariance, Fit, FitDetails, FitResult
 from driftfit.core.selection.choice import Choice
@@ -83,7 +83,7 @@ def _covariance(model: Model, refit: Refit, positions: Indices) -> Covariance:
     return Covariance(names=names, matrix=np.nan_to_num(refit.covariance(positions), posinf=0, neginf=0).tolist())
 
 
-def _settings(request: FitRequest, description: Description, choice: Choice) -> dict[str, JsonValue]:
+def _settings(request: FitRequest, description: FitDescription, choice: Choice) -> dict[str, JsonValue]:
     data = request.data.model_dump(mode="json", include=set(Selection.model_fields))
     if summary := description.data:
         data |= summary.model_dump(mode="json", include={"time", "group", "columns", "inputs", "time_unit"})

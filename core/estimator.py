@@ -19,7 +19,7 @@ from driftfit.core.result.data import DataSummary
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.tables import Table, Trajectories, as_table, trajectories
+from driftfit.core.tables import Observations, Table, as_table, observations_of
 from driftfit.core.tables.table import spans
 
 _SECTIONS = {
@@ -177,15 +177,15 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             )
         return np.log(values)
 
-    def _trajectories(self, table: Table) -> Trajectories:
+    def _trajectories(self, table: Table) -> Observations:
         """Read as the fitted rows were. Rates in another unit would be wrong."""
         summary, stated = self._summary, self._data.model_dump(include=set(Selection.model_fields) - {"start", "end"})
         found = {"time": summary.time, "group": summary.group, "columns": summary.columns}
         if summary.time_origin and not self._data.calendar:
             found["time_unit"] = summary.time_unit
-        return trajectories(table, Selection.model_validate(stated | found), extra=summary.inputs)
+        return observations_of(table, Selection.model_validate(stated | found), extra=summary.inputs).complete()
 
-    def _delay(self, paths: Trajectories) -> float:
+    def _delay(self, paths: Observations) -> float:
         """What puts these times on the fit's axis: dates count from the earliest one in their own table."""
         origin, fitted = paths.summary.time_origin, self._summary.time_origin
         if origin == fitted or "t" in paths.names or not any("t" in formula.names for formula in self._drift()):

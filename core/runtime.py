@@ -1,4 +1,4 @@
-"""What the caller lends to a computation: threads, other machines, and an ear for progress."""
+"""What the caller lends to a computation: threads, other machines, and a callback for progress."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +18,7 @@ def _ignore_progress(fraction: float, stage: str) -> None:
 
 @dataclass(frozen=True)
 class Runtime:
-    """`progress` hears the share done, from 0 to 1, and the name of the stage.
+    """`progress` is given the share done, from 0 to 1, and the name of the stage.
 
     `scatter` computes parts of a job elsewhere and yields their answers in the order given. A part and its answer are
     plain arrays, so they can be stored without pickling. `workers` says how many parts can run at once.

@@ -10,7 +10,7 @@ from driftfit.core.formulas.tree import Node, node, number, walk
 _SUM, _SIGNED, _PRODUCT, _POWER, _ATOM = range(5)
 
 
-class _Text(NamedTuple):
+class _Printed(NamedTuple):
     text: str
     binding: int
 
@@ -20,31 +20,33 @@ class _Text(NamedTuple):
 
 def printed(root: Node, *, digits: int | None = None, space: str = " ") -> str:
     """Numbers are exact unless `digits` is given. `space` stands round the signs of a sum."""
-    texts: dict[Node, _Text] = {}
+    texts: dict[Node, _Printed] = {}
     for part in walk([root]):
         operands = [texts[operand] for operand in part.operands]
         match part.operation:
             case "name":
-                text = _Text(quote(part.name), _ATOM)
+                text = _Printed(quote(part.name), _ATOM)
             case "pi":
-                text = _Text("pi", _ATOM)
+                text = _Printed("pi", _ATOM)
             case "number":
-                text = _Text(f"{part.constant:.{digits}g}" if digits else repr(part.constant).removesuffix(".0"), _ATOM)
+                text = _Printed(
+                    f"{part.constant:.{digits}g}" if digits else repr(part.constant).removesuffix(".0"), _ATOM
+                )
             case "negative":
-                text = _Text("-" + operands[0].within(_PRODUCT), _SIGNED)
+                text = _Printed("-" + operands[0].within(_PRODUCT), _SIGNED)
             case "reciprocal":
-                text = _Text("1/" + operands[0].within(_POWER), _PRODUCT)
+                text = _Printed("1/" + operands[0].within(_POWER), _PRODUCT)
             case "power":
-                text = _Text(f"{operands[0].within(_ATOM)}^{operands[1].within(_ATOM)}", _POWER)
+                text = _Printed(f"{operands[0].within(_ATOM)}^{operands[1].within(_ATOM)}", _POWER)
             case "add":
                 first, *rest = (operand.text for operand in operands)
                 signed = (f"-{space}{term[1:]}" if term[0] == "-" else f"+{space}{term}" for term in rest)
-                text = _Text(space.join([first, *signed]), _SUM)
+                text = _Printed(space.join([first, *signed]), _SUM)
             case "multiply":
                 first, *rest = (operand.within(_PRODUCT) for operand in operands)
-                text = _Text(first + "".join(f[1:] if f.startswith("1/") else f"*{f}" for f in rest), _PRODUCT)
+                text = _Printed(first + "".join(f[1:] if f.startswith("1/") else f"*{f}" for f in rest), _PRODUCT)
             case function:
-                text = _Text(f"{function}({f',{space}'.join(operand.text for operand in operands)})", _ATOM)
+                text = _Printed(f"{function}({f',{space}'.join(operand.text for operand in operands)})", _ATOM)
         texts[part] = text
     return texts[root].text
 

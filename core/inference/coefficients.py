@@ -44,8 +44,8 @@ def coefficients(
             if absent > (1 - level) / 2:
                 rivals[int(place)] = [parameters.names[index] for index in _stand_ins(rivalry, term).tolist()]
 
-    if refit.stretch is not None:
-        limits = refit.estimate[:, None] + (limits - refit.estimate[:, None]) * refit.stretch
+    if refit.widening is not None:
+        limits = refit.estimate[:, None] + (limits - refit.estimate[:, None]) * refit.widening
     scales = np.zeros(len(errors), bool) if refit.log_scale is None else refit.log_scale & (refit.estimate != 0)
     for each in (limits, plain.limits):
         size = refit.estimate[scales, None]

@@ -52,12 +52,12 @@ class Refit:
     """By parameter index: why no interval is honest, and what would help."""
     log_scale: Mask | None = None
     """Estimates that are scales: their intervals are symmetric in the logarithm, and zero is no hypothesis for them."""
-    stretch: Matrix | None = None
+    widening: Matrix | None = None
     """For each estimate, how many times further than Wald's its interval must reach, below and above."""
 
 
 @dataclass(frozen=True)
-class Description:
+class FitDescription:
     """A fitted model in its family's own terms."""
 
     equations: list[str]
@@ -89,14 +89,14 @@ class Model(ABC):
 
     @abstractmethod
     def folds(self) -> Sequence[Loss]:
-        """The loss of each of `FOLDS` stretches of time, in the blocks of `loss`. They add up to about `loss`."""
+        """The loss of each of `FOLDS` batches of time, in the blocks of `loss`. They add up to about `loss`."""
 
     @abstractmethod
     def refit(self, support: Indices) -> Refit:
         """Minimises the true loss with all other parameters at zero."""
 
     @abstractmethod
-    def describe(self, refit: Refit, reported: Vector) -> Description:
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
         """Diagnostics of the refit, and equations with the `reported` values, one for each of `refit.indices`."""
 
     def refit_all(self) -> Refit:

@@ -1,4 +1,4 @@
-"""The variance of a score, from its sums over consecutive stretches of time."""
+"""The variance of a score, from its sums over consecutive batches of time."""
 
 from dataclasses import dataclass
 from math import isqrt
@@ -29,7 +29,7 @@ class ScoreVariance:
 
 
 def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0) -> ScoreVariance:
-    """The sandwich variance of the sum of `scores` (stretches × parameters), shrunk towards the `working` variance.
+    """The sandwich variance of the sum of `scores` (batches × parameters), shrunk towards the `working` variance.
 
     A sandwich is right under any noise but wild in small samples; the model's own variance is steady but may be
     wrong. Ledoit and Wolf's rule weighs them by how far they differ beyond chance. `memory` is the number of lags at
@@ -92,6 +92,6 @@ def _kernel(white: Matrix, memory: int) -> list[float]:
     return [1.0] * flat + [1 - (k + 1) / (evident + 1) for k in range(evident)]
 
 
-def stretch_count(steps: int, parameters: int) -> int:
-    """Enough stretches for a steady variance matrix, and no more: long ones take in slow changes of the rate."""
+def batch_count(steps: int, parameters: int) -> int:
+    """Enough batches for a steady variance matrix, and no more: long ones take in slow changes of the rate."""
     return min(max(100, 10 * parameters, isqrt(steps)), steps)

@@ -8,7 +8,7 @@ from driftfit.core.formulas import Formula, parse
 from driftfit.core.process.dictionary import Dictionary, Field
 from driftfit.core.process.process import TIME, Events, NoiseTerm, Observed, Process
 from driftfit.core.result.process import StoredDictionary, StoredProcess
-from driftfit.core.tables import Trajectories
+from driftfit.core.tables import Observations
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,15 @@ class Fitted:
     """Whether the fit is of the Euler chain with that step, and not of the continuous process."""
 
 
-def fitted_at_end(process: Process, paths: Trajectories, is_chain: bool = False) -> Fitted | None:
+def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
     """None where the time column is an input, since another column `t` hides the simulator's own clock."""
-    clock = paths.summary.time
+    clock = observations.summary.time
     if clock in process.inputs and TIME in (*process.states, *process.inputs):
         return None
-    row = paths.read(paths.rows - 1, paths.rows)
-    values = dict(zip(paths.names, row.values[:, 0].tolist(), strict=True))
+    row = observations.read(observations.rows - 1, observations.rows)
+    values = dict(zip(observations.names, row.values[:, 0].tolist(), strict=True))
     last = {name: values[name] for name in (*process.states, *process.inputs)}
-    return Fitted(process, values.get(clock or "", float(row.time[0])), last, paths.step, is_chain)
+    return Fitted(process, values.get(clock or "", float(row.time[0])), last, observations.step, is_chain)
 
 
 def stored(fitted: Fitted) -> StoredProcess:

@@ -255,8 +255,8 @@ def _search_supports(problem: _Problem, supports: Indices, best: Vector) -> tupl
         strengths, target, floor = problem.strengths[supports[owner]], problem.target[supports[owner]], floors[owner]
         sign = np.sign(np.sign(low) + np.sign(high))
         near = np.where(sign == 0, floor, np.minimum(np.abs(low), np.abs(high)))
-        stretch = np.maximum((high - low) / near, 1e-16)
-        chord = np.abs(sign) * strengths * near ** (q - 1) * np.expm1(q * np.log1p(stretch)) / stretch
+        relative_width = np.maximum((high - low) / near, 1e-16)
+        chord = np.abs(sign) * strengths * near ** (q - 1) * np.expm1(q * np.log1p(relative_width)) / relative_width
         centre = np.einsum("nij,nj->ni", inverses[owner], target - sign * chord)
         quadratic = centre * (np.einsum("nij,nj->ni", hessians[owner], centre) / 2 - target)
         bound = (quadratic + strengths * near**q + chord * (sign * centre - near)).sum(axis=1)

@@ -31,7 +31,7 @@ def information_criterion(penalized: Sequence[Penalized], penalties: Vector, cha
 
 
 def cross_validation(penalty: Penalty, folds: Sequence[Loss], factors: Vector, penalties: Vector) -> Vector:
-    """The loss on each stretch of time, of the estimate from the others. Weights come from those others too."""
+    """The loss on each batch of time, of the estimate from the others. Weights come from those others too."""
     scores = np.zeros(len(penalties))
     for held_out, testing in enumerate(folds):
         training = _pooled([fold for other, fold in enumerate(folds) if other != held_out])

@@ -19,7 +19,7 @@ _FAINTEST_PENALTY = 0.02
 
 
 @dataclass(frozen=True)
-class Solution:
+class Minimum:
     standard: Vector
     converged: bool = True
     is_global: bool = True
@@ -81,21 +81,21 @@ class Penalized:
             rows.append(row)
         return np.array(rows)[1:]
 
-    def solve(self, penalty: float, start: Vector | None = None, exhaustive: bool = True) -> Solution:
+    def solve(self, penalty: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum:
         correlation, target = self.problem.correlation, self.problem.target
         allowed = np.flatnonzero(self.weights < np.inf)
         strengths = np.full(len(target), np.inf)
         strengths[allowed] = penalty * self.weights[allowed]
         standard = np.zeros(len(target))
         if not len(allowed):
-            return Solution(standard)
+            return Minimum(standard)
         if self.separable_unit is not None:
             standard[allowed] = shrink(self.first[allowed], (strengths * self.separable_unit**2)[allowed], self.q)
-            return Solution(standard)
+            return Minimum(standard)
         if self.q == 1:
             for row in lasso_path(correlation, target, self.weights, np.array([penalty]), len(target)):
                 standard = row
-            return Solution(standard, optimality_residual(correlation, target, strengths, standard) < _OPTIMAL)
+            return Minimum(standard, optimality_residual(correlation, target, strengths, standard) < _OPTIMAL)
         found = solve_bridge(
             correlation[allowed[:, None], allowed],
             target[allowed],
@@ -105,7 +105,7 @@ class Penalized:
             exhaustive,
         )
         standard[allowed] = found.theta
-        return Solution(standard, found.converged, found.is_global)
+        return Minimum(standard, found.converged, found.is_global)
 
     def implied_thresholds(self, standard: Vector, penalty: float, gamma: float) -> Vector:
         """For each active term, the |z| at which this penalty would have removed it, with the others held in."""

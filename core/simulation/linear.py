@@ -11,7 +11,7 @@ from driftfit.core.formulas import quote
 from driftfit.core.process import Process
 from driftfit.core.process.expansion import expand
 from driftfit.core.runtime import Runtime
-from driftfit.core.simulation.paths import Failure, Paths, Run
+from driftfit.core.simulation.paths import Breakdown, Paths, Run
 from driftfit.core.simulation.stepping import LARGEST
 
 _TAYLOR_TERMS = 16
@@ -72,13 +72,13 @@ def sample_linear(system: LinearSystem, run: Run, rng: np.random.Generator, runt
     paths, size = start.shape
     values = np.empty((size, paths, steps + 1))
     values[:, :, 0] = start.T
-    stretch = max(1, _CELLS_AT_ONCE // start.size)
+    batch = max(1, _CELLS_AT_ONCE // start.size)
     with np.errstate(all="ignore"):
         forward, shift, covariance = transition(system, dt)
         powers = [forward.T]
         root = pivoted_root(covariance) if np.isfinite(covariance).all() else np.full((size, 1), np.nan)
-        for first in range(0, steps, stretch):
-            count = min(stretch, steps - first)
+        for first in range(0, steps, batch):
+            count = min(batch, steps - first)
             shocks = rng.standard_normal((count * paths, root.shape[1])) @ root.T + shift
             rows = shocks.reshape(count, paths, size)
             rows[0] += values[:, :, first].T @ forward.T
@@ -87,7 +87,7 @@ def sample_linear(system: LinearSystem, run: Run, rng: np.random.Generator, runt
             if not (within := np.abs(rows) < LARGEST).all():
                 row, _, column = np.unravel_index(within.argmin(), within.shape)
                 cause = f"{quote(system.columns[column])} grows without bound"
-                return Paths(values, failure=Failure(run.origin + float(first + row + 1) * dt, True, cause))
+                return Paths(values, failure=Breakdown(run.origin + float(first + row + 1) * dt, True, cause))
             runtime.progress((first + count) / steps, "simulating")
     return Paths(values)
 

@@ -113,10 +113,10 @@ def assemble(process: Process, names: Sequence[str] = ()) -> Program:
 
 
 @inlined
-def execute(code: Addresses, memory: Matrix, bank: int) -> None:
+def execute(code: Addresses, memory: Matrix, frame: int) -> None:
     """Runs the code on one row of memory."""
     for line in range(len(code)):
-        operation, u, v = code[line, 0], memory[bank, code[line, 2]], memory[bank, code[line, 3]]
+        operation, u, v = code[line, 0], memory[frame, code[line, 2]], memory[frame, code[line, 3]]
         if operation == MULTIPLY:
             value = u * v
         elif operation == ADD:
@@ -125,7 +125,7 @@ def execute(code: Addresses, memory: Matrix, bank: int) -> None:
             value = -u
         else:
             value = _function(operation, u, v)
-        memory[bank, code[line, 1]] = value
+        memory[frame, code[line, 1]] = value
 
 
 @inlined

@@ -14,7 +14,7 @@ from driftfit.core.process import Process
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import explain_failure
 from driftfit.core.simulation.machine import assemble
-from driftfit.core.simulation.stepping import FAILED, TOO_SLOW, Block, Plan, advance
+from driftfit.core.simulation.stepping import FAILED, TOO_SLOW, PathBlock, Plan, advance
 
 MAX_OPERATIONS = 3e11
 _SPARE_OPERATIONS = 1e9
@@ -51,7 +51,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Failure:
+class Breakdown:
     time: float
     blew_up: bool
     cause: str
@@ -62,7 +62,7 @@ class Paths:
     values: Matrix
     """Columns × paths × rows. A path is NaN from its failure on."""
     steps_per_row: float = 1.0
-    failure: Failure | None = None
+    failure: Breakdown | None = None
     """The earliest that was met."""
 
 
@@ -83,13 +83,13 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
         raise _too_much_work("")
     state, time, fate = run.start.astype(float), np.zeros(paths), np.zeros(paths, np.int64)
     parameters = np.column_stack([np.empty((paths, 0)), *run.parameters.values()])
-    blocks = [Block(a, state[a:b], parameters[a:b], time[a:b], fate[a:b]) for a, b in _pieces(paths, _PIECES)]
+    blocks = [PathBlock(a, state[a:b], parameters[a:b], time[a:b], fate[a:b]) for a, b in _pieces(paths, _PIECES)]
     streams = rng.spawn(len(blocks))
-    stretches = _pieces(run.steps, min(_PIECES // len(blocks), run.steps // _SHORTEST_PIECE))
+    batches = _pieces(run.steps, min(_PIECES // len(blocks), run.steps // _SHORTEST_PIECE))
     values = np.full((size, paths, run.steps + 1), np.nan)
     values[:, :, 0] = run.start.T
 
-    def work(rows: Indices, block: Block, generator: np.random.Generator) -> int:
+    def work(rows: Indices, block: PathBlock, generator: np.random.Generator) -> int:
         with runtime.core():
             return advance(program, plan, block, generator, values, rows)
 
@@ -101,13 +101,13 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
         row = min(int((time[path] - run.origin) / run.dt + 1e-9), run.steps - 1)
         known = {"t": time[path], **{name: value[path] for name, value in run.parameters.items()}}
         known |= {name: value[row] for name, value in run.inputs.items()}
-        failure = Failure(float(time[path]), *explain_failure(run.process, state[path], known))
+        failure = Breakdown(float(time[path]), *explain_failure(run.process, state[path], known))
         return Paths(values, tried / (paths * run.steps), failure)
 
     tried = done = 0
     pool = ThreadPoolExecutor(min(runtime.threads, len(blocks)))
     try:
-        for rows in stretches:
+        for rows in batches:
             for block, count in zip(blocks, pool.map(partial(work, np.array(rows)), blocks, streams), strict=True):
                 tried, done = tried + count, done + 1
                 if stop_at_failure and FAILED in block.fate:
@@ -115,7 +115,7 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
                 if TOO_SLOW in block.fate:
                     when = block.time[block.fate == TOO_SLOW][0]
                     raise _too_much_work(f" By t = {when:.6g} the process moves far faster than `dt`, or is exploding.")
-                runtime.progress(done / (len(blocks) * len(stretches)), "simulating")
+                runtime.progress(done / (len(blocks) * len(batches)), "simulating")
     finally:
         pool.shutdown(cancel_futures=True)
     return result(tried, paths)

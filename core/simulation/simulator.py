@@ -17,7 +17,7 @@ from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds, no_bounds
 from driftfit.core.simulation.events import as_hawkes, draw_counts, draw_hawkes, place_events
 from driftfit.core.simulation.linear import as_linear, sample_linear
-from driftfit.core.simulation.paths import Failure, Paths, Run, integrable, integrate
+from driftfit.core.simulation.paths import Breakdown, Paths, Run, integrable, integrate
 from driftfit.core.simulation.presets import spell_out
 from driftfit.core.simulation.simulated import Simulated
 from driftfit.core.simulation.start import default_start
@@ -150,7 +150,7 @@ def _solve(run: Run, rng: np.random.Generator, runtime: Runtime) -> tuple[Paths,
     return paths, method
 
 
-def _failure_message(failure: Failure, method: str) -> str:
+def _failure_message(failure: Breakdown, method: str) -> str:
     if failure.blew_up:
         what, remedy = "blew up", "The model is unstable: check the signs of its values, or shorten the `horizon`."
     else:

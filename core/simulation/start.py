@@ -10,7 +10,7 @@ from driftfit.core.process import Process
 from driftfit.core.simulation.domain import no_bounds
 from driftfit.core.simulation.machine import assemble
 from driftfit.core.simulation.paths import Run, make_plan
-from driftfit.core.simulation.stepping import FAILED, Block, advance
+from driftfit.core.simulation.stepping import FAILED, PathBlock, advance
 
 _STEPS = 3000
 
@@ -48,7 +48,7 @@ def drift_ahead(process: Process, start: Vector, longest: float, origin: float) 
     """
     quiet = process.without_noise()
     program = assemble(quiet)
-    block = Block(0, start[None].copy(), np.empty((1, 0)), np.zeros(1), np.zeros(1, np.int64))
+    block = PathBlock(0, start[None].copy(), np.empty((1, 0)), np.zeros(1), np.zeros(1, np.int64))
     states = []
     for steps in (_STEPS, 3 * _STEPS):
         block.fate[0] = 0

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
     """A call gives up once it is this far behind `steps_per_row`."""
 
 
-class Block(NamedTuple):
+class PathBlock(NamedTuple):
     """Paths that share a random stream. Calls to `advance` carry them on from row to row."""
 
     first_path: int
@@ -76,7 +76,9 @@ class _Work(NamedTuple):
     mean_variance: Vector
 
 
-def advance(program: Program, plan: Plan, block: Block, rng: np.random.Generator, out: Matrix, rows: Indices) -> int:
+def advance(
+    program: Program, plan: Plan, block: PathBlock, rng: np.random.Generator, out: Matrix, rows: Indices
+) -> int:
     """Fills `out[column, path, row]` after row `rows[0]` and up to `rows[1]`. Returns the number of steps tried."""
     size, depth = len(program.drift), _HALVINGS + 3
     stack = np.zeros((depth, program.sources)), np.zeros(depth)
@@ -86,7 +88,7 @@ def advance(program: Program, plan: Plan, block: Block, rng: np.random.Generator
 
 @kernel
 def _advance(
-    program: Program, plan: Plan, block: Block, work: _Work, rng: np.random.Generator, out: Matrix, rows: Indices
+    program: Program, plan: Plan, block: PathBlock, work: _Work, rng: np.random.Generator, out: Matrix, rows: Indices
 ) -> int:
     size, dt, euler = len(program.drift), plan.dt, plan.euler_steps > 0
     first_input = size + 1 + block.parameters.shape[1]

@@ -28,7 +28,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     request: StudyRequest
     source: Source
     swept: Swept
@@ -65,7 +65,7 @@ class Design:
         }
 
 
-def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> Design:
+def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> StudyDesign:
     if request.simulation:
         source, horizons = Source(request.simulation), [request.simulation.duration]
     elif origin:
@@ -77,7 +77,7 @@ def design_study(request: StudyRequest, origin: Origin | None, seed: int) -> Des
     sweep = request.sweep or Sweep(horizon=horizons)
     points = [_point(source, request.model or source.model, sweep.over, value) for value in sweep.points]
     contenders = request.estimators or [Contender(**source.estimator.model_dump())]
-    return Design(request, source, sweep.over, points, _labelled(contenders), seed)
+    return StudyDesign(request, source, sweep.over, points, _labelled(contenders), seed)
 
 
 def _point(source: Source, model: ProcessModel | None, swept: Swept, value: float) -> Point:

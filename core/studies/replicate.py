@@ -17,7 +17,7 @@ from driftfit.core.selection.prior import penalty_factors
 from driftfit.core.simulation import Simulated, simulate, simulate_process
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import Data, FitRequest
-from driftfit.core.studies.design import Design, Point
+from driftfit.core.studies.design import Point, StudyDesign
 
 _MOST_LISTED_CANDIDATES = 400
 _NO_FIT = (InputError, np.linalg.LinAlgError)
@@ -52,7 +52,7 @@ def replicate_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(number,)).generate_state(1, np.uint64)[0]) >> 16
 
 
-def run_replicate(design: Design, point: Point, number: int, runtime: Runtime) -> Replicate:
+def run_replicate(design: StudyDesign, point: Point, number: int, runtime: Runtime) -> Replicate:
     try:
         simulated = _simulated(design, point, number, runtime)
     except LimitError:
@@ -80,14 +80,16 @@ def run_replicate(design: Design, point: Point, number: int, runtime: Runtime) -
     return replicate
 
 
-def _simulated(design: Design, point: Point, number: int, runtime: Runtime) -> Simulated:
+def _simulated(design: StudyDesign, point: Point, number: int, runtime: Runtime) -> Simulated:
     source, spec = design.source, point.simulation.model_copy(update={"seed": replicate_seed(design.seed, number)})
     if source.process is None:
         return simulate(spec, runtime)
     return simulate_process(source.process, spec, runtime, source.clock)
 
 
-def _truth(design: Design, point: Point, simulated: Simulated, model: Model, request: FitRequest) -> dict[str, float]:
+def _truth(
+    design: StudyDesign, point: Point, simulated: Simulated, model: Model, request: FitRequest
+) -> dict[str, float]:
     if design.source.process is not None and point.model == design.source.model:
         return simulated.truth
     if (values := simulated.truth_for(model.process, request.model, request.data)) is None:

@@ -13,7 +13,7 @@ from driftfit.core.result.study import StudyPoint, StudyResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation import draw_seed
 from driftfit.core.spec.study import StudyRequest
-from driftfit.core.studies.design import Design, Origin, design_study
+from driftfit.core.studies.design import Origin, StudyDesign, design_study
 from driftfit.core.studies.replicate import Replicate, run_replicate
 from driftfit.core.studies.tally import PointTally, record_lengths
 
@@ -61,7 +61,7 @@ def study_part(request: StudyRequest, part: Arrays, runtime: Runtime, origin: Or
     return {"replicates": packed, "seconds": np.array(time.perf_counter() - start)}
 
 
-def _all_records(design: Design, runtime: Runtime) -> Iterator[Replicate]:
+def _all_records(design: StudyDesign, runtime: Runtime) -> Iterator[Replicate]:
     if runtime.scatter is None:
         yield from _records(design, range(design.records), runtime)
         return
@@ -78,7 +78,7 @@ def _all_records(design: Design, runtime: Runtime) -> Iterator[Replicate]:
         size = max(1, int(min(_PART_SECONDS * done / max(seconds, 1e-9), even_share)))
 
 
-def _records(design: Design, records: range, runtime: Runtime) -> Iterator[Replicate]:
+def _records(design: StudyDesign, records: range, runtime: Runtime) -> Iterator[Replicate]:
     """Records take turns through the sweep, so that progress is even and a bad value of it shows at once."""
     quiet = Runtime(threads=runtime.threads, core=runtime.core)
     for record in records:

@@ -12,8 +12,8 @@ from driftfit.core.tables.clock import make_clock, window
 from driftfit.core.tables.doubts import refuse_packed_times
 from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.observations import require_finite
 from driftfit.core.tables.order import put_in_order
-from driftfit.core.tables.paths import require_finite
 from driftfit.core.tables.roles import SAMPLE_ROWS, Axes, default_states, find_axes, labels, names_a_trajectory
 from driftfit.core.tables.table import Table, listed, shown
 
@@ -21,7 +21,7 @@ _SHORTEST_RUN = 20
 
 
 @dataclass(frozen=True)
-class Events:
+class EventTimes:
     """Events in order of trajectory, then time. Several may share a time."""
 
     time: Vector
@@ -32,7 +32,7 @@ class Events:
     summary: DataSummary
 
 
-def event_times(table: Table, selection: Selection, mark: str | None = None) -> Events:
+def event_times(table: Table, selection: Selection, mark: str | None = None) -> EventTimes:
     """The events inside the window. `mark` is the column of their types; without it the one type is `event`."""
     if selection.dt is not None:
         raise InputError("Events have times of their own, so `dt` does not apply. Name their column in `time`.")
@@ -42,7 +42,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     require_finite(table, axes.names)
     if selection.detect:
         refuse_packed_times(table, axes.time, by_rows=False)
-    # Events are often listed type by type, so time stepping back is no sign of a new record.
+    # EventTimes are often listed type by type, so time stepping back is no sign of a new record.
     if selection.restarts is None and (marks or axes.group):
         selection = selection.model_copy(update={"restarts": False})
     ordered = put_in_order(table, axes, marks, selection, ties=True, source=None)
@@ -78,7 +78,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
         notes=[*axes.notes, *ordered.notes],
         reading=table.reading,
     )
-    return Events(time, track, kind, kinds, summary)
+    return EventTimes(time, track, kind, kinds, summary)
 
 
 def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:

@@ -33,12 +33,12 @@ def constants(result: FitResult) -> Named:
 def others(result: FitResult) -> Named:
     """Estimates that are not coefficients."""
     sizes = result.noise.sigma if result.noise else {}
-    blurs = (result.noise and result.noise.measurement) or {}
+    measurement = (result.noise and result.noise.measurement) or {}
     return [
         *((each.name, each) for each in result.contrasts),
         *((name.replace("_", " "), each) for name, each in result.derived.items()),
         *((f"σ of {name}", each) for name, each in sizes.items()),
-        *((f"measurement noise of {name}", each) for name, each in blurs.items()),
+        *((f"measurement noise of {name}", each) for name, each in measurement.items()),
     ]
 
 

@@ -79,7 +79,7 @@ def simulated_tables():
         lambda t, x, y: [2 - x, -y],
         lambda x, y: [[0.5 * x, 0], [0.7, 0.7]],
     )
-    blur = pl.Series(rng.normal(0, 0.2, len(noisy)))
+    measurement_noise = pl.Series(rng.normal(0, 0.2, len(noisy)))
     rates = diffusion(
         rng,
         300,
@@ -99,7 +99,7 @@ def simulated_tables():
     tables = {
         "pair": pair,
         "forced": forced,
-        "noisy": noisy.with_columns(pl.col("x").round(2), (pl.col("y") + blur).round(2)),
+        "noisy": noisy.with_columns(pl.col("x").round(2), (pl.col("y") + measurement_noise).round(2)),
         "growth": growth,
         "rates": rates,
         "swing": swing,

@@ -7,8 +7,8 @@ from scipy.special import ndtr
 
 from driftfit.core.arrays import Vector
 from driftfit.core.checks.rescaling import rescaled_gaps, rescaling_checks
-from driftfit.core.models.contract import Description
-from driftfit.core.models.cox.intervals import Intervals
+from driftfit.core.models.contract import FitDescription
+from driftfit.core.models.cox.intervals import CountedIntervals
 from driftfit.core.models.cox.movement import Movement
 from driftfit.core.models.cox.poisson import Poisson, Written
 from driftfit.core.models.likelihood import Solution
@@ -35,10 +35,10 @@ def describe_cox(
     solution: Solution,
     values: Mapping[str, float],
     movement: Movement,
-) -> Description:
+) -> FitDescription:
     """The equation and the process have these `values`; the diagnostics are the solution's."""
     intervals, name = likelihood.intervals, spec.counts or "events"
-    means, paths = likelihood.means(solution.theta), intervals.paths
+    means, observations = likelihood.means(solution.theta), intervals.observations
     checks, plots = rescaling_checks({name: _gaps(intervals.counts, means)}, _REMEDY)
     checks["dispersion"] = _dispersion(intervals.counts, means, len(solution.regular))
     checks["events"] = _events(intervals)
@@ -51,15 +51,15 @@ def describe_cox(
         terms = [(value, "" if term == "1" else f"*{term}") for term, value in values.items() if value] or [(0, "")]
         rest = "".join(f" {'-' if value < 0 else '+'} {abs(value):.4g}{factor}" for value, factor in terms[1:])
         intensity = f"exp({terms[0][0]:.4g}{terms[0][1]}{rest})"
-    return Description(
+    return FitDescription(
         equations=[f"λ = {intensity}"],
         diagnostics=checks,
-        data=paths.summary.model_copy(
-            update={"inputs": [each for each in paths.summary.inputs if each != spec.counts]}
+        data=observations.summary.model_copy(
+            update={"inputs": [each for each in observations.summary.inputs if each != spec.counts]}
         ),
-        series=[*_rates(intervals, means), *paths.preview()],
+        series=[*_rates(intervals, means), *observations.preview()],
         residuals=plots,
-        fitted=fitted_at_end(process.given(values), paths),
+        fitted=fitted_at_end(process.given(values), observations),
     )
 
 
@@ -87,7 +87,7 @@ def _dispersion(counts: Vector, means: Vector, fitted: int) -> Check:
     return Check(status="warning", message=message, values={"ratio": ratio, "p_value": p_value})
 
 
-def _interpolation(intervals: Intervals, movement: Movement) -> Check:
+def _interpolation(intervals: CountedIntervals, movement: Movement) -> Check:
     if not movement.is_resolved:
         return Check(status="warning", message=TOO_COARSE, values={"bias": movement.bias})
     names = listing([intervals.names[index] for index in movement.covariates])
@@ -95,7 +95,7 @@ def _interpolation(intervals: Intervals, movement: Movement) -> Check:
     return Check(status="ok", message=message, values={"bias": movement.bias})
 
 
-def _events(intervals: Intervals) -> Check:
+def _events(intervals: CountedIntervals) -> Check:
     total = intervals.unmatched + int(intervals.counts.sum())
     message = f"{intervals.unmatched:,} of {total:,} events fall where no covariates are known, and were left out."
     message = message if intervals.unmatched else f"The fit rests on {total:,} events."
@@ -106,7 +106,7 @@ def _events(intervals: Intervals) -> Check:
     return Check(status="warning", message=message, values={**values})
 
 
-def _rates(intervals: Intervals, means: Vector) -> list[Series]:
+def _rates(intervals: CountedIntervals, means: Vector) -> list[Series]:
     """Observed and fitted events per unit of time, with the intervals laid end to end."""
     bins = int(np.clip(min(intervals.counts.sum() // 10, len(means)), 1, _MOST_BINS))
     firsts = np.arange(bins) * len(means) // bins

@@ -8,7 +8,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables import Table, Trajectories, event_times, trajectories
+from driftfit.core.tables import Observations, Table, event_times, observations_of
 from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.timeline import Timeline
 
@@ -16,10 +16,10 @@ MOST_CELLS = 10**8
 
 
 @dataclass(frozen=True)
-class Intervals:
+class CountedIntervals:
     """The time from each row to the next, or equal parts of it."""
 
-    paths: Trajectories
+    observations: Observations
     names: list[str]
     covariates: Matrix
     """Covariates × intervals."""
@@ -41,12 +41,14 @@ class Intervals:
         return float(self.counts.sum() / self.length.sum())
 
 
-def counted_intervals(table: Table, selection: Selection, columns: Sequence[str] | None, counts: str) -> Intervals:
+def counted_intervals(
+    table: Table, selection: Selection, columns: Sequence[str] | None, counts: str
+) -> CountedIntervals:
     table.column(counts, "counts")
     if columns is None and selection.columns is not None:
         columns = [name for name in selection.columns if name != counts]
-    paths = trajectories(table, selection, columns=columns, extra=[counts], dynamic=False)
-    intervals, _ = _intervals(paths, selection)
+    observations = observations_of(table, selection, columns=columns, extra=[counts], dynamic=False).complete()
+    intervals, _ = _intervals(observations, selection)
     position = intervals.names.index(counts)
     values = intervals.covariates[position].copy()
     if (bad := (values < 0) | (values > 1e15) | (np.abs(values - np.rint(values)) > 1e-6)).any():
@@ -63,11 +65,11 @@ def counted_intervals(table: Table, selection: Selection, columns: Sequence[str]
 
 def timed_intervals(
     table: Table, selection: Selection, columns: Sequence[str] | None, events: Table, fewest: int
-) -> Intervals:
+) -> CountedIntervals:
     """Counts the `events` by row. Rows are cut into equal parts until there are `fewest` intervals."""
-    paths = trajectories(table, selection, columns=columns, dynamic=False)
-    intervals, rows = _intervals(paths, selection)
-    timeline, summary = paths.timeline, paths.summary
+    observations = observations_of(table, selection, columns=columns, dynamic=False).complete()
+    intervals, rows = _intervals(observations, selection)
+    timeline, summary = observations.timeline, observations.summary
     if summary.trajectories > 1 and summary.group not in events.by_name:
         raise InputError(
             f"The covariates fall into {summary.trajectories:,} trajectories, so each event must say to which it "
@@ -92,7 +94,7 @@ def timed_intervals(
         saved = sign * timeline.ordered.table.cells.views([summary.time or ""], 0, timeline.ordered.table.rows)[0]
         starts, ends, moments = saved[rows], saved[rows + 1], sign * moments
     else:
-        moments = moments + 1e-9 * paths.step
+        moments = moments + 1e-9 * observations.step
     row_groups, event_groups = np.zeros(len(rows)), np.zeros(events.rows)
     if group is not None:
         codes: dict[str, int] = {}
@@ -132,30 +134,31 @@ def _codes(table: Table, column: str, codes: dict[str, int]) -> Vector:
     return np.asarray(labels.replace_strict(distinct, numbers, default=-1), np.float64)
 
 
-def _intervals(paths: Trajectories, selection: Selection) -> tuple[Intervals, Indices]:
+def _intervals(observations: Observations, selection: Selection) -> tuple[CountedIntervals, Indices]:
     """The complete rows that have a next row, still without counts, and their places in the ordered table."""
-    if paths.rows * (len(paths.names) + 4) > MOST_CELLS:
+    columns = len(observations.names)
+    if observations.rows * (columns + 4) > MOST_CELLS:
         raise LimitError(
-            f"A Cox model with {len(paths.names)} columns can have {MOST_CELLS // (len(paths.names) + 4):,} rows, not "
-            f"{paths.rows:,}. Add up the counts over longer steps, or name fewer `columns`."
+            f"A Cox model with {columns} columns can have {MOST_CELLS // (columns + 4):,} rows, not "
+            f"{observations.rows:,}. Add up the counts over longer steps, or name fewer `columns`."
         )
-    timeline, read = paths.timeline, paths.read(0, paths.rows)
-    rows = timeline.rows(0, paths.rows)
+    timeline, read = observations.timeline, observations.read(0, observations.rows)
+    rows = timeline.rows(0, observations.rows)
     kept = np.flatnonzero(~np.isin(rows + 1, [*timeline.ordered.starts, timeline.ordered.table.rows]))
-    if selection.dt is not None or paths.summary.time is None:
+    if selection.dt is not None or observations.summary.time is None:
         length = np.full(len(kept), selection.dt or 1.0)
-    elif paths.regular and not paths.summary.incomplete_rows:
+    elif observations.regular and not observations.summary.incomplete_rows:
         # Evenly spaced times that were saved with few digits are better known from their grid.
-        length = np.full(len(kept), paths.step)
+        length = np.full(len(kept), observations.step)
     else:
-        length = _until_next_row(timeline, rows[kept], paths.summary.time)
+        length = _until_next_row(timeline, rows[kept], observations.summary.time)
     kept, length = kept[length > 0], length[length > 0]
     covariates = read.values[:, kept]
     changes = read.values[:, kept + np.append(np.diff(rows) == 1, False)[kept]]
     changes -= covariates
-    return Intervals(
-        paths,
-        paths.names,
+    return CountedIntervals(
+        observations,
+        observations.names,
         covariates,
         changes,
         phase=np.full(len(kept), 0.5),

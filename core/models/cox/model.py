@@ -8,9 +8,9 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, parse, require_defined
-from driftfit.core.models.contract import Description, Refit, Task
+from driftfit.core.models.contract import FitDescription, Refit, Task
 from driftfit.core.models.cox.description import TOO_COARSE, describe_cox
-from driftfit.core.models.cox.intervals import Intervals, counted_intervals, timed_intervals
+from driftfit.core.models.cox.intervals import CountedIntervals, counted_intervals, timed_intervals
 from driftfit.core.models.cox.movement import Movement, find_movement, interpolated
 from driftfit.core.models.cox.overdispersion import robust_covariance
 from driftfit.core.models.cox.poisson import LogLinear, Poisson, Written
@@ -68,7 +68,7 @@ def prepare_cox(task: Task) -> LikelihoodModel:
     return _Cox(task.request, spec, setup)
 
 
-def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int = 1) -> Intervals:
+def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int = 1) -> CountedIntervals:
     assert task.table is not None
     if task.events is not None:
         return timed_intervals(task.table, task.request.data, columns, task.events, fewest)
@@ -165,7 +165,9 @@ class _Cox(LikelihoodModel):
             start = np.where(alone, 0.0, solution.theta)
             if self._likelihood.value(start) > clear:
                 without = minimize(self._likelihood, start, free & ~alone, self.space, 0.1)
-                solution = replace(solution, held=solution.held | (alone & (without.expansion.value > clear)))
+                solution = replace(
+                    solution, undetermined=solution.undetermined | (alone & (without.expansion.value > clear))
+                )
         return solution
 
     def _allowing_for_movement(self, held: Solution) -> Solution:
@@ -210,7 +212,7 @@ class _Cox(LikelihoodModel):
     def in_user_units(self, theta: Vector) -> Vector:
         return np.append(theta[0] - self._centres @ theta, theta[1:])
 
-    def describe(self, refit: Refit, reported: Vector) -> Description:
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
         solution, theta = self.solution(refit), np.zeros(len(self.space.names))
         theta[refit.indices] = reported
         values = dict(zip(self.space.names, theta.tolist(), strict=True))

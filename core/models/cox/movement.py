@@ -10,7 +10,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import pseudo_inverse
-from driftfit.core.models.cox.intervals import Intervals
+from driftfit.core.models.cox.intervals import CountedIntervals
 from driftfit.core.models.cox.poisson import Poisson
 from driftfit.core.models.likelihood import Solution
 
@@ -84,7 +84,7 @@ def _response_to_changes(likelihood: Poisson, held: Solution) -> tuple[Indices, 
     return new, beyond @ score, beyond @ gram @ beyond.T, beyond @ squares @ beyond.T
 
 
-def _remaining_bias(intervals: Intervals, covariate: int, change_z: float) -> float:
+def _remaining_bias(intervals: CountedIntervals, covariate: int, change_z: float) -> float:
     """For a covariate that relaxes by x in a step, the mean of its ends overstates its average by x/2 / tanh(x/2)."""
     spread = max(intervals.covariates[covariate].var(), 1e-300)
     lost = min(np.mean(intervals.changes[covariate] ** 2) / (2 * spread), 0.99)

@@ -1,6 +1,6 @@
 """The covariance of a Cox fit whose rate has a hidden random factor, such as a covariate that was not recorded.
 
-A sandwich is then right only in long records: a few busy or slow stretches carry the score, and the fit absorbs their
+A sandwich is then right only in long records: a few busy or slow periods carry the score, and the fit absorbs their
 residuals. The factor's autocovariance is shared by all rows and all terms, so it is known far sooner, and sets a floor.
 """
 

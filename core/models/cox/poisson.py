@@ -9,9 +9,9 @@ from scipy.special import xlogy
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Evaluator, Formula, evaluator
-from driftfit.core.models.cox.intervals import Intervals
+from driftfit.core.models.cox.intervals import CountedIntervals
 from driftfit.core.models.likelihood import Expansion, Likelihood
-from driftfit.core.models.score_variance import stretch_count
+from driftfit.core.models.score_variance import batch_count
 
 _CHUNK_CELLS = 2**19
 
@@ -19,7 +19,7 @@ _CHUNK_CELLS = 2**19
 class Poisson(Likelihood):
     """Half the deviance, which differs from the negative log-likelihood by a constant and keeps more digits."""
 
-    def __init__(self, intervals: Intervals, size: int) -> None:
+    def __init__(self, intervals: CountedIntervals, size: int) -> None:
         self.intervals, self.size = intervals, size
 
     @abstractmethod
@@ -35,7 +35,7 @@ class Poisson(Likelihood):
         """How log λ would change if each covariate alone were interpolated: covariates × rows."""
 
     @abstractmethod
-    def on(self, intervals: Intervals) -> "Poisson":
+    def on(self, intervals: CountedIntervals) -> "Poisson":
         """The same intensity, of other values of the covariates."""
 
     def means(self, theta: Vector) -> Vector:
@@ -72,11 +72,11 @@ class Poisson(Likelihood):
     @np.errstate(all="ignore")
     def scores(self, theta: Vector) -> Matrix:
         counts = self.intervals.counts
-        stretches = stretch_count(len(counts), self.size)
-        stretch, residuals = np.arange(len(counts)) * stretches // len(counts), self.means(theta) - counts
-        scores = np.zeros((stretches, self.size))
+        batches = batch_count(len(counts), self.size)
+        batch, residuals = np.arange(len(counts)) * batches // len(counts), self.means(theta) - counts
+        scores = np.zeros((batches, self.size))
         for rows in self.chunks():
-            present, firsts = np.unique(stretch[rows], return_index=True)
+            present, firsts = np.unique(batch[rows], return_index=True)
             scores[present] += np.add.reduceat(self.log_slopes(theta, rows) * residuals[rows], firsts, axis=1).T
         return scores
 
@@ -93,7 +93,7 @@ class Poisson(Likelihood):
 class LogLinear(Poisson):
     """λ = exp(θ₀ + θ·(X - centres))."""
 
-    def __init__(self, intervals: Intervals, centres: Vector) -> None:
+    def __init__(self, intervals: CountedIntervals, centres: Vector) -> None:
         super().__init__(intervals, len(intervals.names) + 1)
         self._design = np.vstack([np.ones(len(intervals.counts)), intervals.covariates])
         self._design[1:] -= centres[:, None]
@@ -110,7 +110,7 @@ class LogLinear(Poisson):
         changes: Matrix = theta[1:, None] * self.intervals.changes[:, rows] * self.intervals.phase[rows]
         return changes
 
-    def on(self, intervals: Intervals) -> Poisson:
+    def on(self, intervals: CountedIntervals) -> Poisson:
         return LogLinear(intervals, self._centres)
 
 
@@ -118,7 +118,7 @@ class Written(Poisson):
     """λ is a formula of the parameters `names` and the arrays `data`, or zero where that formula is negative."""
 
     def __init__(
-        self, intervals: Intervals, formula: Formula, names: Sequence[str], data: Mapping[str, Vector]
+        self, intervals: CountedIntervals, formula: Formula, names: Sequence[str], data: Mapping[str, Vector]
     ) -> None:
         super().__init__(intervals, len(names))
         self.formula, self.names, self.data = formula, names, data
@@ -138,7 +138,7 @@ class Written(Poisson):
         rates = [self._evaluate(self._rate, theta, rows, [pair]) for pair in zip(intervals.names, moved, strict=True)]
         return np.nan_to_num(np.log(np.reshape(rates, moved.shape) / held), posinf=0, neginf=0)
 
-    def on(self, intervals: Intervals) -> Poisson:
+    def on(self, intervals: CountedIntervals) -> Poisson:
         covariates = dict(zip(intervals.names, intervals.covariates, strict=True))
         return Written(intervals, self.formula, self.names, {**self.data, **covariates})
 

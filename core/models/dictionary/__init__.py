@@ -2,13 +2,13 @@
 
 from driftfit.core.arrays import Arrays
 from driftfit.core.models.contract import Model, Task
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.model import Dictionary
 from driftfit.core.models.dictionary.passes import run_part
 from driftfit.core.models.dictionary.writing import as_simulation, to_simulate, write
 from driftfit.core.spec.dictionary import DictionaryModel
-from driftfit.core.tables import Trajectories, trajectories
+from driftfit.core.tables import Observations, observations_of
 
 __all__ = ["as_simulation", "compute_part", "read", "to_simulate", "write"]
 
@@ -20,11 +20,11 @@ def read(task: Task) -> Model:
 def compute_part(task: Task, part: Arrays) -> Arrays:
     """One worker's share of a pass over the rows."""
     _, data, layout = _open(task)
-    return run_part(Record(data, layout, part["centre"]), part, task.runtime)
+    return run_part(Regression(data, layout, part["centre"]), part, task.runtime)
 
 
-def _open(task: Task) -> tuple[DictionaryModel, Trajectories, Layout]:
+def _open(task: Task) -> tuple[DictionaryModel, Observations, Layout]:
     model = task.request.model
     assert isinstance(model, DictionaryModel) and task.table is not None
-    data = trajectories(task.table, task.request.data)
+    data = observations_of(task.table, task.request.data).complete()
     return model, data, Layout(write(model, data.states, data.inputs, data.summary.time))

@@ -10,18 +10,18 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.stiffness import FAST, local_rates
-from driftfit.core.models.dictionary.terms import Terms
-from driftfit.core.tables import Trajectories
+from driftfit.core.models.dictionary.terms import Features
+from driftfit.core.tables import Observations
 
 _VALUES_A_CHUNK = 2**18
 _FEWEST_ROWS, _MOST_ROWS = 1024, 16384
 
 
 @dataclass(frozen=True)
-class Record:
+class Regression:
     """The data with their dictionary. `centre` is taken off each term, so that sums of products keep their digits."""
 
-    trajectories: Trajectories
+    observations: Observations
     layout: Layout
     centre: Vector
 
@@ -38,7 +38,7 @@ class Chunk:
     count: int
     columns: Matrix
     time: Vector
-    bank: Matrix
+    features: Matrix
     spans: Vector
     """For each row the step that starts there, or zero at the end of a trajectory or before a gap."""
     used: Vector
@@ -50,15 +50,15 @@ class Chunk:
     stiff: int
     """How many steps the scheme leaves out as too long for the drift where they start."""
 
-    def paces(self, terms: Terms, drift: Matrix, lag: int) -> Vector:
-        """Each used step, times this drift's rate at the row of its multiplier."""
+    def paces(self, terms: Features, drift: Matrix, lag: int) -> Vector:
+        """Each used step, times this drift's rate at the row of its instrument."""
         rows = slice(1 - lag, self.count + 1 - lag)
         return self.used * local_rates(terms, drift, self.columns[:, rows], self.time[rows])
 
 
-def chunks(record: Record, scheme: Scheme, start: int, stop: int, only: Indices | None = None) -> Iterator[Chunk]:
+def chunks(record: Regression, scheme: Scheme, start: int, stop: int, only: Indices | None = None) -> Iterator[Chunk]:
     """`only` names the terms that will be read, where those are not all."""
-    data, terms = record.trajectories, record.layout.terms
+    data, terms = record.observations, record.layout.terms
     pieces = max(-((start - stop) // record.chunk_rows), 1)
     edges = np.linspace(start, stop, pieces + 1).astype(int).tolist()
     for first, last in pairwise(edges):
@@ -76,15 +76,15 @@ def chunks(record: Record, scheme: Scheme, start: int, stop: int, only: Indices 
             jumps = int(np.count_nonzero((jumping * spans)[1 : count + 1]))
             spans[jumping] = 0
         used = spans[1 : count + 1] * (spans[1 - scheme.lag : count + 1 - scheme.lag] > 0)
-        bank = terms.values(columns, time, source_row, scheme.blur, record.centre, only)
-        chunk = Chunk(first, count, columns, time, bank, spans, used, steps, jumps, 0)
+        features = terms.values(columns, time, source_row, scheme.measurement_variance, record.centre, only)
+        chunk = Chunk(first, count, columns, time, features, spans, used, steps, jumps, 0)
         if len(scheme.stiff_drift):
             stiff = chunk.paces(terms, scheme.stiff_drift, scheme.lag) > FAST
             chunk = replace(chunk, used=used * ~stiff, stiff=int(stiff.sum()))
         yield chunk
 
 
-def _rows(data: Trajectories, low: int, high: int) -> tuple[Matrix, Vector, Indices, Indices]:
+def _rows(data: Observations, low: int, high: int) -> tuple[Matrix, Vector, Indices, Indices]:
     rows = data.read(max(low, 0), min(high, data.rows))
     if low >= 0 and high <= data.rows:
         return rows.values, rows.time, rows.track, rows.source_row

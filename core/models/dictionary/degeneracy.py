@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.factorisation import unit_diagonal
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.sums import Sums
 
 _EXACT = 1e-10
@@ -13,7 +13,7 @@ _DISTINCT = 1e-6
 _ROUNDING = 1e-13
 
 
-def degenerate_candidates(record: Record, sums: Sums, wanted: Mask, kept: Mask) -> dict[int, str]:
+def degenerate_candidates(record: Regression, sums: Sums, wanted: Mask, kept: Mask) -> dict[int, str]:
     """By coefficient, why it is dropped. Of terms that repeat each other, a `kept` or else the first one stays."""
     layout = record.layout
     names, texts = layout.names, layout.terms.texts

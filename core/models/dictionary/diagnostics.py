@@ -40,12 +40,12 @@ def stability(jacobian: Matrix, is_linear: bool) -> Check:
 
 
 def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
-    order, states = latest.evidence.scheme.order, latest.evidence.layout.terms.states
+    order, states = latest.passes.scheme.order, latest.passes.layout.terms.states
     bias = float(np.sqrt(max(each.truncation for each in latest.scored)))
     values: dict[str, JsonValue] = {
         "rate_times_step": float(latest.rates.max() * step),
         "bias_in_standard_errors": bias,
-        "truncation_share": float(latest.evidence.residuals.truncation_shares.max()),
+        "truncation_share": float(latest.passes.residuals.truncation_shares.max()),
         "unresolved": _names(states, unresolved),
     }
     rule = _RULES.get(order, f"the rule of order {order}")
@@ -54,7 +54,7 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
         message = f"The sampling supports no intervals for {names}. {next(iter(unresolved.values()))}"
     elif bias < 1:
         message = f"With {rule}, the step's bias is below the standard errors."
-        if stiff := latest.evidence.sums.stiff_steps:
+        if stiff := latest.passes.sums.stiff_steps:
             message += f" Steps that start where the drift is too fast for them were left out: {stiff:,}."
         return Check(status="ok", message=message, values=values)
     elif order == 1:
@@ -69,8 +69,8 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
 
 def roughness(latest: Round) -> dict[str, Check]:
     """A diffusion's increments are rougher than a filtered signal's, and smoother than a noisy measurement's."""
-    scheme, states = latest.evidence.scheme, latest.evidence.layout.terms.states
-    found = echo(latest.evidence.residuals)
+    scheme, states = latest.passes.scheme, latest.passes.layout.terms.states
+    found = echo(latest.passes.residuals)
     noisy, smooth = (np.flatnonzero(mask) for mask in echo_verdicts(found))
     values: dict[str, JsonValue]
     if scheme.lag:
@@ -80,12 +80,12 @@ def roughness(latest: Round) -> dict[str, Check]:
             else "There are signs of measurement noise or outliers, in a column or an input. The fit allows for them."
         )
         values = {"detected": bool(len(noisy)), "columns": _names(states, noisy)}
-        blurred = Check(status="ok", message=message, values=values)
-    elif found.pairs < latest.evidence.sums.steps / 10:
+        measured = Check(status="ok", message=message, values=values)
+    elif found.pairs < latest.passes.sums.steps / 10:
         message = (
             "Too few steps follow one another to tell whether there is measurement noise, which would bias the fit."
         )
-        blurred = Check(status="unknown", message=message, values={"detected": False, "columns": []})
+        measured = Check(status="unknown", message=message, values={"detected": False, "columns": []})
     elif len(noisy):
         remedy = (
             '`scheme: "auto"` removes its bias.'
@@ -93,9 +93,9 @@ def roughness(latest: Round) -> dict[str, Check]:
             else "It cannot be told from the other reasons why residuals follow one another. Fit those columns alone."
         )
         message = f"There seems to be measurement noise in {listing([states[i] for i in noisy])}. {remedy}"
-        blurred = Check(status="warning", message=message, values={"detected": True, "columns": _names(states, noisy)})
+        measured = Check(status="warning", message=message, values={"detected": True, "columns": _names(states, noisy)})
     else:
-        blurred = Check(
+        measured = Check(
             status="ok", message="No measurement noise was found.", values={"detected": False, "columns": []}
         )
     values = {
@@ -112,7 +112,7 @@ def roughness(latest: Round) -> dict[str, Check]:
             " describe how the columns move together over a step, and need not be a mechanism."
         )
         smoothness = Check(status="warning", message=message, values=values)
-    return {"measurement_noise": blurred, "smoothness": smoothness}
+    return {"measurement_noise": measured, "smoothness": smoothness}
 
 
 def _names(states: Sequence[str], places: Iterable[int]) -> list[JsonValue]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.models.dictionary.residuals import Residuals
-from driftfit.core.models.dictionary.scores import Evidence
+from driftfit.core.models.dictionary.scores import Passes
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Echo:
 
 def echo(residuals: Residuals) -> Echo:
     count = max(residuals.along_counts[2].sum(), 1)
-    weight = np.maximum(residuals.along_echo_weights.sum(axis=1), 1e-300)
-    mean = residuals.along_echoes.sum(axis=1) / weight
+    weight = np.maximum(residuals.along_lag_weights.sum(axis=1), 1e-300)
+    mean = residuals.along_lag_products.sum(axis=1) / weight
     # Weights favour the quiet steps, whose residuals are smaller by as much as the weights are large.
     square = np.maximum(
         residuals.along_squares.sum(axis=1) / residuals.steps * count / np.maximum(weight, count), 1e-300
     )
-    deviations = (residuals.along_echoes - mean[:, None] * residuals.along_echo_weights) / square[:, None]
+    deviations = (residuals.along_lag_products - mean[:, None] * residuals.along_lag_weights) / square[:, None]
     scatter = np.linalg.norm(deviations, axis=1) / weight
     return Echo(mean, square * np.maximum(scatter, count**-0.5), mean / square, count)
 
@@ -53,9 +53,9 @@ def input_echoes(residuals: Residuals) -> Vector:
     return np.where((first == second).mean(axis=1) < 0.5, z, 0)
 
 
-def mean_jacobian(evidence: Evidence, theta: Vector) -> Matrix:
+def mean_jacobian(passes: Passes, theta: Vector) -> Matrix:
     """The derivative of the drift by the state, averaged over the record."""
-    layout, residuals = evidence.layout, evidence.residuals
+    layout, residuals = passes.layout, passes.residuals
     drifts = [layout.drift(state, theta) for state in range(len(layout.equations))]
     slopes = np.zeros((len(layout.terms), len(drifts)))
     for row in np.unique(np.concatenate([rows for rows, _ in drifts])).tolist():

@@ -9,7 +9,7 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import Spectrum
 from driftfit.core.formulas import Formula, parse, quote
 from driftfit.core.formulas.tree import ONE
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
 from driftfit.core.models.dictionary.scheme import Scheme
@@ -28,13 +28,15 @@ def equation_texts(layout: Layout, indices: Indices, values: Vector, sigmas: Vec
 
 
 def fitted_process(
-    record: Record, scheme: Scheme, indices: Indices, values: Vector, noise: NoiseEstimate
+    record: Regression, scheme: Scheme, indices: Indices, values: Vector, noise: NoiseEstimate
 ) -> Fitted | None:
     process = record.layout.process
     estimates = {process.names[index]: value for index, value in zip(indices.tolist(), values.tolist(), strict=True)}
     process = replace(process, noise=_noise_terms(process.states, scheme, noise), values=estimates)
-    measured = process.measured_with(dict(zip(process.states, np.sqrt(noise.blur).tolist(), strict=True)))
-    return fitted_at_end(measured, record.trajectories, scheme.order == 1)
+    measured = process.measured_with(
+        dict(zip(process.states, np.sqrt(noise.measurement_variance).tolist(), strict=True))
+    )
+    return fitted_at_end(measured, record.observations, scheme.order == 1)
 
 
 def _terms(layout: Layout, state: int, indices: Indices) -> Iterator[tuple[int, str]]:

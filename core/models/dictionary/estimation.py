@@ -9,14 +9,14 @@ from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import generalized_inverse
 from driftfit.core.loss import Loss
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.dynamics import mean_jacobian, rates
-from driftfit.core.models.dictionary.losses import Quadratics, block_system
+from driftfit.core.models.dictionary.losses import Quadratics, block_equations
 from driftfit.core.models.dictionary.passes import first_pass, second_pass
-from driftfit.core.models.dictionary.residuals import Probe
+from driftfit.core.models.dictionary.residuals import TrialDrift
 from driftfit.core.models.dictionary.revision import Reviser
 from driftfit.core.models.dictionary.scheme import Scheme
-from driftfit.core.models.dictionary.scores import Evidence, Scored, score_block
+from driftfit.core.models.dictionary.scores import Passes, Scored, score_block
 from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.runtime import Runtime
 
@@ -31,7 +31,7 @@ Shortlists = list[tuple[Indices, Indices]]
 
 @dataclass(frozen=True)
 class Round:
-    evidence: Evidence
+    passes: Passes
     scored: list[Scored]
     variances: Vector
     """For each equation, the variance per unit of time by which its unweighted sums are divided."""
@@ -41,7 +41,7 @@ class Round:
 class Estimation:
     """`known` holds each equation's noise variance, or NaN where it is to be estimated."""
 
-    def __init__(self, record: Record, known: Vector, runtime: Runtime) -> None:
+    def __init__(self, record: Regression, known: Vector, runtime: Runtime) -> None:
         self.record, self.known = record, known
         self._runtime = runtime
         self._passes = 0
@@ -72,7 +72,7 @@ class Estimation:
     ) -> tuple[Round, Loss]:
         """The last round, and the loss over all candidates at its noise level."""
         layout = self.record.layout
-        reviser = Reviser(self.record.trajectories, ~np.isnan(self.known) | (sums.squares == 0))
+        reviser = Reviser(self.record.observations, ~np.isnan(self.known) | (sums.squares == 0))
         quadratics = Quadratics(layout, sums, candidates)
         variances = self._variances(sums.squares / sums.duration, sums)
         rescreenings = 0
@@ -83,7 +83,7 @@ class Estimation:
             revised = None
             if scheme.order > 1:
                 biases = np.array([each.truncation for each in latest.scored])
-                revised = reviser.revise(latest.evidence, biases, latest.rates.max())
+                revised = reviser.revise(latest.passes, biases, latest.rates.max())
             moved = np.abs(np.log(latest.variances / variances)) > _SETTLED
             variances = latest.variances
             if revised is None:
@@ -105,19 +105,19 @@ class Estimation:
         self, scheme: Scheme, sums: Sums, fitted: Sequence[Indices], listed: Sequence[Indices], variances: Vector
     ) -> Round:
         """Scores each block's `listed` coefficients, on the residuals of a fit of its `fitted` ones."""
-        layout, data = self.record.layout, self.record.trajectories
+        layout, data = self.record.layout, self.record.observations
         theta = np.zeros(len(layout.names))
         drifts, listed_rows = [], []
         for states, own_fitted, own_listed in zip(layout.blocks, fitted, listed, strict=True):
-            system = block_system(layout, sums, states, own_fitted, variances)
+            system = block_equations(layout, sums, states, own_fitted, variances)
             theta[own_fitted] = generalized_inverse(system.design, system.gram)[0] @ system.target
             for state in states:
                 equation = layout.equations[state]
                 drifts.append(layout.drift(state, theta))
                 listed_rows.append(equation.rows[equation.positions_of(own_listed)])
-        probe = Probe.of(drifts, listed_rows)
-        residuals = second_pass(self.record, scheme, probe, self._next_pass())
-        evidence = Evidence(layout, scheme, sums, theta, probe, residuals, probe.batch_length(data.rows), data.tracks)
+        trial = TrialDrift.of(drifts, listed_rows)
+        residuals = second_pass(self.record, scheme, trial, self._next_pass())
+        passes = Passes(layout, scheme, sums, theta, trial, residuals, trial.batch_length(data.rows), data.tracks)
 
         used = np.repeat(
             [len(own) / len(states) for own, states in zip(fitted, layout.blocks, strict=True)], len(layout.blocks[0])
@@ -127,16 +127,16 @@ class Estimation:
             self._variances(total / sums.duration * sums.steps / dofs, sums) for total in residuals.totals.T[:2]
         )
         dofs[~np.isnan(self.known)] = np.inf
-        speeds = rates(residuals, mean_jacobian(evidence, theta))
+        speeds = rates(residuals, mean_jacobian(passes, theta))
         scored = [
-            score_block(evidence, states, own, weighted, dofs[list(states)].min(), speeds[list(states)].max())
+            score_block(passes, states, own, weighted, dofs[list(states)].min(), speeds[list(states)].max())
             for states, own in zip(layout.blocks, listed, strict=True)
         ]
         # Screening leaves truncation out of the noise: a fit that lost true terms to it would then hide it.
         levels = np.repeat(
             [each.variance.level / (1 + each.truncation * (scheme.order > 1)) for each in scored], len(layout.blocks[0])
         )
-        return Round(evidence, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
+        return Round(passes, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
 
     def _variances(self, estimated: Vector, sums: Sums) -> Vector:
         return np.where(np.isnan(self.known), np.maximum(estimated, _least_variances(sums)), self.known)

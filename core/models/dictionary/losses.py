@@ -10,12 +10,12 @@ from driftfit.core.loss import Block, Loss
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.sums import Sums
 
-# With fewer steps than this for each term, the multipliers reproduce the forward integrals, noise and all.
-_STEPS_A_MULTIPLIER = 10
+# With fewer steps than this for each term, the instruments reproduce the forward integrals, noise and all.
+_STEPS_AN_INSTRUMENT = 10
 
 
 @dataclass(frozen=True)
-class System:
+class EstimatingEquations:
     """Estimating equations c - Aθ = 0 for some coefficients, with working variance G."""
 
     indices: Indices
@@ -24,7 +24,9 @@ class System:
     target: Vector
 
 
-def block_system(layout: Layout, sums: Sums, states: range, indices: Indices, variances: Vector) -> System:
+def block_equations(
+    layout: Layout, sums: Sums, states: range, indices: Indices, variances: Vector
+) -> EstimatingEquations:
     """The equations of these states for these coefficients, each divided by its noise variance, and added."""
     size = len(indices)
     gram, design, target = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
@@ -35,7 +37,7 @@ def block_system(layout: Layout, sums: Sums, states: range, indices: Indices, va
         gram[places[:, None], places] += sums.grams[panel][own[:, None], own] / variances[state]
         design[places[:, None], places] += sums.designs[panel][own[:, None], own] / variances[state]
         target[places] += sums.targets[panel][state - layout.panels[panel].equations.start, own] / variances[state]
-    return System(indices, gram, design, target)
+    return EstimatingEquations(indices, gram, design, target)
 
 
 class Quadratics:
@@ -60,12 +62,12 @@ class Quadratics:
             pairs = zip(self._blocks, variances, strict=True)
             return [Block(block.indices, block.hessian, block.target, 1 / variance, steps) for block, variance in pairs]
         states = self._layout.blocks[0]
-        system = block_system(self._layout, self._sums, states, np.flatnonzero(self._candidates), variances)
+        system = block_equations(self._layout, self._sums, states, np.flatnonzero(self._candidates), variances)
         steps *= len(states)
         return [Block(system.indices, *self._quadratic(system.gram, system.design, system.target, steps), 1.0, steps)]
 
     def _quadratic(self, gram: Matrix, design: Matrix, targets: Matrix, steps: int) -> tuple[Matrix, Matrix]:
-        if self._sums.designs[0] is self._sums.grams[0] or steps < _STEPS_A_MULTIPLIER * len(gram):
+        if self._sums.designs[0] is self._sums.grams[0] or steps < _STEPS_AN_INSTRUMENT * len(gram):
             return gram, targets
         root = inverse_root(gram)
         whitened = root @ design

@@ -12,9 +12,9 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss, Parameters
-from driftfit.core.models.contract import FOLDS, Description, Model, Refit, Task
+from driftfit.core.models.contract import FOLDS, FitDescription, Model, Refit, Task
 from driftfit.core.models.dictionary import diagnostics
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.degeneracy import degenerate_candidates
 from driftfit.core.models.dictionary.dynamics import mean_jacobian
 from driftfit.core.models.dictionary.equations import equation_texts, fitted_process
@@ -27,7 +27,7 @@ from driftfit.core.models.dictionary.resolution import unresolved_equations
 from driftfit.core.models.dictionary.revision import first_scheme
 from driftfit.core.result.fit import Dropped
 from driftfit.core.spec.dictionary import DictionaryModel
-from driftfit.core.tables import Trajectories
+from driftfit.core.tables import Observations
 
 _CENTRING_ROWS = 512
 _PREVIEW_POINTS = 400
@@ -38,7 +38,7 @@ _STALE = 0.001
 
 
 class Dictionary(Model):
-    def __init__(self, task: Task, model: DictionaryModel, data: Trajectories, layout: Layout) -> None:
+    def __init__(self, task: Task, model: DictionaryModel, data: Observations, layout: Layout) -> None:
         estimator, size = task.request.estimator, len(layout.names)
         self._task, self._layout, self.process = task, layout, layout.process
         constant, nothing = _mask(size, layout.constants), np.zeros(size, bool)
@@ -47,7 +47,7 @@ class Dictionary(Model):
         kept = constant | _mask(size, [parameters.index_of(name, "keep") for name in estimator.keep])
         # Centring moves the constants, so it needs them all present and unpenalised.
         centred = constant.any() and wanted[constant].all() and estimator.fixed_penalty is None
-        self._record = Record(data, layout, _centre(data, layout) if centred else np.zeros(len(layout.terms)))
+        self._record = Regression(data, layout, _centre(data, layout) if centred else np.zeros(len(layout.terms)))
         self._estimation = Estimation(self._record, _known_variances(model, layout.terms.states), task.runtime)
 
         scheme, sums = self._estimation.first_sums(first_scheme(data, estimator.scheme == "euler"))
@@ -61,17 +61,17 @@ class Dictionary(Model):
         self._unresolved = unresolved_equations(self._settled)
         self._rounds: dict[bytes, Round] = {}
         self.calibrated_loss = [scored.quadratic() for scored in self._settled.scored]
-        sums = self._settled.evidence.sums
+        sums = self._settled.passes.sums
         self.penalty_scale = sums.duration
         relaxations = max(float(np.median(self._settled.rates)) * sums.duration, _FEWEST_RELAXATIONS)
         self.parameters = replace(parameters, sample_sizes=np.full(size, relaxations), observations=sums.steps)
 
     def folds(self) -> Sequence[Loss]:
-        edges = np.linspace(0, self._record.trajectories.rows, FOLDS + 1).astype(int).tolist()
+        edges = np.linspace(0, self._record.observations.rows, FOLDS + 1).astype(int).tolist()
         if edges[1] < 2:
             raise InputError(f"Cross-validation needs {2 * FOLDS} rows or more. Use the default `tuning`.")
-        sums = (self._estimation.sums(self._settled.evidence.scheme, *span) for span in pairwise(edges))
-        steps = self._settled.evidence.sums.steps
+        sums = (self._estimation.sums(self._settled.passes.scheme, *span) for span in pairwise(edges))
+        steps = self._settled.passes.sums.steps
         return [
             Quadratics(self._layout, replace(each, steps=steps), self._candidates).loss(self._settled.variances)
             for each in sums
@@ -110,19 +110,17 @@ class Dictionary(Model):
             own[:, 0] -= own @ self._record.centre[:common]
         return theta
 
-    def describe(self, refit: Refit, reported: Vector) -> Description:
-        layout, data, latest = self._layout, self._record.trajectories, self._round_for(refit.indices)
-        evidence, theta = latest.evidence, np.zeros(len(layout.names))
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
+        layout, data, latest = self._layout, self._record.observations, self._round_for(refit.indices)
+        passes, theta = latest.passes, np.zeros(len(layout.names))
         theta[refit.indices] = refit.estimate
-        jacobian = mean_jacobian(evidence, theta)
+        jacobian = mean_jacobian(passes, theta)
         noise = NoiseEstimate(latest, jacobian, self._estimation.known)
-        checks, plots = residual_checks(
-            layout.terms.states, evidence.standardized_residuals(), bool(evidence.scheme.lag)
-        )
+        checks, plots = residual_checks(layout.terms.states, passes.standardized_residuals(), bool(passes.scheme.lag))
         checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
         checks["resolution"] = diagnostics.resolution(self._settled, self._unresolved, data.step)
         dropped = list(self._dropped.items())[:_MOST_DROPPED]
-        return Description(
+        return FitDescription(
             equation_texts(layout, refit.indices, reported, noise.sigmas),
             checks | diagnostics.roughness(self._settled),
             self._settings(latest),
@@ -131,13 +129,13 @@ class Dictionary(Model):
             data=data.summary,
             series=data.preview(_PREVIEW_POINTS) if self._task.wants_details else [],
             residuals=plots,
-            fitted=fitted_process(self._record, evidence.scheme, refit.indices, refit.estimate, noise)
+            fitted=fitted_process(self._record, passes.scheme, refit.indices, refit.estimate, noise)
             if self._task.wants_details
             else None,
         )
 
     def _settings(self, latest: Round) -> dict[str, JsonValue]:
-        scheme, sums = latest.evidence.scheme, latest.evidence.sums
+        scheme, sums = latest.passes.scheme, latest.passes.sums
         return {
             "order": scheme.order,
             "multiplier_lag": scheme.lag,
@@ -148,7 +146,7 @@ class Dictionary(Model):
             "stiff_steps": sums.stiff_steps,
             "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
             "standard_errors": "model" if scheme.order == 1 else "sandwich",
-            "correlated_steps": max(each.variance.lags for each in latest.scored) * latest.evidence.batch_length,
+            "correlated_steps": max(each.variance.lags for each in latest.scored) * latest.passes.batch_length,
             "steps": sums.steps,
             "horizon": sums.duration,
             "dropped_candidates": len(self._dropped),
@@ -168,26 +166,26 @@ class Dictionary(Model):
         return self._rounds[support.tobytes()]
 
     def _is_covered(self, support: Indices) -> bool:
-        evidence, size = self._settled.evidence, len(self._layout.names)
+        passes, size = self._settled.passes, len(self._layout.names)
         listed = _mask(size, np.concatenate([scored.indices for scored in self._settled.scored]))
-        changes = max(map(len, self._by_block(np.flatnonzero(_mask(size, support) != (evidence.theta != 0)))))
-        return bool(listed[support].all()) and changes <= _STALE * evidence.sums.steps
+        changes = max(map(len, self._by_block(np.flatnonzero(_mask(size, support) != (passes.theta != 0)))))
+        return bool(listed[support].all()) and changes <= _STALE * passes.sums.steps
 
     def _examine(self, support: Indices) -> Round:
-        parts, evidence = self._by_block(support), self._settled.evidence
+        parts, passes = self._by_block(support), self._settled.passes
         if (pairs := sum(len(own) ** 2 for own in parts)) > MOST_REFITTED_PAIRS:
             raise LimitError(
                 f"Intervals for {len(support):,} coefficients need {pairs:,} covariances; the limit is"
                 f" {MOST_REFITTED_PAIRS:,}. Use a `method` and `tuning` that select fewer terms."
             )
-        first = self._by_block(np.flatnonzero(evidence.theta))
+        first = self._by_block(np.flatnonzero(passes.theta))
         # A support near the size of the record leaves no residuals to learn the noise from; the first fit's do.
         fitted = [
             own if len(own) < block.dof / 2 else clear
             for own, clear, block in zip(parts, first, self.loss, strict=True)
         ]
         listed = [np.union1d(own, other) for own, other in zip(parts, fitted, strict=True)]
-        return self._estimation.examine(evidence.scheme, evidence.sums, fitted, listed, self._settled.variances)
+        return self._estimation.examine(passes.scheme, passes.sums, fitted, listed, self._settled.variances)
 
 
 def _mask(size: int, indices: Indices | list[int]) -> Mask:
@@ -196,13 +194,13 @@ def _mask(size: int, indices: Indices | list[int]) -> Mask:
     return mask
 
 
-def _centre(data: Trajectories, layout: Layout) -> Vector:
+def _centre(data: Observations, layout: Layout) -> Vector:
     """Any value within a term's range keeps the digits; one that it takes leaves a constant term exactly zero."""
     terms, rows = layout.terms, data.read(0, min(data.rows, _CENTRING_ROWS))
     centre = np.zeros(len(terms))
-    bank = terms.values(rows.values, rows.time, rows.source_row, np.zeros(len(terms.columns)), centre)
-    middle = bank.shape[1] // 2
-    centre[1 : terms.common] = np.partition(bank[1 : terms.common], middle, axis=1)[:, middle]
+    features = terms.values(rows.values, rows.time, rows.source_row, np.zeros(len(terms.columns)), centre)
+    middle = features.shape[1] // 2
+    centre[1 : terms.common] = np.partition(features[1 : terms.common], middle, axis=1)[:, middle]
     terms.require_moderate(centre)
     return centre
 

@@ -17,28 +17,28 @@ class NoiseEstimate:
     """σσᵀ from the trapezoid residuals, less measurement noise and what the drift adds within a step."""
 
     def __init__(self, latest: Round, jacobian: Matrix, known: Vector) -> None:
-        evidence = self._evidence = latest.evidence
-        residuals, self._known, self._echo = evidence.residuals, known, echo(evidence.residuals)
+        passes = self._evidence = latest.passes
+        residuals, self._known, self._echo = passes.residuals, known, echo(passes.residuals)
         time, steps, _ = residuals.along_counts
-        fitted = np.diff(evidence.probe.drift_starts) - (evidence.layout.offset_rows >= 0)
+        fitted = np.diff(passes.trial.drift_starts) - (passes.layout.offset_rows >= 0)
         unbiased = np.sqrt(residuals.steps / np.maximum(residuals.steps - fitted, 1))
         covariance = residuals.products / residuals.duration * unbiased * unbiased[:, None]
         by_batch = residuals.along_squares
-        self.blur = np.zeros(len(known))
-        if evidence.scheme.lag:
-            self.blur = np.maximum(-self._echo.mean, 0)
-            weights = residuals.along_echo_weights
-            echoes = residuals.along_echoes - self._echo.mean[:, None] * weights
+        self.measurement_variance = np.zeros(len(known))
+        if passes.scheme.lag:
+            self.measurement_variance = np.maximum(-self._echo.mean, 0)
+            weights = residuals.along_lag_weights
+            lag_products = residuals.along_lag_products - self._echo.mean[:, None] * weights
             by_batch = by_batch + 2 * (
-                echoes * steps.sum() / weights.sum(axis=1)[:, None] + self._echo.mean[:, None] * steps
+                lag_products * steps.sum() / weights.sum(axis=1)[:, None] + self._echo.mean[:, None] * steps
             )
-            covariance -= np.diag(2 * self.blur * residuals.steps / residuals.duration)
+            covariance -= np.diag(2 * self.measurement_variance * residuals.steps / residuals.duration)
         scatter = by_batch - by_batch.sum(axis=1, keepdims=True) * time / time.sum()
         self._errors = np.maximum(
             np.linalg.norm(scatter, axis=1) / residuals.duration,
             np.abs(covariance.diagonal()) * np.sqrt(2 / residuals.steps),
         )
-        if evidence.scheme.order > 1:
+        if passes.scheme.order > 1:
             # Over one step the trapezoid residual has covariance Δ (Σ + Δ²/12 (JΣJᵀ - J²Σ - ΣJ²ᵀ)), to fourth order.
             pulled = jacobian @ covariance
             twice = jacobian @ pulled
@@ -88,7 +88,7 @@ class NoiseEstimate:
                 sigma[states[i]] = _square_root(entry)
         measurement = {}
         for state, name in enumerate(states if self._evidence.scheme.lag else []):
-            value, error = float(self.blur[state]), float(self._echo.std_error[state])
+            value, error = float(self.measurement_variance[state]), float(self._echo.std_error[state])
             limits = [max(value - z * error, 0), value + z * error]
             reason = unresolved.get(state)
             measurement[name] = _square_root(

@@ -9,7 +9,7 @@ _FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
 _CHANCE = 0.002
 _WORTHWHILE_SPREAD = 0.1
 _REACH = 1000
-_STRETCHES = 16
+_BATCHES = 16
 
 
 def noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
@@ -39,9 +39,9 @@ def _trend(relative: Matrix, shape: Matrix) -> tuple[Vector, Vector]:
     shape /= np.linalg.norm(shape, axis=1, keepdims=True)
     slope = np.einsum("ij,ij->i", relative, shape)
     # Noise that changes with time, not with the state, makes the sizes follow one another.
-    starts = np.arange(0, relative.shape[1], max(relative.shape[1] // _STRETCHES, 1))
-    stretches = np.add.reduceat((relative - slope[:, None] * shape) * shape, starts, axis=1)
-    error = np.maximum(relative.std(axis=1), np.linalg.norm(stretches, axis=1))
+    starts = np.arange(0, relative.shape[1], max(relative.shape[1] // _BATCHES, 1))
+    batches = np.add.reduceat((relative - slope[:, None] * shape) * shape, starts, axis=1)
+    error = np.maximum(relative.std(axis=1), np.linalg.norm(batches, axis=1))
     return slope / error, slope / np.sqrt(relative.shape[1])
 
 
@@ -51,7 +51,7 @@ def _shape(sizes: Vector, values: Vector, bins: int) -> Matrix:
     counts = np.bincount(members)
     full = counts >= _FEWEST_IN_A_BIN / 4
     knots, sigmas = (np.bincount(members, each)[full] / counts[full] for each in (values, sizes))
-    # A stretch with no noise at all, such as a pegged price, must not take all the weight.
+    # A range with no noise at all, such as a pegged price, must not take all the weight.
     sigmas = np.maximum(sigmas, sigmas.max() / _REACH)
     if len(knots) < 2:
         return np.stack([knots, sigmas])

@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from driftfit.core.arrays import Arrays
-from driftfit.core.models.dictionary.chunks import Chunk, Record, chunks
-from driftfit.core.models.dictionary.residuals import Probe, Residuals, probe_span
+from driftfit.core.models.dictionary.chunks import Chunk, Regression, chunks
+from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift, residual_span
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums, add_into, sum_span
 from driftfit.core.runtime import Runtime
@@ -23,29 +23,31 @@ _LEAST_WORK_A_PART = 1e10
 _WORK_A_VALUE = 500
 
 
-def first_pass(record: Record, scheme: Scheme, runtime: Runtime, start: int = 0, stop: int | None = None) -> Sums:
-    stop = record.trajectories.rows if stop is None else stop
+def first_pass(record: Regression, scheme: Scheme, runtime: Runtime, start: int = 0, stop: int | None = None) -> Sums:
+    stop = record.observations.rows if stop is None else stop
     return Sums.from_arrays(_run(record, scheme.as_arrays(), start, stop, 1, runtime), len(record.layout.panels))
 
 
-def second_pass(record: Record, scheme: Scheme, probe: Probe, runtime: Runtime) -> Residuals:
-    rows = record.trajectories.rows
-    order = scheme.as_arrays() | {field.name: getattr(probe, field.name) for field in fields(Probe)}
-    return Residuals.from_arrays(_run(record, order, 0, rows, probe.batch_length(rows), runtime))
+def second_pass(record: Regression, scheme: Scheme, trial: TrialDrift, runtime: Runtime) -> Residuals:
+    rows = record.observations.rows
+    order = scheme.as_arrays() | {field.name: getattr(trial, field.name) for field in fields(TrialDrift)}
+    return Residuals.from_arrays(_run(record, order, 0, rows, trial.batch_length(rows), runtime))
 
 
-def run_part(record: Record, part: Arrays, runtime: Runtime) -> Arrays:
+def run_part(record: Regression, part: Arrays, runtime: Runtime) -> Arrays:
     """The sums over the part's rows. Its spans do not depend on the number of threads, so neither do the last bits."""
     scheme = Scheme.from_arrays(part)
-    probe = Probe(*(part[field.name] for field in fields(Probe))) if "drift_rows" in part else None
+    trial = TrialDrift(*(part[field.name] for field in fields(TrialDrift))) if "drift_rows" in part else None
     start, stop, alignment = part["rows"].tolist()
 
-    only = None if probe is None else np.union1d(probe.drift_rows, probe.listed_rows)
+    only = None if trial is None else np.union1d(trial.drift_rows, trial.listed_rows)
 
     def run(span: tuple[int, int]) -> Arrays:
         each = _in_turn(chunks(record, scheme, *span, only), runtime)
         with closing(each):
-            return sum_span(record, scheme, each) if probe is None else probe_span(record, scheme, probe, each, *span)
+            return (
+                sum_span(record, scheme, each) if trial is None else residual_span(record, scheme, trial, each, *span)
+            )
 
     values = (stop - start) * len(record.layout.terms)
     count = min(2 * (values // (2 * _FEWEST_VALUES_A_SPAN)), _MOST_SPANS, 2 * ((stop - start) // record.chunk_rows))
@@ -65,7 +67,7 @@ def _in_turn(chunks: Iterator[Chunk], runtime: Runtime) -> Generator[Chunk, None
             yield chunk
 
 
-def _run(record: Record, order: Arrays, start: int, stop: int, alignment: int, runtime: Runtime) -> Arrays:
+def _run(record: Regression, order: Arrays, start: int, stop: int, alignment: int, runtime: Runtime) -> Arrays:
     def part(span: tuple[int, int]) -> Arrays:
         return order | {"centre": record.centre, "rows": np.array([*span, alignment])}
 

@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter1d
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import Spectrum, generalized_inverse
-from driftfit.core.models.dictionary.chunks import Record
+from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.scores import Scored
 
 
@@ -24,7 +24,7 @@ class BlockFit:
     identified: Mask
 
 
-def fit_block(record: Record, scored: Scored, indices: Indices) -> BlockFit:
+def fit_block(record: Regression, scored: Scored, indices: Indices) -> BlockFit:
     """Only the support's own terms multiply the residuals: many more would pull the estimate towards Stratonovich's."""
     positions = np.searchsorted(scored.indices, indices)
     variance = scored.variance.matrix[positions[:, None], positions]
@@ -64,7 +64,7 @@ def _coloured_scores(fit: BlockFit, window: int) -> Matrix:
     return coloured
 
 
-def uncentring(record: Record, indices: Indices) -> Matrix:
+def uncentring(record: Regression, indices: Indices) -> Matrix:
     """Centred terms have the same slopes; each constant loses the slopes times the centres."""
     matrix, common = np.eye(len(indices)), record.layout.terms.common
     if record.centre.any():

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
-from driftfit.core.models.dictionary.chunks import Chunk, Record
+from driftfit.core.models.dictionary.chunks import Chunk, Regression
 from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.stiffness import FAST, TOO_FAST
@@ -18,7 +18,7 @@ _SAMPLE_WINDOWS, _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES = 32,
 
 
 @dataclass(frozen=True)
-class Probe:
+class TrialDrift:
     """A drift for each equation, and the terms to score. Each list is flat, with a start for each equation."""
 
     drift_starts: Indices
@@ -28,7 +28,7 @@ class Probe:
     listed_rows: Indices
 
     @classmethod
-    def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices]) -> "Probe":
+    def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices]) -> "TrialDrift":
         rows, values = zip(*drifts, strict=True)
         return cls(_starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed))
 
@@ -60,9 +60,9 @@ class Residuals:
     """Σ ω φ e, for each listed term and batch."""
     along_squares: Matrix
     """Σ u², for each equation and batch."""
-    along_echoes: Matrix
+    along_lag_products: Matrix
     """Σ ω (r - e)·(the u before). Its mean is minus the variance of the measurement noise."""
-    along_echo_weights: Matrix
+    along_lag_weights: Matrix
     """Σ ω over the steps that follow another."""
     along_counts: Matrix
     """For each batch: the time used, the steps used, and those of them that follow another."""
@@ -131,12 +131,14 @@ class Residuals:
         return self.along_sample[-1, :]
 
 
-def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Chunk], start: int, stop: int) -> Arrays:
+def residual_span(
+    record: Regression, scheme: Scheme, trial: TrialDrift, chunks: Iterable[Chunk], start: int, stop: int
+) -> Arrays:
     """`start` is a multiple of the batch length."""
-    length, states = probe.batch_length(record.trajectories.rows), len(record.layout.equations)
-    batches, listed = -((start - stop) // length), len(probe.listed_rows)
+    length, states = trial.batch_length(record.observations.rows), len(record.layout.equations)
+    batches, listed = -((start - stop) // length), len(trial.listed_rows)
     scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
-    (squares, echoes, echo_weights), totals = np.zeros((3, states, batches)), np.zeros((states, 3))
+    (squares, lag_products, lag_weights), totals = np.zeros((3, states, batches)), np.zeros((states, 3))
     truncations, comovements = np.zeros((listed, batches)), np.zeros(listed)
     total: Arrays = {}
     samples = []
@@ -152,12 +154,12 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Ch
 
         first_batch, skipped = divmod(chunk.start - start, length)
         edges = np.clip(np.arange(-skipped, chunk.count + length, length), 0, chunk.count)
-        sampled, window_ends = _sampled_steps(chunk, record.trajectories.rows, states)
-        plains, drifts = _probe_chunk(
-            (chunk.columns, chunk.bank, weights, check, plain, noise_weights),
-            (used.astype(float), follows.astype(float), probe.drift_values, comovements),
-            (probe.drift_starts, probe.drift_rows, probe.listed_starts, probe.listed_rows, weight_rows, edges, sampled),
-            (scores, truncations, squares, echoes, echo_weights, totals),
+        sampled, window_ends = _sampled_steps(chunk, record.observations.rows, states)
+        plains, drifts = _residual_chunk(
+            (chunk.columns, chunk.features, weights, check, plain, noise_weights),
+            (used.astype(float), follows.astype(float), trial.drift_values, comovements),
+            (trial.drift_starts, trial.drift_rows, trial.listed_starts, trial.listed_rows, weight_rows, edges, sampled),
+            (scores, truncations, squares, lag_products, lag_weights, totals),
             (scheme.lag, first_batch),
         )
         by_batch = np.add.reduceat(np.stack([chunk.used, used, follows]), edges[:-1], axis=1)
@@ -168,25 +170,25 @@ def probe_span(record: Record, scheme: Scheme, probe: Probe, chunks: Iterable[Ch
         )
         sums: Arrays = {
             "products": plains @ plains.T,
-            "term_totals": _term_totals(chunk.bank, used.astype(float)),
+            "term_totals": _term_totals(chunk.features, used.astype(float)),
             "step_cubes": np.array([chunk.used @ chunk.used**2, unchecked @ unchecked**2]),
             "fast_steps": np.zeros(2, np.int64),
         }
         if scheme.order > 1 and not record.layout.terms.is_linear:
-            paces = chunk.paces(record.layout.terms, probe.drift, scheme.lag)
+            paces = chunk.paces(record.layout.terms, trial.drift, scheme.lag)
             sums["fast_steps"] += [np.count_nonzero(paces > limit) for limit in (FAST, TOO_FAST)]
         for state in scheme.noise_shapes:
-            rows = probe.listed_rows[probe.listed(state)]
-            terms = chunk.bank[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]
-            multipliers = terms * noise_weights[weight_rows[state]]
-            design = multipliers @ integrals(chunk.bank, rows, weights).T
-            sums[f"weighted_{state}"] = np.stack([(multipliers * chunk.used) @ terms.T, design])
+            rows = trial.listed_rows[trial.listed(state)]
+            terms = chunk.features[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]
+            instruments = terms * noise_weights[weight_rows[state]]
+            design = instruments @ integrals(chunk.features, rows, weights).T
+            sums[f"weighted_{state}"] = np.stack([(instruments * chunk.used) @ terms.T, design])
         add_into(total, sums)
     return total | {
         "along_scores": scores,
         "along_squares": squares,
-        "along_echoes": echoes,
-        "along_echo_weights": echo_weights,
+        "along_lag_products": lag_products,
+        "along_lag_weights": lag_weights,
         "along_counts": counts,
         "along_sample": np.hstack(samples),
         "along_truncations": truncations,
@@ -218,10 +220,10 @@ def _sampled_steps(chunk: Chunk, rows: int, states: int) -> tuple[Indices, Indic
 
 
 @compiled
-def _term_totals(bank: Matrix, used: Vector) -> Matrix:
-    totals = np.empty((len(bank), 3))
-    for row in range(len(bank)):
-        now, then = bank[row][1:], bank[row][2:]
+def _term_totals(features: Matrix, used: Vector) -> Matrix:
+    totals = np.empty((len(features), 3))
+    for row in range(len(features)):
+        now, then = features[row][1:], features[row][2:]
         plain, square, change = 0.0, 0.0, 0.0
         for t in range(len(used)):
             plain += used[t] * now[t]
@@ -232,7 +234,7 @@ def _term_totals(bank: Matrix, used: Vector) -> Matrix:
 
 
 @compiled
-def _probe_chunk(
+def _residual_chunk(
     matrices: tuple[Matrix, ...],
     vectors: tuple[Vector, ...],
     lists: tuple[Indices, ...],
@@ -240,19 +242,19 @@ def _probe_chunk(
     shifts: tuple[int, int],
 ) -> tuple[Matrix, Matrix]:
     """Adds to the sums, one equation at a time while its rows are in cache. Gives u, and the sampled drift."""
-    columns, bank, weights, check, plain, noise_weights = matrices
+    columns, features, weights, check, plain, noise_weights = matrices
     used, follows, drift_values, comovements = vectors
     drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges, sampled = lists
-    scores, truncations, squares, echoes, echo_weights, totals = sums
+    scores, truncations, squares, lag_products, lag_weights, totals = sums
     lag, first_batch = shifts
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
-    drift, earlier = np.empty(bank.shape[1]), np.empty(count + 1)
+    drift, earlier = np.empty(features.shape[1]), np.empty(count + 1)
     residual, error, echo = np.empty(count), np.empty(count), np.empty(count)
     for state in range(states):
         drift[:] = 0.0
         for place in range(drift_starts[state], drift_starts[state + 1]):
-            term, value = bank[drift_rows[place]], drift_values[place]
+            term, value = features[drift_rows[place]], drift_values[place]
             for t in range(len(drift)):
                 drift[t] += value * term[t]
         for place in range(len(sampled)):
@@ -279,14 +281,14 @@ def _probe_chunk(
         for t in range(count):
             error[t] *= weight[t]
         _add_batches(own, own, edges, squares[state][first_batch:])
-        _add_batches(echo, follows, edges, echoes[state][first_batch:])
-        _add_batches(weight, follows, edges, echo_weights[state][first_batch:])
+        _add_batches(echo, follows, edges, lag_products[state][first_batch:])
+        _add_batches(weight, follows, edges, lag_weights[state][first_batch:])
 
         for place in range(listed_starts[state], listed_starts[state + 1]):
-            term = bank[listed_rows[place]]
-            multiplier, now, then = term[1 - lag :], term[1:], term[2:]
-            _add_batches(multiplier, residual, edges, scores[place][first_batch:])
-            _add_batches(multiplier, error, edges, truncations[place][first_batch:])
+            term = features[listed_rows[place]]
+            instrument, now, then = term[1 - lag :], term[1:], term[2:]
+            _add_batches(instrument, residual, edges, scores[place][first_batch:])
+            _add_batches(instrument, error, edges, truncations[place][first_batch:])
             comovement = 0.0
             for t in range(count):
                 comovement += (then[t] - now[t]) * own[t]

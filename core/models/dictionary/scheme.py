@@ -13,10 +13,10 @@ HIGHEST_ORDER = 8
 class Scheme:
     order: int
     """How many rows the quadrature rule w spans. One is Euler's rule, and two the trapezoid rule."""
-    blur: Vector
+    measurement_variance: Vector
     """The variance of each column's measurement noise."""
     lag: int = 0
-    """How far back the multiplier φ is taken: one row makes it independent of the step's measurement noise."""
+    """How far back the instrument φ is taken: one row makes it independent of the step's measurement noise."""
     longest: float = np.inf
     """A longer step is a gap, and is not used."""
     noise_shapes: dict[int, Matrix] = field(default_factory=dict)
@@ -36,13 +36,20 @@ class Scheme:
     def has_same_sums(self, other: "Scheme") -> bool:
         same_rule = (self.order, self.lag, self.longest) == (other.order, other.lag, other.longest)
         return (
-            same_rule and np.array_equal(self.blur, other.blur) and np.array_equal(self.stiff_drift, other.stiff_drift)
+            same_rule
+            and np.array_equal(self.measurement_variance, other.measurement_variance)
+            and np.array_equal(self.stiff_drift, other.stiff_drift)
         )
 
     def as_arrays(self) -> Arrays:
         shapes = {f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()}
         rule = np.array([self.order, self.lag, self.longest, self.ends_at_jumps], float)
-        return {"rule": rule, "blur": self.blur, "stiff_drift": self.stiff_drift, **shapes}
+        return {
+            "rule": rule,
+            "measurement_variance": self.measurement_variance,
+            "stiff_drift": self.stiff_drift,
+            **shapes,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Scheme":
@@ -50,7 +57,7 @@ class Scheme:
         shapes = {int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")}
         return cls(
             int(order),
-            arrays["blur"],
+            arrays["measurement_variance"],
             int(lag),
             float(longest),
             shapes,

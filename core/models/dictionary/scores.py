@@ -10,7 +10,7 @@ from driftfit.core.factorisation import inverse_root
 from driftfit.core.loss import Block
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.quadrature import decay_error
-from driftfit.core.models.dictionary.residuals import Probe, Residuals
+from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift
 from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.models.score_variance import ScoreVariance, score_variance
@@ -20,18 +20,18 @@ LEAST_PERSISTENCE = float(np.exp(-2))
 LARGE_TRUNCATION = 0.1
 """Past this share of the residual variance, residuals tell more of the rule than of the noise."""
 _LARGEST_BIAS, _LARGEST_BIAS_IN_ERRORS = 0.06, 2.0
-_STRETCHES, _BATCHES_A_STRETCH = 32, 4
+_POOLS, _BATCHES_A_POOL = 32, 4
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Passes:
     """Both passes under one scheme. Residuals are those of `theta`."""
 
     layout: Layout
     scheme: Scheme
     sums: Sums
     theta: Vector
-    probe: Probe
+    trial: TrialDrift
     residuals: Residuals
     batch_length: int
     tracks: float
@@ -41,12 +41,12 @@ class Evidence:
         return self.residuals.drift_persistence(self.scheme.lag)
 
     @cached_property
-    def fleeting_terms(self) -> Mask:
+    def memoryless_terms(self) -> Mask:
         """Those that change wholly within one step. Measurement noise looks the same, but does no harm under a lag."""
         total, square, change = self.residuals.term_totals.T
         variance = square - total**2 / self.residuals.steps
-        fleeting: Mask = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (self.scheme.lag == 0)
-        return fleeting
+        memoryless: Mask = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (self.scheme.lag == 0)
+        return memoryless
 
     def standardized_residuals(self) -> Matrix:
         """The sampled residuals, each over the size of the noise where it arose."""
@@ -66,7 +66,7 @@ class Scored:
     variance: ScoreVariance
     """It includes the truncation error."""
     scores: Matrix
-    """Terms × batches."""
+    """Features × batches."""
     feedback: Vector
     dof: float
     truncation: float
@@ -89,27 +89,23 @@ class Scored:
         return Block(self.indices, whitened.T @ whitened, target, scale, self.dof, self.feedback, self.amplification)
 
 
-def score_block(
-    evidence: Evidence, states: range, indices: Indices, variances: Vector, dof: float, rate: float
-) -> Scored:
+def score_block(passes: Passes, states: range, indices: Indices, variances: Vector, dof: float, rate: float) -> Scored:
     """Adds the equations of these states, each over its noise variance, which is known with `dof` degrees of freedom.
 
     `rate` is how fast the drift acts, from which the truncation error of steps that no higher rule reaches is guessed.
     """
-    layout, scheme, residuals, size = evidence.layout, evidence.scheme, evidence.residuals, len(indices)
+    layout, scheme, residuals, size = passes.layout, passes.scheme, passes.residuals, len(indices)
     gram, design = np.zeros((2, size, size))
     scores, truncations = np.zeros((2, size, residuals.along_scores.shape[1]))
     comovement, change, square = np.zeros((3, size))
     for state in states:
-        equation, panel, listed = layout.equations[state], layout.panel_of(state), evidence.probe.listed(state)
+        equation, panel, listed = layout.equations[state], layout.panel_of(state), passes.trial.listed(state)
         own, share = equation.positions_of(indices), 1 / variances[state]
         places = np.searchsorted(indices, equation.indices[own])
         if state in scheme.noise_shapes:
             own_gram, own_design = residuals.weighted[f"weighted_{state}"]
         else:
-            own_gram, own_design = (
-                each[panel][own[:, None], own] for each in (evidence.sums.grams, evidence.sums.designs)
-            )
+            own_gram, own_design = (each[panel][own[:, None], own] for each in (passes.sums.grams, passes.sums.designs))
         gram[places[:, None], places] += share * own_gram
         design[places[:, None], places] += share * own_design
         scores[places] += share * residuals.along_scores[listed]
@@ -117,10 +113,10 @@ def score_block(
         comovement[places] += share * residuals.comovements[listed]
         change[places] += share * residuals.term_totals[equation.rows[own], 2]
         square[places] += share * residuals.products[state, state]
-    theta = evidence.theta[indices]
+    theta = passes.theta[indices]
     target = scores.sum(axis=1) + design @ theta
     # Over many trajectories the t-ratio of a random walk becomes normal again.
-    feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square * evidence.tracks, 1e-300))
+    feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square * passes.tracks, 1e-300))
 
     if scheme.order == 1:
         variance = ScoreVariance(gram, inverse_root(gram), np.inf)
@@ -130,7 +126,7 @@ def score_block(
     # Measurement noise enters two steps running, and cancels between them.
     variance = score_variance(scores.T, gram, int(np.count_nonzero(theta)), memory=scheme.lag)
     unchecked = min(rate**2 / 12 * residuals.step_cubes[1] / residuals.duration, 1)
-    persistence = float(np.clip(evidence.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
+    persistence = float(np.clip(passes.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
     # Each further order removes about the share of the error that a step leaves of the drift.
     tail = 1 / (1 - (1 - persistence) ** 2)
     strength = float(((variance.inverse_root @ design @ theta) ** 2).sum())
@@ -143,18 +139,18 @@ def score_block(
     bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
-    amplification = _amplification(evidence, states, indices)
+    amplification = _amplification(passes, states, indices)
     return Scored(
         indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias, strength, amplification
     )
 
 
-def _amplification(evidence: Evidence, states: range, indices: Indices) -> Vector:
+def _amplification(passes: Passes, states: range, indices: Indices) -> Vector:
     """The rule's integral of a decay holds the step's own noise, which makes the residual 1 + rate·Δ/2 times larger."""
-    factors, step = np.ones(len(indices)), evidence.sums.duration / evidence.sums.steps
-    for state in states if evidence.layout.own_terms else []:
-        own, persistence = evidence.layout.own_terms[state], np.clip(evidence.persistence[state], 0, 1)
-        factors[indices == own] += np.clip(-evidence.theta[own] * step / 2, 0, (1 - persistence) / (1 + persistence))
+    factors, step = np.ones(len(indices)), passes.sums.duration / passes.sums.steps
+    for state in states if passes.layout.own_terms else []:
+        own, persistence = passes.layout.own_terms[state], np.clip(passes.persistence[state], 0, 1)
+        factors[indices == own] += np.clip(-passes.theta[own] * step / 2, 0, (1 - persistence) / (1 + persistence))
     return factors
 
 
@@ -164,10 +160,10 @@ def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> f
     Its part along the drift's own score, where most of the bias lies and little of the noise, counts in full.
     """
     size, batches = len(inverse_root), truncations.shape[1]
-    count = max(min(_STRETCHES, batches // _BATCHES_A_STRETCH), 2)
-    stretches = inverse_root @ np.add.reduceat(truncations, np.arange(count) * batches // count, axis=1)
-    total = stretches.sum(axis=1)
-    chance = ((stretches - total[:, None] / count) ** 2).sum() * count / (count - 1)
+    count = max(min(_POOLS, batches // _BATCHES_A_POOL), 2)
+    pools = inverse_root @ np.add.reduceat(truncations, np.arange(count) * batches // count, axis=1)
+    total = pools.sum(axis=1)
+    chance = ((pools - total[:, None] / count) ** 2).sum() * count / (count - 1)
     along = inverse_root @ drift
     return float(
         max(total @ total - chance * (1 + np.sqrt(2 / max(size, 1))), (total @ along) ** 2 / max(along @ along, 1e-300))

@@ -9,13 +9,13 @@ from collections import defaultdict
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
-from driftfit.core.models.dictionary.terms import Terms
+from driftfit.core.models.dictionary.terms import Features
 
 TOO_FAST, FAST = 2.0, 1.5
 """Rates times steps. Once a step passes the first, all that pass the second are left out, so that revisions settle."""
 
 
-def local_rates(terms: Terms, drift: Matrix, columns: Matrix, time: Vector) -> Vector:
+def local_rates(terms: Features, drift: Matrix, columns: Matrix, time: Vector) -> Vector:
     """For each row of data, the largest √Σⱼ|JᵢⱼJⱼᵢ| of the drift's Jacobian, in which the columns' units cancel.
 
     Each row of `drift` holds an equation, a term and its coefficient.

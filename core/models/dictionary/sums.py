@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
-from driftfit.core.models.dictionary.chunks import Chunk, Record
+from driftfit.core.models.dictionary.chunks import Chunk, Regression
 from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
 from driftfit.core.models.dictionary.scheme import Scheme
 
@@ -57,20 +57,20 @@ def add_into(total: Arrays, part: Arrays) -> None:
             total[key] = np.asarray(value)
 
 
-def sum_span(record: Record, scheme: Scheme, chunks: Iterable[Chunk]) -> Arrays:
+def sum_span(record: Regression, scheme: Scheme, chunks: Iterable[Chunk]) -> Arrays:
     total: Arrays = {}
     for chunk in chunks:
         add_into(total, _sum_chunk(record, scheme, chunk))
     return total
 
 
-def _sum_chunk(record: Record, scheme: Scheme, chunk: Chunk) -> Arrays:
+def _sum_chunk(record: Regression, scheme: Scheme, chunk: Chunk) -> Arrays:
     layout = record.layout
     # With √Δ on one side and 1/√Δ on the other, the Gram matrix is a symmetric product, at half the cost.
     root = np.sqrt(chunk.used)
     inverse_root = np.divide(1, root, out=np.zeros(chunk.count), where=root > 0)
     weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * inverse_root
-    increments, squares = _increments(chunk.columns, chunk.bank, layout.offset_rows, weights, root, inverse_root)
+    increments, squares = _increments(chunk.columns, chunk.features, layout.offset_rows, weights, root, inverse_root)
     sums: Arrays = {
         "squares": squares,
         "steps": np.array(np.count_nonzero(root)),
@@ -80,36 +80,36 @@ def _sum_chunk(record: Record, scheme: Scheme, chunk: Chunk) -> Arrays:
         "time_by_step": _time_by_step(record, chunk),
     }
     for place, panel in enumerate(layout.panels):
-        multipliers = _multipliers(chunk.bank, panel.rows, 1 - scheme.lag, root)
+        instruments = _instruments(chunk.features, panel.rows, 1 - scheme.lag, root)
         with np.errstate(over="ignore", invalid="ignore"):
-            sums[f"gram_{place}"] = multipliers @ multipliers.T
-            sums[f"target_{place}"] = increments[panel.equations.start : panel.equations.stop] @ multipliers.T
+            sums[f"gram_{place}"] = instruments @ instruments.T
+            sums[f"target_{place}"] = increments[panel.equations.start : panel.equations.stop] @ instruments.T
             if scheme.order > 1:
-                sums[f"design_{place}"] = multipliers @ integrals(chunk.bank, panel.rows, weights).T
+                sums[f"design_{place}"] = instruments @ integrals(chunk.features, panel.rows, weights).T
     return sums
 
 
-def _time_by_step(record: Record, chunk: Chunk) -> Vector:
-    if record.trajectories.regular:
+def _time_by_step(record: Regression, chunk: Chunk) -> Vector:
+    if record.observations.regular:
         return np.zeros(len(STEP_EDGES) + 1)
-    bins = np.searchsorted(STEP_EDGES * record.trajectories.step, chunk.steps)
+    bins = np.searchsorted(STEP_EDGES * record.observations.step, chunk.steps)
     return np.bincount(bins, chunk.steps, len(STEP_EDGES) + 1).astype(float)
 
 
 @compiled
-def integrals(bank: Matrix, rows: Indices, weights: Matrix) -> Matrix:
+def integrals(features: Matrix, rows: Indices, weights: Matrix) -> Matrix:
     """These terms, integrated over each step of a chunk."""
     out = np.empty((len(rows), weights.shape[1]))
     for place in range(len(rows)):
-        integrate(bank[rows[place]][1:], weights, out[place])
+        integrate(features[rows[place]][1:], weights, out[place])
     return out
 
 
 @compiled
-def _multipliers(bank: Matrix, rows: Indices, first: int, root: Vector) -> Matrix:
+def _instruments(features: Matrix, rows: Indices, first: int, root: Vector) -> Matrix:
     out = np.empty((len(rows), len(root)))
     for place in range(len(rows)):
-        values, scaled = bank[rows[place]][first:], out[place]
+        values, scaled = features[rows[place]][first:], out[place]
         for t in range(len(root)):
             scaled[t] = values[t] * root[t]
     return out
@@ -117,12 +117,12 @@ def _multipliers(bank: Matrix, rows: Indices, first: int, root: Vector) -> Matri
 
 @compiled
 def _increments(
-    columns: Matrix, bank: Matrix, offset_rows: Indices, weights: Matrix, root: Vector, inverse_root: Vector
+    columns: Matrix, features: Matrix, offset_rows: Indices, weights: Matrix, root: Vector, inverse_root: Vector
 ) -> tuple[Matrix, Vector]:
     out, squares, known = np.empty((len(offset_rows), len(root))), np.zeros(len(offset_rows)), np.zeros(len(root))
     for state in range(len(offset_rows)):
         if offset_rows[state] >= 0:
-            integrate(bank[offset_rows[state]][1:], weights, known)
+            integrate(features[offset_rows[state]][1:], weights, known)
         else:
             known[:] = 0.0
         now, then, scaled, total = columns[state][1:], columns[state][2:], out[state], 0.0

@@ -17,8 +17,8 @@ MOST_TERMS = 10_000
 _LARGEST_VALUE = 1e140
 
 
-class Terms:
-    """A bank of functions of the columns. Its rows are the monomials, the formulas, the shared fields, the offset.
+class Features:
+    """A features of functions of the columns. Its rows are the monomials, the formulas, the shared fields, the offset.
 
     The first `common` rows are candidates in every equation. `fields` and `offset` map equations to rows.
     """
@@ -57,33 +57,33 @@ class Terms:
         columns: Matrix,
         time: Vector,
         source_row: Indices,
-        blur: Vector,
+        measurement_variance: Vector,
         centre: Vector,
         only: Indices | None = None,
     ) -> Matrix:
-        """The bank on these rows (terms × rows), less `centre`. Formulas that are not in `only` are left at zero.
+        """The features on these rows (terms × rows), less `centre`. Formulas that are not in `only` are left at zero.
 
-        Noise of variance `blur` in a column shifts the mean of a curved term, by half the variance times its second
+        Measurement noise in a column shifts the mean of a curved term, by half its variance times the term's second
         derivative. That is taken off: exactly for monomials, which become Hermite polynomials.
         """
-        bank, first = np.empty((len(self), len(time))), len(self.monomials)
+        features, first = np.empty((len(self), len(time))), len(self.monomials)
         if self.monomials:
-            _fill_monomials(columns, self._recipes, blur, centre, bank)
+            _fill_monomials(columns, self._recipes, measurement_variance, centre, features)
         if self.formulas:
             rows = range(first, len(self)) if only is None else only[only >= first].tolist()
             formulas, named = {row: self.formulas[row - first] for row in rows}, self._named(columns, time)
             if only is not None:
-                bank[first:] = 0
+                features[first:] = 0
             for row, value in zip(rows, evaluator(formulas.values())(named), strict=True):
-                np.subtract(value, centre[row], out=bank[row])
-            for position in np.flatnonzero(~np.isfinite(bank[first:].sum(axis=1))):
+                np.subtract(value, centre[row], out=features[row])
+            for position in np.flatnonzero(~np.isfinite(features[first:].sum(axis=1))):
                 require_defined(self.formulas[position], named, source_row)
-            for column in np.flatnonzero(blur):
+            for column in np.flatnonzero(measurement_variance):
                 name = self.columns[column]
                 bends = {row: f.derivative(name).derivative(name) for row, f in formulas.items() if name in f.names}
                 for row, bend in zip(bends, evaluator(bends.values())(named), strict=True):
-                    bank[row] -= blur[column] / 2 * _finite(bend)
-        return bank
+                    features[row] -= measurement_variance[column] / 2 * _finite(bend)
+        return features
 
     def require_moderate(self, sizes: Vector) -> None:
         """Refuses terms whose squares, added up, would overflow."""
@@ -126,13 +126,20 @@ def _finite(derivative: Vector) -> Vector:
 
 
 @compiled
-def _fill_monomials(columns: Matrix, recipes: Indices, blur: Vector, centre: Vector, bank: Matrix) -> None:
+def _fill_monomials(
+    columns: Matrix, recipes: Indices, measurement_variance: Vector, centre: Vector, features: Matrix
+) -> None:
     """Each monomial is an earlier one times a column: He(k+1) = x·He(k) - k·s²·He(k-1)."""
-    for t in range(bank.shape[1]):
-        bank[0, t] = 1.0
+    for t in range(features.shape[1]):
+        features[0, t] = 1.0
     for row in range(1, len(recipes) + 1):
         column, parent, grandparent, power = recipes[row - 1]
-        values, out, last, before = columns[column], bank[row], bank[parent], bank[grandparent]
-        pull, own, last_centre, before_centre = power * blur[column], centre[row], centre[parent], centre[grandparent]
+        values, out, last, before = columns[column], features[row], features[parent], features[grandparent]
+        pull, own, last_centre, before_centre = (
+            power * measurement_variance[column],
+            centre[row],
+            centre[parent],
+            centre[grandparent],
+        )
         for t in range(len(out)):
             out[t] = values[t] * (last[t] + last_centre) - pull * (before[t] + before_centre) - own

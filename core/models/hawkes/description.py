@@ -9,18 +9,18 @@ from scipy.special import ndtri
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.rescaling import gaps_between_ticks, rescaling_checks
 from driftfit.core.formulas import quote
-from driftfit.core.models.contract import Description
+from driftfit.core.models.contract import FitDescription
 from driftfit.core.models.hawkes.branching import branching_ratio
-from driftfit.core.models.hawkes.excitation import Optimum
+from driftfit.core.models.hawkes.excitation import Excitations
 from driftfit.core.models.hawkes.information import Uncertainty
-from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.models.hawkes.writing import DECAY
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import Fitted
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.fit import Dropped, Series
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.tables import Events
+from driftfit.core.tables import EventTimes
 
 _MOST_SERIES, _MOST_BINS = 12, 300
 # Decay times tick. Past the first, over a tenth of an event's offspring share its time; past the second, two thirds.
@@ -42,8 +42,8 @@ _NO_DECAY = (
 class HawkesFit:
     """An optimum on a support, with its covariance."""
 
-    record: Record
-    optimum: Optimum
+    record: EventHistory
+    optimum: Excitations
     uncertainty: Uncertainty
     decay_is_estimated: bool
 
@@ -77,8 +77,8 @@ class HawkesFit:
 
 
 def describe_hawkes(
-    fit: HawkesFit, reported: Matrix, process: Process, events: Events, request: FitRequest
-) -> Description:
+    fit: HawkesFit, reported: Matrix, process: Process, events: EventTimes, request: FitRequest
+) -> FitDescription:
     """Equations and the process have the `reported` coefficients; all else is the refit's."""
     record, kernel = fit.record, Kernel(fit.record, fit.optimum.decay)
     random = np.random.default_rng(0)
@@ -91,7 +91,7 @@ def describe_hawkes(
     if fit.decay_per_tick:
         checks["clock"] = _clock(fit)
     has_decay = fit.excites or not fit.decay_is_estimated
-    return Description(
+    return FitDescription(
         equations=[_equation(kind, events.kinds, reported[kind], kernel.decay) for kind in range(record.types)],
         diagnostics=checks,
         settings={
@@ -122,7 +122,7 @@ def _gaps(kernel: Kernel, kind: int, theta: Vector, random: np.random.Generator)
     )
 
 
-def _pause(record: Record) -> str | None:
+def _pause(record: EventHistory) -> str | None:
     gaps = record.gaps[np.isfinite(record.gaps)]
     if gaps.max() < _PAUSE * gaps.mean():
         return None
@@ -181,7 +181,7 @@ def _clock(fit: HawkesFit) -> Check:
     return Check(status="ok", message=message + " The fit allows for that." * is_corrected, values={"tick": tick})
 
 
-def _rates(record: Record, kinds: Sequence[str]) -> list[Series]:
+def _rates(record: EventHistory, kinds: Sequence[str]) -> list[Series]:
     """Events per unit of time, with the trajectories laid end to end."""
     series = []
     for name, own in list(zip(kinds, record.explained, strict=True))[:_MOST_SERIES]:

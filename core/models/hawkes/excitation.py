@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar, nnls
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.runtime import Progress
 
 # In log β. Halfway between two points a kernel still has correlation 0.95 with either.
@@ -17,7 +17,7 @@ _MOST_STEPS = 200
 
 
 @dataclass(frozen=True)
-class Optimum:
+class Excitations:
     """`theta` has a row for each receiving type: its baseline, then its excitation by each type."""
 
     theta: Matrix
@@ -25,7 +25,7 @@ class Optimum:
     loss: float
 
 
-def at_decay(record: Record, allowed: Mask, decay: float, near: Optimum | None = None) -> Optimum:
+def at_decay(record: EventHistory, allowed: Mask, decay: float, near: Excitations | None = None) -> Excitations:
     """The least negative log-likelihood over coefficients ≥ 0, of which only the `allowed` may differ from zero."""
     kernel, theta, loss = Kernel(record, decay), np.zeros(allowed.shape), 0.0
     for kind, events in enumerate(record.explained):
@@ -39,7 +39,7 @@ def at_decay(record: Record, allowed: Mask, decay: float, near: Optimum | None =
         shares, least = _attribute(design, shares * len(events) / shares.sum())
         theta[kind, columns] = shares / exposure
         loss += least
-    return Optimum(theta, decay, loss)
+    return Excitations(theta, decay, loss)
 
 
 def _attribute(design: Matrix, shares: Vector) -> tuple[Vector, float]:
@@ -66,7 +66,7 @@ def _attribute(design: Matrix, shares: Vector) -> tuple[Vector, float]:
     raise InputError("The Hawkes likelihood did not converge. Give a `decay` near the inverse of a typical gap.")
 
 
-def decay_range(record: Record) -> tuple[float, float]:
+def decay_range(record: EventHistory) -> tuple[float, float]:
     """The decays that the data can show: from the longest track down to the closest few pairs, or a quarter tick."""
     gaps = record.gaps[(record.gaps > 0) & np.isfinite(record.gaps)]
     few = min(5, len(gaps) - 1)
@@ -75,13 +75,13 @@ def decay_range(record: Record) -> tuple[float, float]:
 
 
 def over_decays(
-    record: Record, allowed: Mask, near: Optimum | None = None, progress: Progress | None = None
-) -> Optimum:
+    record: EventHistory, allowed: Mask, near: Excitations | None = None, progress: Progress | None = None
+) -> Excitations:
     """The optimum over the decay too: the best of its whole range, or the one downhill from `near`."""
     slowest, fastest = decay_range(record)
     width = np.log(fastest / slowest)
     grid: list[float] = np.linspace(0, width, int(width / _GRID_STEP) + 2).tolist()
-    found: dict[float, Optimum] = {}
+    found: dict[float, Excitations] = {}
 
     def profile(position: float) -> float:
         if position not in found:

@@ -6,9 +6,9 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import inverse_root
-from driftfit.core.models.hawkes.excitation import Optimum
-from driftfit.core.models.hawkes.kernel import Kernel, Record
-from driftfit.core.models.score_variance import ScoreVariance, score_variance, stretch_count
+from driftfit.core.models.hawkes.excitation import Excitations
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
+from driftfit.core.models.score_variance import ScoreVariance, batch_count, score_variance
 
 # In log β: central differences are then right to about seven digits.
 _NUDGE = 1e-3
@@ -16,7 +16,7 @@ _FEWEST_PAIRS = 10
 
 
 @dataclass(frozen=True)
-class Stretches:
+class Batches:
     """A record cut at events into consecutive parts, with one kernel's integrals over each."""
 
     kernel: Kernel
@@ -24,19 +24,19 @@ class Stretches:
     exposure: Matrix
 
     @classmethod
-    def of(cls, kernel: Kernel, count: int | None = None) -> "Stretches":
+    def of(cls, kernel: Kernel, count: int | None = None) -> "Batches":
         events = len(kernel.record.time)
-        count = count or stretch_count(events - 1, kernel.record.types + 1)
+        count = count or batch_count(events - 1, kernel.record.types + 1)
         cuts = np.linspace(0, events - 1, count + 1).astype(np.int64)
         return cls(kernel, cuts, kernel.exposure_between(cuts))
 
     def edges(self, kind: int) -> Indices:
-        """Where each stretch starts among a type's explained events. An event at a cut ends the stretch before."""
+        """Where each batch starts among a type's explained events. An event at a cut ends the batch before."""
         record = self.kernel.record
         return np.searchsorted(record.earlier[record.explained[kind]], record.earlier[self.cuts], "right")
 
     def sums(self, kind: int, values: Matrix) -> Matrix:
-        """Sums by stretch of values that have a row for each explained event of a type."""
+        """Sums by batch of values that have a row for each explained event of a type."""
         edges = self.edges(kind)
         filled = np.diff(edges) > 0
         sums = np.zeros((len(filled), values.shape[1]))
@@ -50,7 +50,7 @@ class Curvature:
 
     hessian: Matrix
     scores: Matrix
-    """The gradient of the log-likelihood, by stretch."""
+    """The gradient of the log-likelihood, by batch."""
 
     @property
     def variance(self) -> ScoreVariance:
@@ -64,9 +64,9 @@ def relative_regressors(kernel: Kernel, kind: int, theta: Vector, columns: Indic
     return design
 
 
-def curvature(stretches: Stretches, kind: int, theta: Vector, columns: Indices) -> Curvature:
-    relative = relative_regressors(stretches.kernel, kind, theta, columns)
-    return Curvature(relative.T @ relative, stretches.sums(kind, relative) - stretches.exposure[:, columns])
+def curvature(batches: Batches, kind: int, theta: Vector, columns: Indices) -> Curvature:
+    relative = relative_regressors(batches.kernel, kind, theta, columns)
+    return Curvature(relative.T @ relative, batches.sums(kind, relative) - batches.exposure[:, columns])
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ class Uncertainty:
         return errors
 
 
-def uncertainty(record: Record, optimum: Optimum, decay_is_free: bool) -> Uncertainty:
+def uncertainty(record: EventHistory, optimum: Excitations, decay_is_free: bool) -> Uncertainty:
     """Sandwich covariances. A free decay is profiled out, and `log_decay_error` is None if it has no curvature."""
     nudges = (0, -_NUDGE, _NUDGE) if decay_is_free else (0,)
-    centre, *sides = (Stretches.of(Kernel(record, optimum.decay * np.exp(nudge))) for nudge in nudges)
+    centre, *sides = (Batches.of(Kernel(record, optimum.decay * np.exp(nudge))) for nudge in nudges)
     blocks = [np.zeros((record.types + 1, record.types + 1)) for _ in optimum.theta]
     response, dof, collinear = np.zeros(optimum.theta.shape), np.full(record.types, np.inf), []
     decay_curvature, decay_scores = 0.0, np.zeros(len(centre.exposure))
@@ -132,20 +132,20 @@ def uncertainty(record: Record, optimum: Optimum, decay_is_free: bool) -> Uncert
     return Uncertainty(blocks, response.ravel() * error, error, dof, collinear)
 
 
-def without_bounds(record: Record, optimum: Optimum, allowed: Mask) -> tuple[Matrix, list[Matrix], Mask]:
+def without_bounds(record: EventHistory, optimum: Excitations, allowed: Mask) -> tuple[Matrix, list[Matrix], Mask]:
     """One Newton step from an optimum, past zero if need be, with each type's covariance at a known decay.
 
     The mask has the coefficients for which enough events follow their source for that step to be near normal.
     """
-    stretches, stepped = Stretches.of(Kernel(record, optimum.decay)), optimum.theta.copy()
+    batches, stepped = Batches.of(Kernel(record, optimum.decay)), optimum.theta.copy()
     blocks, informed = [np.zeros((record.types + 1,) * 2) for _ in stepped], np.zeros(stepped.shape, bool)
     for kind in np.flatnonzero(stepped.any(axis=1)).tolist():
         theta, columns = optimum.theta[kind], np.flatnonzero(allowed[kind])
-        relative = relative_regressors(stretches.kernel, kind, theta, columns)
+        relative = relative_regressors(batches.kernel, kind, theta, columns)
         enough = relative.sum(axis=0) ** 2 > _FEWEST_PAIRS * (relative**2).sum(axis=0)
         informed[kind, columns[enough]] = True
         columns = columns[enough | (theta[columns] > 0)]
-        own = curvature(stretches, kind, theta, columns)
+        own = curvature(batches, kind, theta, columns)
         root = inverse_root(own.hessian)
         inverse = root.T @ root
         informed[kind] &= len(root) == len(columns)
@@ -154,9 +154,9 @@ def without_bounds(record: Record, optimum: Optimum, allowed: Mask) -> tuple[Mat
     return stepped, blocks, informed
 
 
-def _log_likelihood(stretches: Stretches, kind: int, theta: Vector) -> Vector:
-    kernel = stretches.kernel
+def _log_likelihood(batches: Batches, kind: int, theta: Vector) -> Vector:
+    kernel = batches.kernel
     intensity = kernel.regressors(kernel.record.explained[kind]) @ theta
     # Without the unit of time in the logarithm, differences between nearby decays keep more digits.
     logs = np.log(intensity * kernel.exposure[0] / len(intensity))
-    return stretches.sums(kind, logs[:, None])[:, 0] - stretches.exposure @ theta
+    return batches.sums(kind, logs[:, None])[:, 0] - batches.exposure @ theta

@@ -12,7 +12,7 @@ _FASTEST_PER_TICK = 500
 
 
 @dataclass(frozen=True)
-class Record:
+class EventHistory:
     """Events in order of track, then time.
 
     Nothing says when the observation of a track began or ended, so its window is the open interval between its first
@@ -72,7 +72,7 @@ class Kernel:
     the earlier causes of the source would get the credit.
     """
 
-    record: Record
+    record: EventHistory
     decay: float
 
     def regressors(self, events: Indices) -> Matrix:
@@ -165,4 +165,4 @@ def _faded_counts(fades: Vector, kind: Indices, stops: Indices, types: int) -> M
 def warm_up() -> None:
     """Runs the compiled loop once."""
     zeros = np.zeros(3, np.int64)
-    Kernel(Record(np.arange(3.0), zeros, zeros, 1), 1.0).regressors(np.arange(3))
+    Kernel(EventHistory(np.arange(3.0), zeros, zeros, 1), 1.0).regressors(np.arange(3))

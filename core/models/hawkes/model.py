@@ -11,22 +11,22 @@ from scipy.special import ndtr, ndtri
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.models.contract import FOLDS, Description, Model, Refit, Task
+from driftfit.core.models.contract import FOLDS, FitDescription, Model, Refit, Task
 from driftfit.core.models.hawkes.description import HawkesFit, describe_hawkes
-from driftfit.core.models.hawkes.excitation import Optimum, at_decay, decay_range, over_decays
+from driftfit.core.models.hawkes.excitation import Excitations, at_decay, decay_range, over_decays
 from driftfit.core.models.hawkes.information import (
-    Stretches,
+    Batches,
     Uncertainty,
     curvature,
     relative_regressors,
     uncertainty,
     without_bounds,
 )
-from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.models.hawkes.writing import write
 from driftfit.core.runtime import Progress
 from driftfit.core.spec.point_process import HawkesModel
-from driftfit.core.tables import Events, event_times
+from driftfit.core.tables import EventTimes, event_times
 
 MOST_TYPES = 200
 MOST_CELLS = 5 * 10**7
@@ -52,7 +52,7 @@ def prepare_hawkes(task: Task) -> Model:
             f"The commonest type has {commonest:,} events, and with {types} types the limit is "
             f"{MOST_CELLS // types:,}. Fit a part of the record with `start` and `end`, or merge types."
         )
-    record = Record(events.time, events.track, events.kind, types)
+    record = EventHistory(events.time, events.track, events.kind, types)
     if (inside := sum(map(len, record.explained))) < _FEWEST_EVENTS:
         raise InputError(
             f"Only {inside} events lie between the first and the last time of their trajectory, and a fit needs "
@@ -64,13 +64,13 @@ def prepare_hawkes(task: Task) -> Model:
 
 
 class _Hawkes(Model):
-    """The parameters are the rows of `Optimum.theta`, end to end.
+    """The parameters are the rows of `Excitations.theta`, end to end.
 
     The losses hold only the excitations that are positive at the full optimum. The others would rather be negative,
     which a quadratic could not forbid.
     """
 
-    def __init__(self, task: Task, spec: HawkesModel, events: Events, record: Record) -> None:
+    def __init__(self, task: Task, spec: HawkesModel, events: EventTimes, record: EventHistory) -> None:
         self._request, self._spec, self._events, self._record = task.request, spec, events, record
         self.process = write(events.kinds, spec.decay)
         names, self._width = self.process.names, len(events.kinds) + 1
@@ -91,10 +91,10 @@ class _Hawkes(Model):
         }
         self._fits: dict[bytes, HawkesFit] = {}
 
-        stretches = Stretches.of(Kernel(record, self._full.decay))
+        batches = Batches.of(Kernel(record, self._full.decay))
         self.loss, calibrated = [], []
         for kind, columns in self._columns.items():
-            own, theta = curvature(stretches, kind, self._full.theta[kind], columns), self._full.theta[kind, columns]
+            own, theta = curvature(batches, kind, self._full.theta[kind], columns), self._full.theta[kind, columns]
             self.loss.append(Block(kind * self._width + columns, own.hessian, own.hessian @ theta))
             variance = own.variance
             root = variance.inverse_root @ own.hessian
@@ -104,12 +104,12 @@ class _Hawkes(Model):
         self.calibrated_loss = calibrated if spec.decay else self._allowing_for_search(calibrated)
 
     def folds(self) -> Sequence[Loss]:
-        stretches = Stretches.of(Kernel(self._record, self._full.decay), FOLDS)
+        batches = Batches.of(Kernel(self._record, self._full.decay), FOLDS)
         folds: list[list[Block]] = [[] for _ in range(FOLDS)]
         for whole, (kind, columns) in zip(self.loss, self._columns.items(), strict=True):
-            theta, edges = self._full.theta[kind], stretches.edges(kind)
-            relative = relative_regressors(stretches.kernel, kind, theta, columns)
-            scores = stretches.sums(kind, relative) - stretches.exposure[:, columns]
+            theta, edges = self._full.theta[kind], batches.edges(kind)
+            relative = relative_regressors(batches.kernel, kind, theta, columns)
+            scores = batches.sums(kind, relative) - batches.exposure[:, columns]
             for fold, score, part in zip(folds, scores - scores.mean(0), np.split(relative, edges[1:-1]), strict=True):
                 fold.append(Block(whole.indices, part.T @ part, part.T @ (part @ theta[columns]) + score))
         return folds
@@ -131,7 +131,7 @@ class _Hawkes(Model):
         spread = replace(fit.uncertainty, blocks=blocks)
         return self._refit(fit, theta, spread, indices, dict.fromkeys(np.flatnonzero(~informed).tolist(), _TOO_FEW))
 
-    def describe(self, refit: Refit, reported: Vector) -> Description:
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
         theta = np.zeros(self._allowed.shape)
         theta.flat[refit.indices] = reported
         return describe_hawkes(self._fit(refit.indices), theta, self.process, self._events, self._request)
@@ -159,7 +159,7 @@ class _Hawkes(Model):
     def _with_baselines(self, support: Indices) -> Mask:
         return self._mask(support) | self.parameters.constant.reshape(-1, self._width)
 
-    def _optimum(self, allowed: Mask, near: Optimum | None, progress: Progress | None = None) -> Optimum:
+    def _optimum(self, allowed: Mask, near: Excitations | None, progress: Progress | None = None) -> Excitations:
         if self._spec.decay or not allowed[:, 1:].any():
             return at_decay(self._record, allowed, self._spec.decay or self._decays[0], near)
         return over_decays(self._record, allowed, near, progress)

@@ -48,9 +48,9 @@ def _decoupling(solution: Solution, space: Space) -> Matrix:
     """The change of variables after which the parameters inside a term cannot stand in for its factor."""
     covariance, regular = solution.covariance, solution.regular
     change = np.eye(len(regular))
-    for gate, dependants in space.structure.gates.items():
+    for factor, dependants in space.structure.dependants_of.items():
         inside = np.flatnonzero(np.isin(regular, dependants))
-        for position in np.flatnonzero(regular == gate):
+        for position in np.flatnonzero(regular == factor):
             change[position, inside] = -covariance[position, inside] @ inverse(covariance[np.ix_(inside, inside)])
     return change
 
@@ -71,6 +71,6 @@ def _likelihood_ratio(solution: Solution, space: Space, index: int, predicted: V
         if agrees(first):
             return None
         start = starts[0] if first <= rise(likelihood.value(starts[1])) else starts[1]
-    free = space.structure.effective(solution.free & without) & ~solution.held
+    free = space.structure.effective(solution.free & without) & ~solution.undetermined
     ratio = min(first, rise(minimize(likelihood, start, free, space, 0.2, 20).expansion.value))
     return None if agrees(ratio) else ratio

@@ -51,7 +51,7 @@ class LikelihoodModel(Model):
         needed = full if self._is_papers else without_mimics(full, space, self._without, estimator, tries or {})
         self.full = without_redundant(needed, space, self._without)
         self._redundant = needed.free & ~self.full.free
-        required = space.nonzero | space.structure.shapes | self.full.held | self._undefined_at_zero()
+        required = space.nonzero | space.structure.shapes | self.full.undetermined | self._undefined_at_zero()
         required |= space.structure.loose_phases
         constant = np.zeros(len(space.names), bool) if constant is None else constant
         self.parameters = Parameters(space.names, constant, required & self.full.free, space.unpenalized, sample_sizes)
@@ -81,7 +81,7 @@ class LikelihoodModel(Model):
         covariance, dof = self.covariance(self.full)
         feedback = self.feedback().copy()
         # A term that brings parameters of its own has more ways to fit noise. The unit root's threshold covers that.
-        feedback[list(self.space.structure.gates)] = 1
+        feedback[list(self.space.structure.dependants_of)] = 1
         blocks = self._blocks(inverse(self._calibrate(covariance)))
         return [replace(block, dof=dof, feedback=feedback[block.indices]) for block in blocks]
 
@@ -113,7 +113,7 @@ class LikelihoodModel(Model):
             dof,
             no_interval=self._reasons(solution, skew.unbounded) | self.objections(solution),
             log_scale=self.space.structure.essential[indices],
-            stretch=skew.stretch[indices],
+            widening=skew.widening[indices],
         )
 
     def solution(self, refit: Refit) -> Solution:
@@ -129,14 +129,20 @@ class LikelihoodModel(Model):
 
     def convergence(self, solution: Solution) -> Check:
         """That a result exists means that the fit converged; this says how well, and what it left open."""
-        held = [self.space.names[index] for index in np.flatnonzero(solution.held)]
+        undetermined = [self.space.names[index] for index in np.flatnonzero(solution.undetermined)]
         message = (
             f"The fit converged to within {max(solution.optimum.distance, 1e-9):.0e} standard errors of a minimum."
         )
-        if held:
-            message = f"The loss is flat in {', '.join(held)}, which the data do not determine. The rest converged."
+        if undetermined:
+            message = (
+                f"The loss is flat in {', '.join(undetermined)}, which the data do not determine. The rest converged."
+            )
         values = {"iterations": self.full.optimum.iterations, "distance": solution.optimum.distance}
-        return Check(status="warning" if held else "ok", message=message, values={**values, "undetermined": [*held]})
+        return Check(
+            status="warning" if undetermined else "ok",
+            message=message,
+            values={**values, "undetermined": [*undetermined]},
+        )
 
     def _without(self, solution: Solution, removed: Mask) -> Solution:
         free = self.space.structure.effective(solution.free & ~removed)
@@ -162,9 +168,9 @@ class LikelihoodModel(Model):
         """One block for the regular parameters, and one for each that cannot move to make up for another."""
         full = self.full
         blocks = [Block(full.regular, hessian, hessian @ full.theta[full.regular])]
-        for index in np.flatnonzero(full.free & (full.held | full.on_bound)):
+        for index in np.flatnonzero(full.free & (full.undetermined | full.on_bound)):
             value, precision = full.theta[index], full.optimum.expansion.information[index, index]
-            if full.held[index] or precision <= 0:
+            if full.undetermined[index] or precision <= 0:
                 precision = (_FIRM / (value or 1.0)) ** 2
             elif value and not self._is_papers:
                 # The loss still slopes at a bound, and that too is evidence against zero.
@@ -187,7 +193,9 @@ class LikelihoodModel(Model):
             require_converged(solution, self.space)
             free = self.space.structure.effective(solution.free & (solution.theta != 0))
             if (free != solution.free).any():
-                solution = replace(solution, free=free, held=solution.held & free, on_bound=solution.on_bound & free)
+                solution = replace(
+                    solution, free=free, undetermined=solution.undetermined & free, on_bound=solution.on_bound & free
+                )
             self._solutions[support.tobytes()] = self._solutions[free.tobytes()] = solution
         return self._solutions[support.tobytes()]
 
@@ -219,12 +227,12 @@ class LikelihoodModel(Model):
                 f"The data determine {name} so loosely that values far outside a Wald interval fit as well. "
                 f"Write a number in place of {name}, or use more data, over a wider range."
             )
-        for held in np.flatnonzero(solution.held).tolist():
+        for undetermined in np.flatnonzero(solution.undetermined).tolist():
             remedy = "Write a number in its place, simplify the formula, or use data that cover a wider range."
-            name = self.space.names[held]
-            for index in solution.entangled(held).tolist():
+            name = self.space.names[undetermined]
+            for index in solution.entangled(undetermined).tolist():
                 reasons[index] = f"It trades off against {name}, which the data do not determine. {remedy}"
-            reasons[held] = f"The data do not determine {name}: other values fit as well. {remedy}"
+            reasons[undetermined] = f"The data do not determine {name}: other values fit as well. {remedy}"
         for index in np.flatnonzero(solution.on_bound).tolist():
             reasons[index] = "The estimate lies on its bound, where a Wald interval does not hold. Widen the bound."
         return reasons

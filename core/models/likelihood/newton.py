@@ -61,7 +61,7 @@ class _Search:
         # Scales trade off against exponents and each other along valleys that are straight only in their logarithms.
         self.scales = free & (space.structure.essential | space.structure.shapes)
         self.factors = self.scales.copy()
-        self.factors[list(space.structure.gates)] = True
+        self.factors[list(space.structure.dependants_of)] = True
         self.damping = 0.0
 
     def run(self, theta: Vector, tolerance: float, iterations: int) -> Optimum:
@@ -129,13 +129,13 @@ class _Search:
                 best = min(best, self._try(theta, step, self.factors), key=lambda trial: trial[1])
             gain = here.value - best[1]
             if gain > 0 or (self.damping == 0 and gain >= -rounding and promised < 100 * rounding):
-                stretch = 2.0
+                batch = 2.0
                 # Far from the optimum of a logarithmic scale, Newton's steps are all of about one length.
-                while gain > 1.2 * promised > 1e-6 and stretch < 1e4:
-                    further = self._try(theta, stretch * step, self.scales)
+                while gain > 1.2 * promised > 1e-6 and batch < 1e4:
+                    further = self._try(theta, batch * step, self.scales)
                     if further[1] >= best[1]:
                         break
-                    best, stretch = further, 2 * stretch
+                    best, batch = further, 2 * batch
                 if gain > promised / 2:
                     self.damping = self.damping / 30 if self.damping > _LEAST_DAMPING else 0.0
                 elif gain < promised / 10:

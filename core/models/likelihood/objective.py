@@ -37,4 +37,4 @@ class Likelihood(ABC):
 
     @abstractmethod
     def scores(self, theta: Vector) -> Matrix:
-        """The gradient's share from each consecutive stretch of time (stretches × parameters): some 10 to 5,000."""
+        """The gradient's share from each consecutive batch of time (batches × parameters): some 10 to 5,000."""

@@ -12,13 +12,13 @@ from driftfit.core.models.likelihood.space import Space
 # The loss is close to quadratic in a parameter that stands this many standard errors from zero.
 _CLEAR = 6.0
 _PLAUSIBLE_RATIO = 9.0
-# Past the first stretch, a parameter's own profile is too flat to say where it ends. Past the second, so is another's.
-_MOST_OWN_STRETCH, _MOST_STRETCH = 1.6, 6.0
+# Past the first widening, a parameter's own profile is too flat to say where it ends. Past the second, so is another's.
+_MOST_OWN_WIDENING, _MOST_WIDENING = 1.6, 6.0
 
 
 @dataclass(frozen=True)
 class Skewness:
-    stretch: Matrix
+    widening: Matrix
     """For each parameter, how many times further than Wald's its interval reaches, below and above."""
     unbounded: dict[int, int]
     """The parameters whose interval has no end in sight, each with the loose parameter to blame."""
@@ -31,13 +31,13 @@ def skewness(solution: Solution, space: Space) -> Skewness:
     ratio. Scales are measured in their logarithms, as their intervals are.
     """
     structure, theta, regular = space.structure, solution.theta, solution.regular
-    errors, stretch = np.sqrt(solution.covariance.diagonal()), np.ones((len(theta), 2))
+    errors, widening = np.sqrt(solution.covariance.diagonal()), np.ones((len(theta), 2))
     unbounded: dict[int, int] = {}
     for position, index in enumerate(regular.tolist()):
-        nonlinear = index in structure.gates or (structure.dependants[index] and not structure.linear[index])
+        nonlinear = index in structure.dependants_of or (structure.dependants[index] and not structure.linear[index])
         if not nonlinear or abs(theta[index]) > _CLEAR * errors[position]:
             continue
-        free = solution.free & ~solution.held & (np.arange(len(theta)) != index)
+        free = solution.free & ~solution.undetermined & (np.arange(len(theta)) != index)
         # Towards zero it stops short, for its term changes in kind there.
         for shift in (2 * errors[position], -min(2 * errors[position], 0.9 * abs(theta[index]))):
             start = theta.copy()
@@ -51,7 +51,7 @@ def skewness(solution: Solution, space: Space) -> Skewness:
             with np.errstate(all="ignore"):
                 moves = np.where(structure.essential, theta * np.log(profile.theta / theta), profile.theta - theta)
             reach, sides = np.abs(moves[regular]) / errors / np.sqrt(max(ratio, 1)), (moves[regular] > 0).astype(int)
-            stretch[regular, sides] = np.fmax(stretch[regular, sides], reach)
-            most = _MOST_OWN_STRETCH if reach[position] > _MOST_OWN_STRETCH else _MOST_STRETCH
+            widening[regular, sides] = np.fmax(widening[regular, sides], reach)
+            most = _MOST_OWN_WIDENING if reach[position] > _MOST_OWN_WIDENING else _MOST_WIDENING
             unbounded |= dict.fromkeys(regular[reach > most].tolist(), index)
-    return Skewness(stretch, unbounded)
+    return Skewness(widening, unbounded)

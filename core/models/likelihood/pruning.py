@@ -22,7 +22,7 @@ _MIMICKED = 5.0
 
 def without_redundant(full: Solution, space: Space, without: Without) -> Solution:
     """Sets to zero the undetermined parameters that the model does as well without."""
-    for index in np.flatnonzero(full.held & ~space.nonzero & ~space.structure.dependants):
+    for index in np.flatnonzero(full.undetermined & ~space.nonzero & ~space.structure.dependants):
         if full.free[index]:
             smaller = without(full, np.arange(len(full.free)) == index)
             full = smaller if _deviance(smaller) <= _deviance(full) + 2e-3 else full
@@ -41,7 +41,7 @@ def without_mimics(
     tested = space.allowed & ~(space.nonzero | space.unpenalized | space.structure.shapes | spoken_for)
     terms = list(_shaped_terms(space, tries))
     # A factor such as a in a·(m - x) takes others with it, and is not what a term mimics.
-    removable = tested & ~np.isin(np.arange(len(tested)), list(space.structure.gates))
+    removable = tested & ~np.isin(np.arange(len(tested)), list(space.structure.dependants_of))
     for term in terms:
         removable |= term.factors & tested
 
@@ -57,7 +57,7 @@ def without_mimics(
         cost = charge(int(own.sum())) + 2 * np.log(term.tries)
         # Standard errors know nothing of a rival that is held still or rests on its bound.
         if (
-            not (full.held | full.on_bound).any()
+            not (full.undetermined | full.on_bound).any()
             and squares[own].min() > _CLEAR**2
             and squares[factors].max() > 2 * cost
         ):
@@ -92,9 +92,9 @@ def _shaped_terms(space: Space, tries: Mapping[int, float]) -> Iterator[_Term]:
         slopes = [[formula.derivative(name).tree for formula in structure.formulas] for name in space.names]
         factors = structure.linear & [any(space.names[index] in slope.names for slope in row) for row in slopes]
         yield _Term(factors, ~factors & ~structure.effective(~factors), count)
-    for gate, inside in structure.gates.items():
+    for factor, inside in structure.dependants_of.items():
         if not structure.linear[inside].all() and tries.keys().isdisjoint(inside.tolist()):
-            yield _Term(places == gate, np.isin(places, inside), 1.0)
+            yield _Term(places == factor, np.isin(places, inside), 1.0)
 
 
 def _deviance(solution: Solution) -> float:

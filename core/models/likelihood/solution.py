@@ -21,12 +21,12 @@ _WEAK = 3.0
 
 @dataclass(frozen=True)
 class Solution:
-    """A fit of the `free` parameters. Each is `held`, `on_bound`, or among the `regular` ones that have a variance."""
+    """A fit of the `free` parameters. Each is `undetermined`, `on_bound`, or `regular` and has a variance."""
 
     likelihood: Likelihood
     optimum: Optimum
     free: Mask
-    held: Mask
+    undetermined: Mask
     """The data do not determine these: other values would fit as well."""
     on_bound: Mask
     origin: "Solution | None" = None
@@ -46,7 +46,7 @@ class Solution:
 
     @cached_property
     def regular(self) -> Indices:
-        return np.flatnonzero(self.free & ~self.held & ~self.on_bound)
+        return np.flatnonzero(self.free & ~self.undetermined & ~self.on_bound)
 
     @cached_property
     def hessian(self) -> Matrix:
@@ -74,13 +74,13 @@ class Solution:
         variance = score_variance(self.scores, working, len(self.regular))
         return self.covariance @ variance.matrix @ self.covariance, variance.dof
 
-    def entangled(self, held: int) -> Indices:
+    def entangled(self, undetermined: int) -> Indices:
         """The regular parameters that would move by more than a standard error at other values of a held one."""
         information = self.optimum.expansion.information
         covariance = inverse(information[np.ix_(self.regular, self.regular)])
-        slopes = covariance @ information[self.regular, held]
-        unexplained = information[held, held] - slopes @ information[self.regular, held]
-        reach = abs(self.theta[held]) or np.inf
+        slopes = covariance @ information[self.regular, undetermined]
+        unexplained = information[undetermined, undetermined] - slopes @ information[self.regular, undetermined]
+        reach = abs(self.theta[undetermined]) or np.inf
         if unexplained > 0:
             reach = min(reach, unexplained**-0.5)
         with np.errstate(invalid="ignore"):
@@ -92,26 +92,26 @@ def solve(
     likelihood: Likelihood, start: Vector, free: Mask, space: Space, tolerance: float = TOLERANCE, iterations: int = 200
 ) -> Solution:
     """Minimises. Where the loss only levels off, the parameter at fault is held still and the rest are fitted."""
-    held, spent = np.zeros(len(start), bool), 0
+    undetermined, spent = np.zeros(len(start), bool), 0
     while True:
-        optimum = minimize(likelihood, start, free & ~held, space, tolerance, iterations)
+        optimum = minimize(likelihood, start, free & ~undetermined, space, tolerance, iterations)
         start, spent = optimum.theta, spent + optimum.iterations
-        on_bound = free & ~held & ((start <= space.lower) | (start >= space.upper))
-        solution = Solution(likelihood, replace(optimum, iterations=spent), free, held, on_bound)
+        on_bound = free & ~undetermined & ((start <= space.lower) | (start >= space.upper))
+        solution = Solution(likelihood, replace(optimum, iterations=spent), free, undetermined, on_bound)
         if optimum.outcome == "undefined":
             return solution
         aliased = _aliased(solution, space)
-        solution = replace(solution, held=held | aliased) if aliased.any() else solution
+        solution = replace(solution, undetermined=undetermined | aliased) if aliased.any() else solution
         clarity = np.full(len(start), np.inf)
         information = optimum.expansion.information[np.ix_(solution.regular, solution.regular)]
         clarity[solution.regular] = np.abs(start[solution.regular]) / np.sqrt(inverse(information).diagonal())
         if solution.converged:
             runaway = (space.structure.essential | space.structure.shapes) & (clarity < 1 / _RUNAWAY)
-            return replace(solution, held=solution.held | runaway) if runaway.any() else solution
+            return replace(solution, undetermined=solution.undetermined | runaway) if runaway.any() else solution
         clarity[space.structure.linear & ~space.structure.dependants] = np.inf
         if optimum.outcome != "plateau" or not (aliased.any() or clarity.min() < _WEAK):
             return solution
-        held = solution.held | (False if aliased.any() else np.arange(len(start)) == clarity.argmin())
+        undetermined = solution.undetermined | (False if aliased.any() else np.arange(len(start)) == clarity.argmin())
 
 
 def best_solution(
@@ -120,7 +120,7 @@ def best_solution(
     """The lowest optimum from the first `least` starts, and from further ones while that is not a clean one."""
     best = solve(likelihood, starts[0], free, space)
     for tried, start in enumerate(starts[1:], 1):
-        if tried >= least and best.converged and (tried >= least + 2 or not (best.held | best.on_bound).any()):
+        if tried >= least and best.converged and (tried >= least + 2 or not (best.undetermined | best.on_bound).any()):
             break
         other = solve(likelihood, start, free, space)
         # Mirror images tie, and the earlier start has the signs that a reader expects.
@@ -133,10 +133,10 @@ def best_solution(
 def _upright(solution: Solution, space: Space) -> Vector:
     """The mirror image with positive shapes, where there is one: b·tanh(k·y) for -b·tanh(-k·y)."""
     theta, places = solution.theta, np.arange(len(solution.theta))
-    for gate, inside in space.structure.gates.items():
+    for factor, inside in space.structure.dependants_of.items():
         negative = np.isin(places, inside) & space.structure.shapes & (theta < 0) & ~(space.given < 0)
         if negative.any() and solution.converged:
-            mirrored = space.clip(np.where(negative | (places == gate), -theta, theta))
+            mirrored = space.clip(np.where(negative | (places == factor), -theta, theta))
             with np.errstate(all="ignore"):
                 if abs(solution.likelihood.value(mirrored) - solution.value) < 1e-6:
                     theta = np.where(solution.free, mirrored, theta)

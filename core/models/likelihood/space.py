@@ -26,7 +26,7 @@ class Structure:
     linear: Mask
     guarded: Mask
     """Whether the likelihood is defined can depend on these."""
-    gates: Mapping[int, Indices]
+    dependants_of: Mapping[int, Indices]
     """For each parameter whose zero leaves others without effect, those others."""
 
     @cached_property
@@ -51,7 +51,7 @@ class Structure:
     @cached_property
     def dependants(self) -> Mask:
         mask = np.zeros(len(self.names), bool)
-        for others in self.gates.values():
+        for others in self.dependants_of.values():
             mask[others] = True
         return mask
 
@@ -165,10 +165,10 @@ def _structure(names: tuple[str, ...], others: tuple[Formula, ...], positive: tu
         )
         linear[index] = all(name not in formula.derivative(name).tree.names for formula in formulas)
         silenced.append(occurring & ~_occurring(names, reduced) & (np.arange(len(names)) != index))
-    gates = {}
+    dependants_of = {}
     # Of two parameters that silence each other, the linear one decides whether their term is there.
     for index in sorted(np.flatnonzero(~essential).tolist(), key=lambda each: not linear[each]):
         if silenced[index].any() and not shapes[index]:
-            gates[index] = np.flatnonzero(silenced[index])
-            shapes[[other for other in gates[index] if silenced[other][index] and not essential[other]]] = True
-    return Structure(names, formulas, essential, shapes, linear, ~linear | _occurring(names, positive), gates)
+            dependants_of[index] = np.flatnonzero(silenced[index])
+            shapes[[other for other in dependants_of[index] if silenced[other][index] and not essential[other]]] = True
+    return Structure(names, formulas, essential, shapes, linear, ~linear | _occurring(names, positive), dependants_of)

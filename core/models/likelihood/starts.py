@@ -65,9 +65,9 @@ def _unwound(likelihood: Likelihood, space: Space, theta: Vector) -> Vector:
         changed = space.clip(changed)
         return changed if likelihood.value(changed) <= likelihood.value(theta) + 1e-3 else theta
 
-    for gate, inside in space.structure.gates.items():
-        if theta[gate] < 0 and periods[inside].any():
-            theta = if_no_worse(np.where(places == gate, -theta, theta + np.isin(places, inside) * periods / 2))
+    for factor, inside in space.structure.dependants_of.items():
+        if theta[factor] < 0 and periods[inside].any():
+            theta = if_no_worse(np.where(places == factor, -theta, theta + np.isin(places, inside) * periods / 2))
     turns = np.rint(np.divide(theta, periods, where=periods > 0, out=np.zeros(len(theta))))
     return if_no_worse(theta - turns * periods) if turns.any() else theta
 

@@ -8,7 +8,7 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import Spectrum
 from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.models.contract import Description, Model, Refit, Task
+from driftfit.core.models.contract import FitDescription, Model, Refit, Task
 from driftfit.core.process import Dictionary, Field, Process
 from driftfit.core.spec.quadratic import QuadraticModel
 
@@ -56,10 +56,10 @@ class _Quadratic(Model):
         estimate = inverse @ self._target[support] * spread
         return Refit(support, estimate, np.sqrt(np.diag(covariance)), lambda at: covariance[np.ix_(at, at)])
 
-    def describe(self, refit: Refit, reported: Vector) -> Description:
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
         values = zip(refit.indices, reported, strict=True)
         equations = [f"{self._spec.names[index]} = {value:.4g}" for index, value in values if value]
-        return Description(equations, settings={"sample_size": self._spec.sample_size})
+        return FitDescription(equations, settings={"sample_size": self._spec.sample_size})
 
 
 def _standardised(covariance: Matrix, names: Sequence[str]) -> tuple[Vector, Matrix]:

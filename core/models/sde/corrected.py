@@ -20,13 +20,13 @@ from driftfit.core.models.likelihood import Expansion, Likelihood
 from driftfit.core.models.sde.euler import add_information, whiten
 from driftfit.core.models.sde.prediction import expected_terms, noiseless_paths
 from driftfit.core.models.sde.quadrature import Rule, forward_rule
-from driftfit.core.models.sde.record import Record, Window
-from driftfit.core.models.sde.system import Group, Terms
+from driftfit.core.models.sde.system import Moments, NoiseGroup
+from driftfit.core.models.sde.transitions import Transitions, Window
 from driftfit.core.models.sde.whitening import by_step, flat, sandwiched, times, transposed, whitener
 
 ORDER = 6
-# Neighbouring steps share nodes. Stretches of this many rows hold nearly all of that overlap.
-_STRETCH_ROWS, _FEWEST_STRETCHES = 8, 100
+# Neighbouring steps share nodes. Batches of this many rows hold nearly all of that overlap.
+_BATCH_ROWS, _FEWEST_BATCHES = 8, 100
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class _Anchored:
     """What is fixed by the anchor, for one group in one window."""
 
     drift: Matrix
-    """The multiplier of r."""
+    """The instrument of r."""
     variance: Matrix
-    """The multiplier of S."""
+    """The instrument of S."""
     departures: Matrix
     """Y at each node."""
     velocities: Matrix
@@ -46,9 +46,9 @@ class _Anchored:
 
 
 class CorrectedEquations(Likelihood):
-    """One equation for each `active` parameter, with multipliers taken at `anchor`."""
+    """One equation for each `active` parameter, with instruments taken at `anchor`."""
 
-    def __init__(self, record: Record, held: Sequence[str], anchor: Vector, active: Mask) -> None:
+    def __init__(self, record: Transitions, held: Sequence[str], anchor: Vector, active: Mask) -> None:
         self.record, self.held, self._anchor = record, held, anchor
         # Each fitted parameter of the drift takes up one step's worth of variance.
         self._unfitted = [
@@ -72,8 +72,8 @@ class CorrectedEquations(Likelihood):
         return Expansion(float(white @ white) / 2, white @ jacobian, jacobian.T @ jacobian)
 
     def scores(self, theta: Vector) -> Matrix:
-        rows = int(np.clip(self.record.paths.rows // _FEWEST_STRETCHES, 1, _STRETCH_ROWS))
-        shares = self.record.by_stretch(rows, self._shares(theta, ORDER))
+        rows = int(np.clip(self.record.observations.rows // _FEWEST_BATCHES, 1, _BATCH_ROWS))
+        shares = self.record.by_batch(rows, self._shares(theta, ORDER))
         return shares @ self._root.T @ self._linearised(theta)[1]
 
     def lower_order_gradient(self, theta: Vector) -> Vector:
@@ -118,13 +118,13 @@ class CorrectedEquations(Likelihood):
             drift, variance = steps.drift(terms.drift_slopes), steps.variance(terms.variance_slopes)
             add_information(information, group, drift, variance)
             back = transposed(steps.whitener) / steps.root_length
-            multipliers = times(back, drift), sandwiched(back, variance) / 2
-            anchored.append(_Anchored(*multipliers, departures[group.columns], velocities[group.columns], unfitted))
+            instruments = times(back, drift), sandwiched(back, variance) / 2
+            anchored.append(_Anchored(*instruments, departures[group.columns], velocities[group.columns], unfitted))
         return rule, anchored, information
 
 
 def _add_group(
-    shares: Matrix, jacobian: Matrix | None, rule: Rule, group: Group, terms: Terms, fixed: _Anchored
+    shares: Matrix, jacobian: Matrix | None, rule: Rule, group: NoiseGroup, terms: Moments, fixed: _Anchored
 ) -> None:
     weights, variance_weights, order = rule.weights, rule.weights * fixed.unfitted, len(rule.weights)
     drift, variance = terms.drift.take(rule.nodes, axis=1), terms.variance.take(rule.nodes, axis=2)
@@ -153,9 +153,9 @@ def _add_group(
             for i in range(group.size)
         ),
     ]
-    for equations, multipliers, parameters, rule_weights, slopes in blocks:
+    for equations, instruments, parameters, rule_weights, slopes in blocks:
         if len(equations) and len(parameters):
-            jacobian[equations[:, None], parameters] += flat(multipliers) @ flat(rule.combine(rule_weights, slopes)).T
+            jacobian[equations[:, None], parameters] += flat(instruments) @ flat(rule.combine(rule_weights, slopes)).T
 
 
 def _finite(values: Matrix) -> Matrix:

@@ -8,8 +8,8 @@ import numpy as np
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Values
 from driftfit.core.models.likelihood import Expansion, Likelihood
-from driftfit.core.models.sde.record import Record, Window
-from driftfit.core.models.sde.system import Group, Terms
+from driftfit.core.models.sde.system import Moments, NoiseGroup
+from driftfit.core.models.sde.transitions import Transitions, Window
 from driftfit.core.models.sde.whitening import by_step, excess, flat, sandwiched, times, transposed, whitener
 
 
@@ -17,7 +17,7 @@ from driftfit.core.models.sde.whitening import by_step, excess, flat, sandwiched
 class Whitened:
     """One group's steps in units of their own noise."""
 
-    terms: Terms
+    terms: Moments
     whitener: Matrix
     """W, with W a Wᵀ = I."""
     root_length: Vector
@@ -37,12 +37,12 @@ class Whitened:
         return sandwiched(self.whitener, change)
 
 
-def whiten(terms: Terms, window: Window, group: Group) -> Whitened:
+def whiten(terms: Moments, window: Window, group: NoiseGroup) -> Whitened:
     matrix, root = whitener(terms.variance), np.sqrt(window.length)
     return Whitened(terms, matrix, root, times(matrix, window.increments[group.columns] / root - terms.drift * root))
 
 
-def add_information(information: Matrix, group: Group, drift_slopes: Matrix, variance_slopes: Matrix) -> None:
+def add_information(information: Matrix, group: NoiseGroup, drift_slopes: Matrix, variance_slopes: Matrix) -> None:
     """Adds Fisher's information, from whitened slopes."""
     drift, variance = flat(drift_slopes), flat(variance_slopes)
     information[group.in_drift[:, None], group.in_drift] += drift @ drift.T
@@ -52,7 +52,7 @@ def add_information(information: Matrix, group: Group, drift_slopes: Matrix, var
 class EulerLikelihood(Likelihood):
     """½ Σ (|e|² + log det a), less a constant."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Transitions) -> None:
         self.record = record
 
     def value(self, theta: Vector) -> float:
@@ -82,9 +82,9 @@ class EulerLikelihood(Likelihood):
         return Expansion(value, gradient, information, information + rest if exact else None)
 
     def scores(self, theta: Vector) -> Matrix:
-        return self.record.by_stretch(1, ((window, self._step_scores(window, theta)) for window in self.record))
+        return self.record.by_batch(1, ((window, self._step_scores(window, theta)) for window in self.record))
 
-    def groups(self, window: Window, theta: Vector, slopes: bool) -> Iterator[tuple[Group, Values, Whitened]]:
+    def groups(self, window: Window, theta: Vector, slopes: bool) -> Iterator[tuple[NoiseGroup, Values, Whitened]]:
         values = self.record.system.bind(window.start, theta)
         for group in self.record.system.groups:
             yield group, values, whiten(group.at(values, window.count, slopes), window, group)

@@ -8,7 +8,7 @@ import numpy as np
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.formulas import quote
-from driftfit.core.models.contract import Description, Refit, Task
+from driftfit.core.models.contract import FitDescription, Refit, Task
 from driftfit.core.models.likelihood import LikelihoodModel, Solution, Space, best_solution
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import ORDER, CorrectedEquations
@@ -47,8 +47,8 @@ class FittedSde(LikelihoodModel):
         record, theta, corrects = pilot.record, pilot.solution.theta, task.request.estimator.scheme == "auto"
         self._held = sampling.held_covariates(record, pilot.surveyed, pilot.solution) if corrects else ()
         rate = sampling.fastest_rate(record, pilot.surveyed, theta, self._held)
-        if corrects and not record.paths.regular:
-            record = replace(record, longest=sampling.longest_step(record.paths.step, rate))
+        if corrects and not record.observations.regular:
+            record = replace(record, longest=sampling.longest_step(record.observations.step, rate))
         self._record = record
         self._corrector = Corrector(record, pilot.surveyed, self._held, space) if corrects else None
 
@@ -78,7 +78,7 @@ class FittedSde(LikelihoodModel):
         doubts = self._doubts(solution)
         return doubts.noisy | doubts.coarse
 
-    def describe(self, refit: Refit, reported: Vector) -> Description:
+    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
         solution, record = self.solution(refit), self._record
         system, doubts, theta = record.system, self._doubts(solution), solution.theta.copy()
         theta[refit.indices] = reported
@@ -92,7 +92,7 @@ class FittedSde(LikelihoodModel):
         if corrected:
             checks["measurement_noise"] = description.noise_check(doubts.noisy_columns)
         steps, _, vanishing = record.totals
-        return Description(
+        return FitDescription(
             description.equations(system, theta),
             checks,
             {
@@ -102,16 +102,16 @@ class FittedSde(LikelihoodModel):
                 "covariates": [*system.covariates],
                 "held_covariates": [*self._held],
                 "steps": steps,
-                "gaps": record.paths.rows - record.paths.tracks - steps - vanishing,
+                "gaps": record.observations.rows - record.observations.tracks - steps - vanishing,
                 "steps_without_noise": vanishing,
             },
             dropped=self.dropped(),
-            data=record.paths.summary,
-            series=record.paths.preview() if self._task.wants_details else [],
+            data=record.observations.summary,
+            series=record.observations.preview() if self._task.wants_details else [],
             residuals=plots,
             fitted=fitted_at_end(
                 self.process.given(dict(zip(system.parameters, theta.tolist(), strict=True))),
-                record.paths,
+                record.observations,
                 not self.robust,
             ),
         )
@@ -135,14 +135,14 @@ class FittedSde(LikelihoodModel):
             return _Doubts(rate, np.zeros(len(regular)), dict.fromkeys(regular.tolist(), reason), {}, [])
 
         sizes, errors = np.abs(solution.theta[regular]), np.sqrt(solution.sandwich[0].diagonal())
-        bias, coarseness = self._corrector.bias(solution, rate), rate * record.paths.step
+        bias, coarseness = self._corrector.bias(solution, rate), rate * record.observations.step
         biased = (bias > _MOST_BIAS_IN_ERRORS * errors) & (bias > _MOST_RELATIVE_BIAS * sizes)
         reason = _TOO_COARSE.format(
             f"the fastest rate times the step is {coarseness:.2g}, and the bias outweighs the noise"
         )
         coarse = dict.fromkeys(regular[biased | (coarseness > COARSEST)].tolist(), reason)
 
-        uncorrected = solution.held & record.system.noise_only & ~self._pilot.solution.held
+        uncorrected = solution.undetermined & record.system.noise_only & ~self._pilot.solution.undetermined
         reason = _TOO_COARSE.format("the drift changes within it by more than the noise, and this is Euler's estimate")
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
@@ -160,7 +160,7 @@ class FittedSde(LikelihoodModel):
         return _Doubts(rate, bias, coarse, noisy, columns)
 
     def _resolution(self, doubts: _Doubts) -> Check:
-        coarseness = doubts.rate * self._record.paths.step
+        coarseness = doubts.rate * self._record.observations.step
         if coarseness == 0 and not doubts.coarse:
             message = "The drift does not depend on the state, so it sets no limit on the step."
             return Check(status="ok", message=message, values={"rate_times_step": 0.0})

@@ -20,16 +20,16 @@ from driftfit.core.models.likelihood import (
     spectral_peaks,
 )
 from driftfit.core.models.sde.euler import EulerLikelihood
-from driftfit.core.models.sde.record import Record
 from driftfit.core.models.sde.sampling import Survey, survey
 from driftfit.core.models.sde.system import System
+from driftfit.core.models.sde.transitions import Transitions
 
 _MINOR_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
 class Pilot:
-    record: Record
+    record: Transitions
     surveyed: Survey
     starts: Sequence[Vector]
     solution: Solution
@@ -37,13 +37,13 @@ class Pilot:
     """The parameters that were sought over the whole spectrum."""
 
 
-def fit_pilot(record: Record, space: Space) -> Pilot:
+def fit_pilot(record: Transitions, space: Space) -> Pilot:
     system, surveyed = record.system, survey(record)
     start = balanced_start(space, _sizes(record, surveyed), surveyed.start)
     start = _clear_of_zero(system, space, surveyed, start)
     variances = evaluator(system.variances)(system.bind(surveyed.start, start))
     if record.sample is not record or any(np.any(variance == 0) for variance in variances):
-        record = replace(record, probe=start)
+        record = replace(record, reference=start)
     _require_enough_steps(record, space)
 
     varied = ~space.structure.linear & (~system.noise_only | space.structure.dependants)
@@ -61,7 +61,7 @@ def fit_pilot(record: Record, space: Space) -> Pilot:
     raise undefined(record, start)
 
 
-def undefined(record: Record, theta: Vector) -> InputError:
+def undefined(record: Transitions, theta: Vector) -> InputError:
     """Why the likelihood or its slope is not finite, and at which row. An undefined formula is raised at once."""
     system = record.system
     # A whole exponent, such as a start value of 1, would hide a negative base.
@@ -89,7 +89,7 @@ def undefined(record: Record, theta: Vector) -> InputError:
     )
 
 
-def _sizes(record: Record, surveyed: Survey) -> list[tuple[Formula, float]]:
+def _sizes(record: Transitions, surveyed: Survey) -> list[tuple[Formula, float]]:
     """How large each drift and diffusion formula must be, to judge by the increments."""
     system, sizes = record.system, []
     for state, drift, row in zip(system.states, system.drift, system.diffusion, strict=True):
@@ -101,7 +101,7 @@ def _sizes(record: Record, surveyed: Survey) -> list[tuple[Formula, float]]:
     return sizes
 
 
-def _peaks(record: Record, surveyed: Survey, column: int, clock: str) -> Vector:
+def _peaks(record: Transitions, surveyed: Survey, column: int, clock: str) -> Vector:
     """The strongest angular frequencies in a column's increments, less their pull to the mean."""
     state = record.system.states[column]
     levels, changes = surveyed.start[state], surveyed.changes[state]
@@ -139,7 +139,7 @@ def _changes_sign(values: Vector) -> bool:
     return bool(np.any(values < 0) and np.any(values > 0))
 
 
-def _require_enough_steps(record: Record, space: Space) -> None:
+def _require_enough_steps(record: Transitions, space: Space) -> None:
     system, steps, parameters = record.system, record.totals[0], int(space.allowed.sum())
     for state, variance in zip(system.states, system.variances, strict=True):
         if variance.constant == 0:
@@ -147,7 +147,7 @@ def _require_enough_steps(record: Record, space: Space) -> None:
                 f"The diffusion of {state!r} is zero, and a quasi-likelihood needs noise wherever it fits something. "
                 "Give it a parameter, or leave out its equation so that it is a covariate."
             )
-    if steps == 0 and record.probe is not None:
+    if steps == 0 and record.reference is not None:
         raise InputError("The diffusion is zero at every row, at the start values. Give other `start` values.")
     if steps * len(system.states) <= parameters + 1:
         raise InputError(

@@ -6,11 +6,11 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Values, evaluator
-from driftfit.core.models.sde.record import Window
-from driftfit.core.models.sde.system import System, Terms
+from driftfit.core.models.sde.system import Moments, System
+from driftfit.core.models.sde.transitions import Window
 
 
-def expected_terms(system: System, window: Window, theta: Vector, slopes: bool) -> list[Terms]:
+def expected_terms(system: System, window: Window, theta: Vector, slopes: bool) -> list[Moments]:
     """Each group's terms averaged over the step's start and the end that the drift predicts.
 
     Near a boundary where the noise vanishes, the variance at the start alone would give single steps all the weight.
@@ -24,7 +24,7 @@ def expected_terms(system: System, window: Window, theta: Vector, slopes: bool) 
         pairs = list(zip(vars(first).values(), vars(later).values(), strict=True))
         total = sum(end.reshape(-1, window.count).sum(axis=0) for _, end in pairs)
         usable = np.isfinite(total) & (later.variance.diagonal() >= 0).all(axis=1)
-        averaged.append(Terms(*(np.where(usable, (one + other) / 2, one) for one, other in pairs)))
+        averaged.append(Moments(*(np.where(usable, (one + other) / 2, one) for one, other in pairs)))
     return averaged
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from driftfit.core.arrays import Indices, Mask, Matrix
 from driftfit.core.formulas import Values
-from driftfit.core.models.sde.record import LOOKAHEAD, Record, Window
+from driftfit.core.models.sde.transitions import LOOKAHEAD, Transitions, Window
 
 # Nodes closer than this share of the mean spacing before them would get large weights of opposite signs.
 _LEAST_SPACING = 0.7071
@@ -40,11 +40,11 @@ class Rule:
         return combined
 
 
-def forward_rule(record: Record, window: Window, order: int, held: Sequence[str]) -> Rule:
+def forward_rule(record: Transitions, window: Window, order: int, held: Sequence[str]) -> Rule:
     """Up to `order` nodes for each step. It reaches past no track's end, gap or jump of a `held` covariate."""
     rows, left, states = window.rows, window.left, window.rows.values[: len(window.increments)]
     regular, breaks = (
-        record.paths.regular,
+        record.observations.regular,
         (rows.track[1:] != rows.track[:-1]) | (np.diff(rows.time) > 2 * record.longest),
     )
     clock = np.r_[0, np.where(breaks, 0, np.diff(rows.time)).cumsum()]

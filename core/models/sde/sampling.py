@@ -10,7 +10,7 @@ from driftfit.core.formulas import Values
 from driftfit.core.models.likelihood.solution import Solution
 from driftfit.core.models.sde.euler import EulerLikelihood, whiten
 from driftfit.core.models.sde.prediction import expected_terms
-from driftfit.core.models.sde.record import Record, Window
+from driftfit.core.models.sde.transitions import Transitions, Window
 from driftfit.core.models.sde.whitening import excess, flat
 
 # A step longer than this many of the fastest time scale is a gap, but never one within a half of the typical step.
@@ -33,7 +33,7 @@ class Survey:
         return float(1 - np.mean(self.changes[name] ** 2) / (2 * variance)) if variance > 0 else 1.0
 
 
-def survey(record: Record) -> Survey:
+def survey(record: Transitions) -> Survey:
     windows = list(record.sample)
     names = windows[0].start
     return Survey(
@@ -46,7 +46,7 @@ def survey(record: Record) -> Survey:
     )
 
 
-def fastest_rate(record: Record, surveyed: Survey, theta: Vector, held: tuple[str, ...]) -> float:
+def fastest_rate(record: Transitions, surveyed: Survey, theta: Vector, held: tuple[str, ...]) -> float:
     """The rate at which the state, or a covariate that moves within steps, loses its memory."""
     moving = [name for name in record.system.covariates if name not in held]
     rates = [-np.log(max(surveyed.persistence(name), 0.01)) / surveyed.length.mean() for name in moving]
@@ -58,7 +58,7 @@ def longest_step(typical: float, rate: float) -> float:
     return typical * max(least, _LONGEST_RESOLVED / max(rate * typical, _LONGEST_RESOLVED / most))
 
 
-def held_covariates(record: Record, surveyed: Survey, solution: Solution) -> tuple[str, ...]:
+def held_covariates(record: Transitions, surveyed: Survey, solution: Solution) -> tuple[str, ...]:
     """The covariates that keep their value through each step, as a dose or a set stimulus does.
 
     The others move meanwhile, and half of their change over a step shows in that step's residual. Where the data cannot
@@ -80,7 +80,7 @@ def held_covariates(record: Record, surveyed: Survey, solution: Solution) -> tup
     return tuple(held)
 
 
-def _response(record: Record, window: Window, theta: Vector, name: str) -> Vector:
+def _response(record: Transitions, window: Window, theta: Vector, name: str) -> Vector:
     """The score and the information for the share of a covariate's change that acts within the step.
 
     Then, for each parameter, the information that it has in common with that share.
@@ -97,7 +97,7 @@ def _response(record: Record, window: Window, theta: Vector, name: str) -> Vecto
     return total
 
 
-def feedback(record: Record, theta: Vector) -> Vector:
+def feedback(record: Transitions, theta: Vector) -> Vector:
     """For each parameter, the correlation of its effect on the drift, as that changes over a step, with the noise."""
     products, squares = np.zeros((2, len(record.system.states), len(theta)))
     noise = np.zeros((len(record.system.states), 1))
@@ -115,7 +115,7 @@ def feedback(record: Record, theta: Vector) -> Vector:
     return correlation
 
 
-def residuals(record: Record, window: Window, theta: Vector, held: tuple[str, ...] | None) -> Matrix:
+def residuals(record: Transitions, window: Window, theta: Vector, held: tuple[str, ...] | None) -> Matrix:
     """Standardised, by column and row, NaN without a step. Euler's if `held` is None, else the trapezoid rule's."""
     system = record.system
     result = np.full((len(system.states), window.left[-1] + 1), np.nan)
@@ -131,7 +131,7 @@ def residuals(record: Record, window: Window, theta: Vector, held: tuple[str, ..
     return result
 
 
-def lag_one_correlation(record: Record, theta: Vector, held: tuple[str, ...]) -> tuple[Vector, Vector]:
+def lag_one_correlation(record: Transitions, theta: Vector, held: tuple[str, ...]) -> tuple[Vector, Vector]:
     """Of each column's residuals, with its standard error. Measurement noise makes it negative."""
     sums = np.zeros((3, len(record.system.states)))
     for window in record:

@@ -24,7 +24,7 @@ Row = tuple[Formula, ...]
 
 
 @dataclass(frozen=True)
-class Terms:
+class Moments:
     """A group's drift f and variance a = σσᵀ at some points. Points are the last axis, and parameters the first."""
 
     drift: Matrix
@@ -33,7 +33,7 @@ class Terms:
     variance_slopes: Matrix
 
 
-class Group:
+class NoiseGroup:
     """Columns whose noise is independent of all the others'."""
 
     def __init__(self, columns: Indices, drift: Row, variance: Row, parameters: Sequence[str]) -> None:
@@ -44,13 +44,13 @@ class Group:
         self._values, self._values_and_slopes = evaluator(self._formulas), evaluator([*self._formulas, *self._slopes])
         self.width = len(self._formulas) + len(self._slopes)
 
-    def at(self, values: Values, count: int, slopes: bool = False) -> Terms:
+    def at(self, values: Values, count: int, slopes: bool = False) -> Moments:
         size, outputs = self.size, (self._values_and_slopes if slopes else self._values)(values)
         table = np.empty((len(outputs), count))
         for row, output in enumerate(outputs):
             table[row] = output
         first, second = size + size**2, size + size**2 + size * len(self.in_drift)
-        return Terms(
+        return Moments(
             table[:size],
             table[size:first].reshape(size, size, count),
             table[first:second].reshape(-1, size, count),
@@ -122,7 +122,7 @@ class System:
         return self.drift + tuple(self._covariance(i, j) for i, j in pairs)
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[NoiseGroup]:
         columns = range(len(self.states))
         linked = np.array([[self._covariance(i, j).constant != 0 for j in columns] for i in columns])
         count, labels = connected_components(linked, directed=False)
@@ -131,7 +131,7 @@ class System:
             if len(members) > MAX_COUPLED:
                 raise LimitError(f"{len(members)} columns share noises in `diffusion`; the limit is {MAX_COUPLED}.")
             variance = tuple(self._covariance(i, j) for i, j in product(members.tolist(), repeat=2))
-            groups.append(Group(members, tuple(self.drift[i] for i in members), variance, self.parameters))
+            groups.append(NoiseGroup(members, tuple(self.drift[i] for i in members), variance, self.parameters))
         return groups
 
     @cached_property

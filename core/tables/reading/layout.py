@@ -48,7 +48,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: Cells
     header_row: int
     first_row: int
@@ -103,7 +103,7 @@ class _Body:
         return 2 * self.tally(line)[0] <= len(self.valued) or len(line.cells) < self.filled
 
 
-def find_layout(head: Sequence[Line], tail: Sequence[Line], delimiter: str, options: ReadOptions) -> Layout:
+def find_layout(head: Sequence[Line], tail: Sequence[Line], delimiter: str, options: ReadOptions) -> TableLayout:
     """`head` and `tail` are the first and the last lines, which may be the same ones."""
     lines = [line for line in head if line.counts]
     earliest = options.first_row or (options.header_row or 0) + 1
@@ -138,7 +138,7 @@ def find_layout(head: Sequence[Line], tail: Sequence[Line], delimiter: str, opti
     footer = _footer(ending, body) if options.footer_rows is None else options.footer_rows
     skipped = [line for line in above if line.number != (header.number if header else 0)]
     notes = [_note(skipped, "above"), _note([line for line in ending[len(ending) - footer :] if line.counts], "below")]
-    return Layout(_names(header, body), header.number if header else 0, start, footer, list(filter(None, notes)))
+    return TableLayout(_names(header, body), header.number if header else 0, start, footer, list(filter(None, notes)))
 
 
 def _note(lines: Sequence[Line], side: str) -> str:

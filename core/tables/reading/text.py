@@ -16,7 +16,7 @@ from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables.limits import TableLimits
 from driftfit.core.tables.names import unique_names
 from driftfit.core.tables.reading.delimiter import NO_DELIMITER, find_delimiter, records
-from driftfit.core.tables.reading.layout import COMMENT, Layout, find_layout
+from driftfit.core.tables.reading.layout import COMMENT, TableLayout, find_layout
 from driftfit.core.tables.reading.numbers import MISSING_LABELS
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.table import shown
@@ -107,7 +107,7 @@ class _Text:
     path: Path
     encoding: str
     delimiter: str
-    layout: Layout
+    layout: TableLayout
     names: list[str]
     blank_is_row: bool
 

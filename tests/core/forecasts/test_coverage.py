@@ -9,10 +9,12 @@ FUTURES = 200
 """Of each record, so that nearly all the sampling error is that of the fits."""
 
 
-def autoregression(rng, rows, keep, steps, blur=0.0):
+def autoregression(rng, rows, keep, steps, measurement_noise=0.0):
     x = relaxing(rows + 100, keep, rng)[100:]
-    spread = np.sqrt((1 - keep ** (2 * steps)) / (1 - keep**2) + blur**2)
-    return x + blur * rng.standard_normal(rows), x[-1] * keep**steps + spread * rng.standard_normal(FUTURES)
+    spread = np.sqrt((1 - keep ** (2 * steps)) / (1 - keep**2) + measurement_noise**2)
+    return x + measurement_noise * rng.standard_normal(rows), x[-1] * keep**steps + spread * rng.standard_normal(
+        FUTURES
+    )
 
 
 def relaxation(rng):
@@ -21,7 +23,7 @@ def relaxation(rng):
 
 
 def measurement_noise(rng):
-    x, future = autoregression(rng, 4000, 0.95, 1, blur=1.0)
+    x, future = autoregression(rng, 4000, 0.95, 1, measurement_noise=1.0)
     return fitted({"x": x}), {"horizon": 1}, future
 
 
@@ -69,8 +71,8 @@ def hawkes(rng):
     def wait(excess):
         """Until the next event, at the intensity 1 + excess·exp(-2t)."""
         with np.errstate(all="ignore"):
-            echo = -np.log(np.maximum(1 + 2 * np.log(rng.random(len(excess))) / excess, 0)) / 2
-        gap = np.minimum(echo, rng.exponential(size=len(excess)))
+            offspring = -np.log(np.maximum(1 + 2 * np.log(rng.random(len(excess))) / excess, 0)) / 2
+        gap = np.minimum(offspring, rng.exponential(size=len(excess)))
         return gap, excess * np.exp(-2 * gap) + 1
 
     gaps, excess = [], np.zeros(1)

@@ -132,11 +132,11 @@ def test_covariates_drive_the_state_with_noise_of_their_own():
 
 def test_measurement_noise_is_added_to_the_same_path():
     spec = {"preset": "lorenz", "horizon": 50}
-    clean, blurred = simulated(**spec).table, simulated(**spec, measurement_noise={"y": 0.3}).table
-    errors = column(blurred, "y") - column(clean, "y")
+    clean, noisy = simulated(**spec).table, simulated(**spec, measurement_noise={"y": 0.3}).table
+    errors = column(noisy, "y") - column(clean, "y")
     assert stats.kstest(errors, stats.norm(0, 0.3).cdf).pvalue > 0.001
     assert_mean(errors[1:] * errors[:-1], 0)
-    assert np.array_equal(column(blurred, "x"), column(clean, "x"))
+    assert np.array_equal(column(noisy, "x"), column(clean, "x"))
 
 
 @pytest.mark.parametrize("preset", ["paper", "ornstein_uhlenbeck", "lorenz", "cox", "volatility", "hawkes"])

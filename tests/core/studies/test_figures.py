@@ -10,7 +10,7 @@ from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.studies import measures
 from driftfit.core.studies.replicate import replicate_seed
 from driftfit.core.studies.tally import record_lengths
-from driftfit.core.tables import trajectories
+from driftfit.core.tables import observations_of
 from driftfit.service.reports import study_report
 from tests.core.studies.support import PAIR, study
 
@@ -49,7 +49,7 @@ def test_the_statistic_is_the_papers_formula():
     simulation = {"model": model, "values": {"-self": 1, "cos(self)": 1}, "dt": 0.05, "horizon": 300, "scheme": "euler"}
     outcome = study(simulation=simulation, estimators=[LASSO | {"scheme": "euler"}]).points[0].outcomes[0]
     simulated = simulate(SimulationSpec.model_validate(simulation | {"seed": replicate_seed(1, 0)}))
-    paths = trajectories(simulated.table, simulated.selection)
+    paths = observations_of(simulated.table, simulated.selection).complete()
     x = paths.read(0, paths.rows - 1).values[0]
     terms = np.array([-x, np.cos(x)])
     spread = np.sqrt(np.linalg.inv(terms @ terms.T / len(x)).sum())

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from driftfit.core.spec.data import ReadOptions, Selection
-from driftfit.core.tables import TableLimits, as_table, read_file, trajectories
+from driftfit.core.tables import TableLimits, as_table, observations_of, read_file
 
 X = [0.25, -1.5, 2.125, 0.75, -0.375, 1.5, 3.25, -2.0]
 Y = [1200.5, 1350.25, 987.0, 1024.75, 1500.5, 2048.125, 1111.5, 999.25]
@@ -30,7 +30,9 @@ def cells(table):
 
 
 def paths(data, **selection):
-    return trajectories(read(data) if isinstance(data, str | bytes) else as_table(data), Selection(**selection))
+    return observations_of(
+        read(data) if isinstance(data, str | bytes) else as_table(data), Selection(**selection)
+    ).complete()
 
 
 def everything(found):

@@ -6,7 +6,7 @@ import pytest
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables import as_table, event_times, trajectories
+from driftfit.core.tables import as_table, event_times, observations_of
 from tests.core.tables.support import cells, everything, noise, paths, read
 
 X = noise(30)
@@ -91,7 +91,9 @@ def test_packed_digits_are_not_taken_for_a_quantity(name, form, step):
     text = f"{name},x\n" + "".join(f"{moment:{form}},{x}\n" for moment, x in zip(moments, noise(200), strict=True))
     with pytest.raises(InputError, match="digits of dates or clock times"):
         paths(text)
-    assert np.allclose(everything(trajectories(read(text, date_format=form), Selection())).time, np.arange(200))
+    assert np.allclose(
+        everything(observations_of(read(text, date_format=form), Selection()).complete()).time, np.arange(200)
+    )
 
 
 @pytest.mark.parametrize("step", [1, 50, 100, 1000])

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables import TableLimits, as_table, event_times, trajectories
+from driftfit.core.tables import TableLimits, as_table, event_times, observations_of
 from tests.core.tables.samples import SAMPLES
 from tests.core.tables.support import T, X, Y, cells, everything, read
 
@@ -82,7 +82,7 @@ def use(table, selection):
     """Checks whatever the table gives, and returns the names of the uses that accepted it."""
     accepted = []
     with contextlib.suppress(InputError):
-        found = trajectories(table, Selection(**selection))
+        found = observations_of(table, Selection(**selection)).complete()
         rows = everything(found)
         assert np.isfinite(rows.values).all() and np.isfinite(rows.time).all()
         assert (np.diff(rows.time)[np.diff(rows.track) == 0] > 0).all()
@@ -178,7 +178,7 @@ def test_rows_in_any_order_give_their_trajectories(data, tracks, reverse, transf
     track, t, x = np.transpose(data.draw(st.permutations(rows)))
     table = as_table({"track": track, "t": -t if reverse else t, "x": x})
     roles = Selection(time="t", group="track", reverse_time=reverse, restarts=False, detect=False)
-    found = everything(trajectories(table, roles.model_copy(update={"transform": transform})))
+    found = everything(observations_of(table, roles.model_copy(update={"transform": transform})).complete())
     # The order of the trajectories among themselves is not promised.
     order = np.argsort(track[found.source_row - 1], kind="stable")
     _, times, values = np.transpose(rows)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables import event_times, read_file, trajectories
+from driftfit.core.tables import event_times, observations_of, read_file
 
 FOLDER = Path(__file__).parents[4] / "shared" / "data"
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the public files are not here")
@@ -25,14 +25,14 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the public files ar
 )
 def test_with_no_options(name, rows, complete, states, tracks, time):
     table = read_file(FOLDER / name)
-    found = trajectories(table, Selection())
+    found = observations_of(table, Selection()).complete()
     assert (table.rows, found.rows, len(found.states)) == (rows, complete, states)
     assert (found.tracks, found.summary.time) == (tracks, time)
 
 
 def test_decimal_commas_and_business_days():
     selection = Selection(columns=["1USD"], calendar="business_days")
-    found = trajectories(read_file(FOLDER / "archiwum_tab_a_2019.csv"), selection)
+    found = observations_of(read_file(FOLDER / "archiwum_tab_a_2019.csv"), selection).complete()
     assert found.read(0, 1).values[0, 0] == 3.7619
     assert found.regular
 

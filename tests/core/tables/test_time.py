@@ -5,7 +5,7 @@ import pytest
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions, Selection
-from driftfit.core.tables import as_table, trajectories
+from driftfit.core.tables import as_table, observations_of
 from driftfit.core.tables.reading import text
 from tests.core.tables.support import cells, everything, noise, paths, read
 
@@ -45,7 +45,9 @@ def test_a_stated_zone_undoes_daylight_saving():
     content = dated([f"2024-10-27 0{hour}:30:00" for hour in (1, 2, 2, 3, 4)])
     with pytest.raises(InputError, match="occurs twice"):
         paths(content)
-    assert everything(trajectories(read(content, time_zone="Europe/Paris"), Selection())).time.tolist() == [
+    assert everything(
+        observations_of(read(content, time_zone="Europe/Paris"), Selection()).complete()
+    ).time.tolist() == [
         0,
         1,
         2,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables import as_table, event_times, open_table, store, table, trajectories, write_table
+from driftfit.core.tables import as_table, event_times, observations_of, open_table, store, table, write_table
 from tests.core.tables.support import everything, noise, paths
 
 N = 200
@@ -170,7 +170,7 @@ def test_reads_agree_with_sorting_by_hand(tmp_path_factory, seed, shuffle, store
         if stored:
             location = tmp_path_factory.mktemp("store") / "table"
             data = open_table(location, write_table(data, location))
-        found = trajectories(data, Selection(time="t", group="g", restarts=False))
+        found = observations_of(data, Selection(time="t", group="g", restarts=False)).complete()
         with ThreadPoolExecutor(2) as pool:
             parts = list(pool.map(lambda start: found.read(start, start + 7), range(0, found.rows, 7)))
     complete = ~np.isnan(values).any(axis=0)
@@ -197,3 +197,20 @@ def test_the_only_numeric_column_holds_the_events():
     assert event_times(as_table({"spikes": RISING}), Selection(end=5)).time.tolist() == RISING[RISING <= 5].tolist()
     with pytest.raises(InputError, match="Name it in `time`"):
         event_times(as_table({"a": RISING, "b": noise(N)}), Selection())
+
+
+def test_observations_keep_every_measured_cell():
+    data = as_table({"t": [0, 1, 2, None, 4, 5], "x": [3, None, 1, 9, 5, 2], "y": [2, 7, 4, 9, None, 8]})
+    found = observations_of(data, Selection(time="t"))
+    rows = everything(found)
+    assert rows.time.tolist() == [0, 1, 2, 4, 5]
+    np.testing.assert_array_equal(rows.values, [[3, np.nan, 1, 5, 2], [2, 7, 4, np.nan, 8]])
+    assert everything(found.complete()).time.tolist() == [0, 2, 5]
+
+
+def test_columns_on_their_own_clocks_are_observations_with_no_complete_row():
+    data = as_table({"t": np.arange(8.0), "x": [3, None, 1, None] * 2, "y": [None, 7, None, 4] * 2})
+    found = observations_of(data, Selection(time="t"))
+    assert np.isfinite(everything(found).values).sum() == 8
+    with pytest.raises(ValueError, match="0 of 8 can be used"):
+        found.complete()

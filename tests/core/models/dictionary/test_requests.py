@@ -123,7 +123,7 @@ def test_too_few_rows_are_refused():
 
 
 def test_threads_change_no_bit_and_workers_only_the_last(monkeypatch):
-    case = draw(systems.network(0.1, 70_000, size=4, blur=0.1))
+    case = draw(systems.network(0.1, 70_000, size=4, measurement_noise=0.1))
     stored, request, sent = as_table(case.table), FitRequest.model_validate(case.request), []
 
     def scatter(parts):

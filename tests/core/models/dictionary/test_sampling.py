@@ -10,9 +10,9 @@ from driftfit.core.models.dictionary.quadrature import forward_weights
 from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
 
 
-def decay(seed, dt, rows, blur=0.0):
+def decay(seed, dt, rows, measurement_noise=0.0):
     rng = np.random.default_rng(seed)
-    return {"x": processes.linear_path(rng, -np.eye(1), dt, rows)[:, 0] + blur * rng.standard_normal(rows)}
+    return {"x": processes.linear_path(rng, -np.eye(1), dt, rows)[:, 0] + measurement_noise * rng.standard_normal(rows)}
 
 
 def test_equal_steps_give_the_adams_moulton_weights():
@@ -35,14 +35,16 @@ def test_the_order_of_the_bias(scheme, least, most):
     assert least < np.log2(bias(0.1) / bias(0.05)) < most
 
 
-@pytest.mark.parametrize(("dt", "rows", "blur"), [(0.5, 3000, 0), (0.1, 5000, 0.2)], ids=["coarse", "blurred"])
-def test_intervals_hold_their_level_where_the_papers_do_not(dt, rows, blur):
-    tables = [decay(seed, dt, rows, blur) for seed in range(150)]
+@pytest.mark.parametrize(
+    ("dt", "rows", "measurement_noise"), [(0.5, 3000, 0), (0.1, 5000, 0.2)], ids=["coarse", "noisy"]
+)
+def test_intervals_hold_their_level_where_the_papers_do_not(dt, rows, measurement_noise):
+    tables = [decay(seed, dt, rows, measurement_noise) for seed in range(150)]
     results = [fit(table, {"data": {"dt": dt}}) for table in tables]
     assert is_share([covers(by_name(each)["x:x"], -1) for each in results])
     assert is_share([covers(each["noise"]["sigma"]["x"], 1) for each in results], 0.96)
-    if blur:
-        assert is_share([covers(each["noise"]["measurement"]["x"], blur) for each in results])
+    if measurement_noise:
+        assert is_share([covers(each["noise"]["measurement"]["x"], measurement_noise) for each in results])
     euler = [fit(table, {"data": {"dt": dt}, "estimator": {"scheme": "euler"}}) for table in tables[:10]]
     assert not any(covers(by_name(each)["x:x"], -1) for each in euler)
 

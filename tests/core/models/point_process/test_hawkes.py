@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from driftfit.core import fit
-from driftfit.core.models.hawkes.kernel import Kernel, Record
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables import TableLimits, read_file
 
@@ -48,7 +48,7 @@ def test_kernel_sums_and_integrals_equal_sums_over_pairs():
     time = np.concatenate([np.sort(np.repeat(rng.uniform(0, 300, 40), rng.integers(1, 3, 40))) for _ in range(2)])
     track = np.cumsum(np.diff(time, prepend=0) < 0)
     kind, every = rng.integers(0, 2, len(time)), np.arange(len(time))
-    kernel = Kernel(Record(time, track, kind, 2), 1.5)
+    kernel = Kernel(EventHistory(time, track, kind, 2), 1.5)
     lags, sources = np.maximum(time[:, None] - time, 0), np.eye(2)[kind]
     earlier = (lags > 0) & (track[:, None] == track)
     assert kernel.regressors(every)[:, 1:] == pytest.approx(earlier * 1.5 * np.exp(-1.5 * lags) @ sources)

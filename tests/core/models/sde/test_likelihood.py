@@ -7,12 +7,12 @@ from scipy import optimize, stats
 from driftfit.core import fit
 from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.euler import EulerLikelihood
-from driftfit.core.models.sde.record import Record
 from driftfit.core.models.sde.system import system_of
+from driftfit.core.models.sde.transitions import Transitions
 from driftfit.core.models.sde.writing import write
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.sde import SdeModel
-from driftfit.core.tables import as_table, trajectories
+from driftfit.core.tables import as_table, observations_of
 from tests.core.models.sde.processes import by_name, cir, fit_sde
 from tests.documents import ROOT
 
@@ -29,8 +29,10 @@ def coupled():
     drift = {"x": "-a*x + b*tanh(k*y)", "y": "a*u*sin(t)"}
     model = SdeModel(kind="sde", drift=drift, diffusion={"x": ["s*exp(w*y)"], "y": ["r*x", "sqrt(s + a^2)"]})
     system = system_of(write(model, columns))
-    paths = trajectories(as_table(columns), Selection(time="t"), columns=system.states, extra=system.covariates)
-    return columns, Record(paths, system)
+    paths = observations_of(
+        as_table(columns), Selection(time="t"), columns=system.states, extra=system.covariates
+    ).complete()
+    return columns, Transitions(paths, system)
 
 
 def differences(function, theta):

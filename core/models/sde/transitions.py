@@ -11,7 +11,7 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Values, evaluator
 from driftfit.core.models.sde.system import System
 from driftfit.core.process import TIME
-from driftfit.core.tables import Rows, Trajectories
+from driftfit.core.tables import Observations, Rows
 
 LOOKAHEAD = 256
 """How many rows past a step its quadrature rule may reach."""
@@ -19,7 +19,7 @@ _WINDOW_CELLS, _KEPT_CELLS = 2**19, 2**24
 # What a row costs beside its columns and derivatives: mostly the nodes and weights of its rule.
 _CELLS_PER_ROW = 32
 _SAMPLE_RUNS, _SAMPLE_RUN_ROWS = 32, 1024
-_MOST_STRETCHES = 4000
+_MOST_BATCHES = 4000
 
 Made = TypeVar("Made")
 
@@ -47,33 +47,33 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Record:
+class Transitions:
     """Steps within trajectories that are no longer than `longest`, and from points where there is noise.
 
-    Whether there is noise is judged at the parameters `probe`, so that every fit sees the same steps.
+    Whether there is noise is judged at the parameters `reference`, so that every fit sees the same steps.
     """
 
-    paths: Trajectories
+    observations: Observations
     system: System
     longest: float = np.inf
-    probe: Vector | None = None
+    reference: Vector | None = None
     runs: tuple[tuple[int, int], ...] = field(default=())
     """The spans of rows to use; by default all."""
 
     @cached_property
-    def sample(self) -> "Record":
+    def sample(self) -> "Transitions":
         """Runs of rows spread over the record, or all of it if it is short."""
-        if self.paths.rows <= _SAMPLE_RUNS * _SAMPLE_RUN_ROWS:
+        if self.observations.rows <= _SAMPLE_RUNS * _SAMPLE_RUN_ROWS:
             return self
-        starts = np.linspace(0, self.paths.rows - _SAMPLE_RUN_ROWS, _SAMPLE_RUNS).astype(int).tolist()
+        starts = np.linspace(0, self.observations.rows - _SAMPLE_RUN_ROWS, _SAMPLE_RUNS).astype(int).tolist()
         return replace(self, runs=tuple((start, start + _SAMPLE_RUN_ROWS) for start in starts))
 
     @cached_property
     def clocks(self) -> tuple[str, ...]:
         """The names that stand for time: the time column, and `t` unless it is another column."""
         return (
-            *(name for name in self.paths.inputs if name == self.paths.summary.time),
-            *({TIME} - {*self.paths.names}),
+            *(name for name in self.observations.inputs if name == self.observations.summary.time),
+            *({TIME} - {*self.observations.names}),
         )
 
     def __iter__(self) -> Iterator[Window]:
@@ -89,42 +89,44 @@ class Record:
         each = [(window.count, float(window.length.sum()), window.vanishing) for window in self]
         return sum(row[0] for row in each), sum(row[1] for row in each), sum(row[2] for row in each)
 
-    def by_stretch(self, shortest: int, shares: Iterable[tuple[Window, Matrix]]) -> Matrix:
-        """Sums each window's parameters × steps over stretches of at least `shortest` rows."""
-        size = max(shortest, -(-self.paths.rows // _MOST_STRETCHES))
-        sums = np.zeros((self.paths.rows // size + 1, len(self.system.parameters)))
+    def by_batch(self, shortest: int, shares: Iterable[tuple[Window, Matrix]]) -> Matrix:
+        """Sums each window's parameters × steps over batches of at least `shortest` rows."""
+        size = max(shortest, -(-self.observations.rows // _MOST_BATCHES))
+        sums = np.zeros((self.observations.rows // size + 1, len(self.system.parameters)))
         used = np.zeros(len(sums), bool)
         for window, share in shares:
-            stretch = (window.first_row + window.left) // size
-            starts = np.flatnonzero(np.diff(stretch, prepend=-1))
-            sums[stretch[starts]] += np.add.reduceat(share, starts, axis=1).T
-            used[stretch] = True
+            batch = (window.first_row + window.left) // size
+            starts = np.flatnonzero(np.diff(batch, prepend=-1))
+            sums[batch[starts]] += np.add.reduceat(share, starts, axis=1).T
+            used[batch] = True
         return sums[used]
 
     @cached_property
     def _width(self) -> int:
-        return _CELLS_PER_ROW + 3 * len(self.paths.names) + sum(group.width for group in self.system.groups)
+        return _CELLS_PER_ROW + 3 * len(self.observations.names) + sum(group.width for group in self.system.groups)
 
     @cached_property
     def _windows(self) -> Callable[[], Iterable[Window]]:
         size = max(_WINDOW_CELLS // (16 + max(group.width for group in self.system.groups)), 2 * LOOKAHEAD)
-        spans = self.runs or [(start, start + size) for start in range(0, self.paths.rows, size)]
+        spans = self.runs or [(start, start + size) for start in range(0, self.observations.rows, size)]
         return self._kept(lambda: (window for span in spans if (window := self._read(*span)).count))
 
     def _kept(self, make: Callable[[], Iterable[Made]]) -> Callable[[], Iterable[Made]]:
-        if self.runs or self.paths.rows * self._width <= _KEPT_CELLS:
+        if self.runs or self.observations.rows * self._width <= _KEPT_CELLS:
             made = list(make())
             return lambda: made
         return make
 
     def _read(self, start: int, stop: int) -> Window:
-        rows = self.paths.read(start, stop + LOOKAHEAD)
-        points = {TIME: rows.time, **dict(zip(self.paths.names, rows.values, strict=True))}
-        lengths = np.full(len(rows.time) - 1, self.paths.step) if self.paths.regular else np.diff(rows.time)
+        rows = self.observations.read(start, stop + LOOKAHEAD)
+        points = {TIME: rows.time, **dict(zip(self.observations.names, rows.values, strict=True))}
+        lengths = (
+            np.full(len(rows.time) - 1, self.observations.step) if self.observations.regular else np.diff(rows.time)
+        )
         usable = ((rows.track[1:] == rows.track[:-1]) & (lengths <= self.longest))[: stop - start]
         steps = int(usable.sum())
-        if self.probe is not None:
-            for variance in evaluator(self.system.variances)(self.system.bind(points, self.probe)):
+        if self.reference is not None:
+            for variance in evaluator(self.system.variances)(self.system.bind(points, self.reference)):
                 usable &= np.broadcast_to(variance != 0, rows.time.shape)[: len(usable)]
         left, states = np.flatnonzero(usable), rows.values[: len(self.system.states)]
         at_left = {name: values[left] for name, values in points.items()}

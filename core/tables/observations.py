@@ -1,7 +1,8 @@
-"""A table as trajectories: complete rows, in order of trajectory and time."""
+"""A table as observations: its selected columns, in order of trajectory and time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,10 +32,10 @@ MOST_PREVIEWED = 12
 
 @dataclass(frozen=True)
 class Rows:
-    """Consecutive complete rows."""
+    """Consecutive rows of some observations."""
 
     values: Matrix
-    """Columns × rows, in the order of `Trajectories.names`."""
+    """Columns × rows, in the order of `Observations.names`. A missing cell is NaN."""
     time: Vector
     track: Indices
     source_row: Indices
@@ -42,13 +43,55 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Trajectories:
-    """The rows to fit. A row with a missing cell is left out but keeps its place, so the step over it is longer."""
+class Observations:
+    """Every row in the window that has a time and a trajectory, whichever of its other cells are missing."""
 
     states: list[str]
     inputs: list[str]
-    summary: DataSummary
-    timeline: Timeline
+    ordered: Ordered
+    axes: Axes
+    selection: Selection
+    notes: tuple[str, ...]
+    left_out: list[LeftOut]
+    required: Sequence[str] = ()
+    """A row that lacks one of these is left out but keeps its place, so the step over it is longer."""
+
+    def complete(self) -> "Observations":
+        """The rows with no cell missing, for a model that can use no others."""
+        complete = replace(self, required=self.names)
+        _ = complete.timeline  # Too few rows, or values that cannot be used, are refused now.
+        return complete
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        timeline = make_timeline(self.ordered, self.axes, self.required, self.selection)
+        if timeline.size - len(timeline.track_positions) < FEWEST_STEPS:
+            raise _too_few(timeline, self.axes, self.required)
+        _require_values(timeline, self.names, self.states if self.selection.transform == "log" else [])
+        return timeline
+
+    @cached_property
+    def summary(self) -> DataSummary:
+        timeline, axes = self.timeline, self.axes
+        return DataSummary(
+            rows=timeline.size,
+            incomplete_rows=self.ordered.table.rows - timeline.size - timeline.outside,
+            rows_outside_window=timeline.outside,
+            trajectories=len(timeline.track_positions),
+            columns=self.states,
+            inputs=self.inputs,
+            transform=self.selection.transform,
+            left_out=self.left_out,
+            time=axes.time.name if axes.time else None,
+            time_unit=timeline.clock.unit,
+            time_origin=timeline.clock.origin,
+            group=axes.group.name if axes.group else None,
+            step=timeline.step,
+            regular=timeline.regular,
+            duration=timeline.duration,
+            notes=[*self.notes, *_hints(timeline, axes, self.states, self.selection)],
+            reading=self.ordered.table.reading,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -106,14 +149,14 @@ class Trajectories:
         return [Series(name=name, time=times, values=line) for name, line in zip(names, lines, strict=True)]
 
 
-def trajectories(
+def observations_of(
     table: Table,
     selection: Selection,
     *,
     columns: Sequence[str] | None = None,
     extra: Sequence[str] = (),
     dynamic: bool = True,
-) -> Trajectories:
+) -> Observations:
     """The selected rows and columns. `columns` overrides the state; `extra` are read untransformed, as inputs.
 
     Columns that get no equation are not `dynamic`, and may be constant within each trajectory, as a dose is.
@@ -147,16 +190,7 @@ def trajectories(
     if dynamic and named is None and selection.detect and (labels := _track_labels(ordered, states)):
         left_out += [LeftOut(column=name, reason="constant within each trajectory") for name in labels]
         states = [name for name in states if name not in labels]
-        names = states + inputs
-    timeline = make_timeline(ordered, axes, names, selection)
-    if timeline.size - len(timeline.track_positions) < FEWEST_STEPS:
-        raise _too_few(timeline, axes, names)
-    _require_values(timeline, names, states if selection.transform == "log" else [])
-    notes += ordered.notes + _hints(timeline, axes, states, selection)
-    summary = _summarize(timeline, axes, notes).model_copy(
-        update={"columns": states, "inputs": inputs, "transform": selection.transform, "left_out": left_out}
-    )
-    return Trajectories(states, inputs, summary, timeline)
+    return Observations(states, inputs, ordered, axes, selection, notes + ordered.notes, left_out)
 
 
 def _track_labels(ordered: Ordered, states: list[str]) -> list[str]:
@@ -186,26 +220,6 @@ def _hints(timeline: Timeline, axes: Axes, states: list[str], selection: Selecti
         calendar = "business_days" if days < 2 else "months"
         return (f"Steps are the time elapsed between dates. `calendar: {calendar}` counts in that calendar instead.",)
     return ()
-
-
-def _summarize(timeline: Timeline, axes: Axes, notes: Sequence[str]) -> DataSummary:
-    table = timeline.ordered.table
-    return DataSummary(
-        rows=timeline.size,
-        incomplete_rows=table.rows - timeline.size - timeline.outside,
-        rows_outside_window=timeline.outside,
-        trajectories=len(timeline.track_positions),
-        columns=[],
-        time=axes.time.name if axes.time else None,
-        time_unit=timeline.clock.unit,
-        time_origin=timeline.clock.origin,
-        group=axes.group.name if axes.group else None,
-        step=timeline.step,
-        regular=timeline.regular,
-        duration=timeline.duration,
-        notes=list(notes),
-        reading=table.reading,
-    )
 
 
 def require_finite(table: Table, names: Sequence[str]) -> None:
@@ -260,7 +274,7 @@ def _infinite(name: str, row: int) -> InputError:
     )
 
 
-def _too_few(timeline: Timeline, axes: Axes, names: list[str]) -> InputError:
+def _too_few(timeline: Timeline, axes: Axes, names: Sequence[str]) -> InputError:
     table = timeline.ordered.table
     columns = [table.by_name[name] for name in dict.fromkeys([*names, *axes.names])]
     worst = sorted((column for column in columns if column.missing), key=lambda column: -column.missing)[:5]
