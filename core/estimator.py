@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.fitting import fit_model, prepare_model
+from driftfit.core.fitting import conclude, read_model, settle
 from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.models.stored import fitted_process
 from driftfit.core.process import Process
@@ -66,8 +66,8 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             raise InputError("There is no `y`: the targets are the changes of X itself. Give times as `time` or `dt`.")
         request, runtime = self._request(), Runtime()
         table = as_table(X, request.data.read)
-        model = prepare_model(table, request, runtime)
-        fit = fit_model(model, request, runtime)
+        model = read_model(table, request, runtime)
+        fit = conclude(settle(model, request.estimator), request)
         result, process = fit.result, fit.details.process
         assert result.data is not None
         self.result_, self.equations_ = result, result.equations

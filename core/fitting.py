@@ -1,8 +1,7 @@
-"""One way through: table → model → quadratic loss → pre-estimate → penalty path → choice → refit → intervals."""
+"""One way through: table → model → (screen → pilot → extend)* → selection → refit → intervals and checks → result."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,24 @@ from driftfit.core.arrays import Arrays, single_threaded_blas
 from driftfit.core.assembly import assemble
 from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError
-from driftfit.core.models import dictionary, hawkes
-from driftfit.core.models.contract import Model, Task
+from driftfit.core.extensions import extended
+from driftfit.core.models.contract import Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
 from driftfit.core.selection import bridge
-from driftfit.core.selection.screening import screen
+from driftfit.core.selection.groups import without_mimics
+from driftfit.core.selection.screening import is_stale, screen
 from driftfit.core.selection.selector import Selector
 from driftfit.core.spec.data import Selection
+from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Table, as_table
 
 _SIMULATION_SHARE = 0.5
+_MOST_ROUNDS = 12
+# Terms on the edge of being clear can go in and out for ever, and matter little either way.
+_MOST_RESCREENINGS = 2
 
 
 def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> dict[str, Any]:
@@ -59,29 +63,64 @@ def run_fit(
     if data.table is not None:
         # Other workers cannot open a table that is not stored.
         table, runtime = as_table(data.table, data.read), replace(runtime, scatter=None)
-    return fit_model(prepare_model(table, request, runtime, events, details), request, runtime, details)
+    return conclude(settle(read_model(table, request, runtime, events, details), request.estimator), request)
 
 
-def prepare_model(
+def read_model(
     table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None = None, details: bool = True
-) -> Model:
-    with single_threaded_blas():
-        return FAMILIES[request.model.kind].read(_task(table, request, runtime, events, details))
+) -> Model[Any]:
+    """The model of a table, with what the estimator says of its parameters and its scheme. Nothing is fitted yet."""
+    model = FAMILIES[request.model.kind].read(Task(request.model, request.data, table, runtime, events, details))
+    estimator, parameters = request.estimator, model.parameters
+    weights = np.ones(len(parameters))
+    for name, weight in estimator.weights.items():
+        weights[parameters.index_of(name, "weights")] = weight
+    weights[parameters.kept] = 0
+    weights[[parameters.index_of(name, "keep") for name in estimator.keep]] = 0
+    weights[[parameters.index_of(name, "exclude") for name in estimator.exclude]] = np.inf
+    return replace(
+        model,
+        parameters=parameters.penalized(weights, penalizes_all=estimator.fixed_penalty is not None),
+        scheme=model.first_scheme() if estimator.scheme == "auto" else model.scheme,
+    )
 
 
-def fit_model(model: Model, request: FitRequest, runtime: Runtime, details: bool = True) -> Fit:
+def settle(model: Model[Any], estimator: Estimator) -> Pilot:
+    """Screens, fits and extends the model until neither its scheme nor its shortlists change."""
+    extensions = model.extensions() if estimator.scheme == "auto" else ()
+    earlier, rescreenings = None, 0
     with single_threaded_blas():
-        runtime.progress(0.9, "selecting terms")
-        selector = Selector(model, request.estimator)
+        for _ in range(_MOST_ROUNDS):
+            loss = model.rough_loss(earlier)
+            shortlists = screen(loss, model.parameters, estimator)
+            pilot: Pilot = model.pilot(shortlists, earlier)
+            if scheme := extended(model.scheme, [test(pilot) for test in extensions]):
+                model = replace(model, scheme=scheme)
+            elif (rescreenings := rescreenings + 1) > _MOST_RESCREENINGS or not is_stale(
+                shortlists, loss, model.rough_loss(pilot), model.parameters, estimator
+            ):
+                break
+            earlier = pilot
+        return without_mimics(pilot, estimator)
+
+
+def conclude(pilot: Pilot, request: FitRequest) -> Fit:
+    """Selects terms, refits them, and reports."""
+    progress = pilot.model.task.runtime.progress
+    with single_threaded_blas():
+        progress(0.9, "selecting terms")
+        selector = Selector(pilot, request.estimator)
         choice = selector.choose()
-        runtime.progress(0.95, "computing intervals")
-        return assemble(model, request, selector, choice, details)
+        progress(0.95, "computing intervals")
+        return assemble(request, selector, choice)
 
 
 def fit_part(table: Table, request: FitRequest, part: Arrays, runtime: Runtime) -> Arrays:
     """What `Runtime.scatter` runs on another worker."""
+    compute = FAMILIES[request.model.kind].part
+    assert compute is not None
     with single_threaded_blas():
-        return dictionary.compute_part(_task(table, request, runtime, None, False), part)
+        return compute(Task(request.model, request.data, table, runtime), part)
 
 
 def request_for(simulated: simulation.Simulated, request: FitRequest) -> FitRequest:
@@ -98,16 +137,18 @@ def warm_up() -> None:
     table = as_table({"x": walk[0], "y": walk[1]})
     run_fit(table, FitRequest())
     bridge.warm_up()
-    hawkes.warm_up()
+    for family in FAMILIES.values():
+        if family.warm_up:
+            family.warm_up()
 
 
 def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit:
     assert request.data.simulation is not None
     simulated = simulation.simulate(request.data.simulation, runtime.stage(0, _SIMULATION_SHARE))
     request, runtime = request_for(simulated, request), replace(runtime.stage(_SIMULATION_SHARE, 1), scatter=None)
-    model = prepare_model(simulated.table, request, runtime, simulated.events, details)
+    model = read_model(simulated.table, request, runtime, simulated.events, details)
     fit, truth = (
-        fit_model(model, request, runtime, details),
+        conclude(settle(model, request.estimator), request),
         simulated.truth_for(model.process, request.model, request.data),
     )
     additions = {
@@ -115,7 +156,3 @@ def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit
         "settings": fit.result.settings | {"simulation": simulated.settings},
     }
     return fit.model_copy(update={"result": fit.result.model_copy(update=additions)})
-
-
-def _task(table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None, details: bool) -> Task:
-    return Task(request, table, runtime, partial(screen, request.estimator), events, details)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
-from driftfit.core.errors import InputError
+from driftfit.core.arrays import Indices, Matrix, Vector
 
 MOST_REFITTED_PAIRS = 30_000_000
 """The limit on the squared sizes of the blocks' supports, added up: a refit holds a covariance for each pair."""
@@ -51,31 +49,8 @@ Loss = Sequence[Block]
 """A sum of blocks with no parameter in common. A parameter that is in no block is zero."""
 
 
-@dataclass(frozen=True)
-class Parameters:
-    """The candidates of a model, in the order of its parameter vector."""
+class Shortlist(NamedTuple):
+    """Of one block's parameters: the clear ones, and those together with all that are worth a closer look."""
 
-    names: Sequence[str]
-    constant: Mask
-    """Constants and baselines: outside the support, and not penalised unless λ is a number."""
-    required: Mask
-    """Without these the model is undefined: in the support, and not penalised unless λ is a number."""
-    unpenalized: Mask
-    """In the support and never penalised, because the user said so."""
-    sample_sizes: Vector
-    """For each parameter, the count that its precision grows with, free of units, for rate tuning."""
-    observations: float | None = None
-    """The count in BIC's logarithm, where that is not the largest of `sample_sizes`."""
-    likely: Sequence[int] = ()
-    """The few that most systems have, such as each column's own decay. Error control asks less evidence of them."""
-
-    def index_of(self, name: str, field: str) -> int:
-        """Where a coefficient stands that the user named in a field of the request."""
-        try:
-            return self.names.index(name)
-        except ValueError:
-            some = list(islice(self.names, 2000))
-            examples = ", ".join(get_close_matches(name[:200], some) or some[:3])
-            raise InputError(
-                f"`{field}` names {name!r}, which is not a coefficient of this model. Use names such as {examples}."
-            ) from None
+    clear: Indices
+    listed: Indices

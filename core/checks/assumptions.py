@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.models.contract import Model
+from driftfit.core.models.contract import Pilot
 from driftfit.core.result.base import Check
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.problem import standardize
@@ -11,12 +11,12 @@ from driftfit.core.selection.problem import standardize
 _NEARLY_SINGULAR = 1e-3
 
 
-def assumption_checks(model: Model, choice: Choice, gamma: float) -> dict[str, Check]:
+def assumption_checks(pilot: Pilot, choice: Choice, gamma: float) -> dict[str, Check]:
     """A3, B2 and D1, with constants solved for and each term scaled to unit variance, so that units do not matter."""
     selected = np.zeros(len(choice.penalized), bool)
     selected[choice.support] = True
     least, breach, cross, orthogonality = [], [0.0], [0.0], [0.0]
-    for problem in standardize(model.loss, (~model.parameters.constant).astype(float)):
+    for problem in standardize(pilot.loss, (~pilot.parameters.constant).astype(float)):
         inside = selected[problem.indices]
         if not inside.any():
             continue

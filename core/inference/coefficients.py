@@ -6,8 +6,8 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.inference.intervals import across_rivals, selective, wald
-from driftfit.core.loss import Parameters
 from driftfit.core.models.contract import Refit
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.fit import Coefficient, Estimate
 from driftfit.core.selection.choice import Choice, Rivalry
 

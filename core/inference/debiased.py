@@ -6,21 +6,21 @@ from driftfit.core.arrays import Indices, Vector
 from driftfit.core.factorisation import COLLINEAR, unit_diagonal
 from driftfit.core.inference.coefficients import estimates
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Block
-from driftfit.core.models.contract import Model, Refit
+from driftfit.core.models.contract import Pilot, Refit
 from driftfit.core.result.fit import Estimate
 from driftfit.core.selection.screening import explaining_terms
 
 
-def debiased(model: Model, refit: Refit, level: float) -> list[Estimate]:
+def debiased(pilot: Pilot, refit: Refit, level: float) -> list[Estimate]:
     """The fit of all candidates at once where the record allows it, since that owes nothing to selection.
 
     Otherwise each candidate is fitted beside the support and the terms that explain it: double selection.
     """
-    names, loss = model.parameters.names, model.loss
+    names, loss = pilot.parameters.names, pilot.loss
     sizes = [len(block.indices) for block in loss]
     roomy = all(block.dof > 2 * size for block, size in zip(loss, sizes, strict=True))
     if roomy and sum(size**2 for size in sizes) <= MOST_REFITTED_PAIRS:
-        full = model.refit_all()
+        full = pilot.refit_all()
         indices = full.indices.tolist()
         reasons = [full.no_interval.get(index) for index in indices]
         return estimates([names[i] for i in indices], full.estimate, full.std_error, full.dof, level, reasons)
@@ -32,7 +32,7 @@ def debiased(model: Model, refit: Refit, level: float) -> list[Estimate]:
             explainers[id(block.hessian)] = explaining_terms(block)
         selected = np.flatnonzero(np.isin(block.indices, refit.indices))
         values, errors = _double_selection(block, selected, explainers[id(block.hessian)])
-        shown = np.flatnonzero(~model.parameters.constant[block.indices])
+        shown = np.flatnonzero(~pilot.parameters.constant[block.indices])
         reason = next((refit.no_interval[i] for i in block.indices[selected].tolist() if i in refit.no_interval), None)
         labels = [names[index] for index in block.indices[shown].tolist()]
         found += estimates(labels, values[shown], errors[shown], block.dof, level, [reason] * len(shown))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import JsonValue
 
+from driftfit.core.arrays import Arrays
 from driftfit.core.models import cox, dictionary, hawkes, quadratic, sde
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.process import Process
@@ -15,19 +17,23 @@ from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 
 @dataclass(frozen=True)
 class Family:
-    read: Callable[[Task], Model]
+    read: Callable[[Task], Model[Any]]
     """The model of a table."""
     to_simulate: Callable[[SimulationSpec, Process], Process] | None = None
     """The process of a simulation, given that of its covariates."""
     as_simulation: Callable[[Process, ModelBase], dict[str, JsonValue]] | None = None
     """The `model` and `values` of a simulation that would give a fitted process."""
+    part: Callable[[Task, Arrays], Arrays] | None = None
+    """Another worker's share of a fit, where its model scatters any."""
+    warm_up: Callable[[], None] | None = None
+    """Runs the compiled loops that a fit of the default model does not."""
 
 
 FAMILIES = {
-    "dictionary": Family(dictionary.read, dictionary.to_simulate, dictionary.as_simulation),
+    "dictionary": Family(dictionary.read, dictionary.to_simulate, dictionary.as_simulation, part=dictionary.part),
     "sde": Family(sde.read, sde.to_simulate, sde.as_simulation),
     "cox": Family(cox.read, cox.to_simulate, cox.as_simulation),
-    "hawkes": Family(hawkes.read, hawkes.to_simulate, hawkes.as_simulation),
+    "hawkes": Family(hawkes.read, hawkes.to_simulate, hawkes.as_simulation, warm_up=hawkes.warm_up),
     "quadratic": Family(quadratic.read),
 }
 

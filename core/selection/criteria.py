@@ -10,6 +10,7 @@ from driftfit.core.loss import Block, Loss
 from driftfit.core.selection.penalties import Penalized, Penalty
 from driftfit.core.selection.problem import standardize
 
+AIC_CHARGE = 2.0
 MOST_TERMS = 200
 """A path is followed until a block has this many terms."""
 

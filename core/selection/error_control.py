@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
-from driftfit.core.models.contract import Model
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.selection.choice import Choice, Rivalry
 from driftfit.core.selection.omissions import narrow_passes, omission_effects
 from driftfit.core.selection.penalties import Penalized
@@ -18,14 +18,15 @@ from driftfit.core.spec.estimator import Estimator
 _STARTS = np.array([10, 1, 0.1, 0.01])
 
 
-def control_errors(model: Model, penalized: list[Penalized], estimator: Estimator, candidates: Mask) -> Choice:
-    """Shares `alpha` among the `candidates`.
+def control_errors(parameters: Parameters, penalized: list[Penalized], estimator: Estimator) -> Choice:
+    """Shares `alpha` among the candidates.
 
     Half goes to the few that are likely, by Hochberg's step-up rule, and passes to the rest once all of those are
     found. For a false discovery rate the share grows with the number found, as in Benjamini and Hochberg's rule.
     """
+    candidates = parameters.candidates
     size, likely = len(candidates), np.zeros(len(candidates), bool)
-    likely[list(model.parameters.likely)] = candidates[list(model.parameters.likely)]
+    likely[list(parameters.likely)] = candidates[list(parameters.likely)]
     others = int(np.count_nonzero(candidates & ~likely))
     reserved = 0.5 if others else 1.0
     allowance, missing = 1, 0
@@ -56,7 +57,7 @@ def control_errors(model: Model, penalized: list[Penalized], estimator: Estimato
         if not estimator.refit:
             estimate[problem.block.indices] = problem.restore(_shrunk(each, chosen, bar, estimator.gamma))
         if len(supports) > 1:
-            rivalries.append(_rivalry(problem, supports, model.uncentring(problem.block.indices)))
+            rivalries.append(_rivalry(problem, supports, parameters))
     omissions = None if estimator.method == "po" else _omissions(penalized, needed, found, candidates)
     settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
     return Choice(
@@ -114,10 +115,10 @@ def _shrunk(penalized: Penalized, chosen: Indices, needed: Vector, gamma: float)
     return standard
 
 
-def _rivalry(problem: Problem, supports: list[Candidate], uncentring: Matrix) -> Rivalry:
+def _rivalry(problem: Problem, supports: list[Candidate], parameters: Parameters) -> Rivalry:
     """Forced terms are in every support, but their estimates move with the rest."""
     free, forced = len(problem.target), problem.geometry.forced
-    to_forced = uncentring[forced]
+    to_forced = parameters.to_user(problem.block.indices, np.eye(len(problem.block.indices)))[forced]
     alone = problem.restore(np.zeros(free))
     loadings = np.vstack([np.diag(1 / problem.units), to_forced @ (problem.restore(np.eye(free)) - alone).T])
     estimates, variances = np.zeros((2, len(supports), len(loadings)))

@@ -1,13 +1,14 @@
 """A quick, lenient look at all candidates, to find the few whose variance is worth estimating."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
 from driftfit.core.factorisation import COLLINEAR, distinct_inverse, pseudo_inverse
-from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.selection.prior import penalty_factors
+from driftfit.core.loss import Block, Loss, Shortlist
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.selection.thresholds import normal_threshold
 from driftfit.core.spec.estimator import Estimator
 
@@ -16,15 +17,18 @@ _STEPS_A_TERM = 30
 _MOST_PICKS = 300
 _MOST_STAND_INS = 24
 _CLEAR_CHANCE = 0.02
+_SETTLED = 0.25
 
 
-def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tuple[Indices, Indices]]:
-    """For each block, the positions of its clear terms, and of those together with all worth a closer look.
+def screen(loss: Loss, parameters: Parameters, estimator: Estimator) -> list[Shortlist]:
+    """A shortlist for each block.
 
     Terms are added greedily, well past the point where any could be selected. Terms that could stand in for a clear
     one are listed too.
     """
-    factors = penalty_factors(parameters, estimator)
+    if not loss:
+        return []
+    factors = parameters.factors.copy()
     always = parameters.constant | parameters.required
     # A decay too weak to select would still, if left in the residuals, pass for measurement noise.
     always[list(parameters.likely)] = True
@@ -59,8 +63,28 @@ def screen(estimator: Estimator, loss: Loss, parameters: Parameters) -> list[tup
             stand_ins = np.flatnonzero(swap_costs < clear_gain / 2)
             stand_ins = stand_ins[np.argsort(swap_costs[stand_ins])[: min(_MOST_STAND_INS, most // 4)]]
             listed = np.union1d(picks, stand_ins)
-        lists.append((np.sort(picks[:clear]), listed))
+        lists.append(Shortlist(block.indices[np.sort(picks[:clear])], block.indices[listed]))
     return lists
+
+
+def is_stale(
+    shortlists: Sequence[Shortlist], before: Loss, after: Loss, parameters: Parameters, estimator: Estimator
+) -> bool:
+    """Whether shortlists from one loss would differ on another, in which the noise is better known."""
+    moved = [place for place, pair in enumerate(zip(before, after, strict=True)) if _change(*pair) > _SETTLED]
+    fresh = zip(moved, screen([after[place] for place in moved], parameters, estimator), strict=True)
+    return not all(
+        np.array_equal(clear, shortlists[place].clear) and np.isin(listed, shortlists[place].listed).all()
+        for place, (clear, listed) in fresh
+    )
+
+
+def _change(before: Block, after: Block) -> float:
+    """The largest in the logarithm of a term's curvature."""
+    ratios = np.ones(1)
+    if after.hessian is not before.hessian:
+        ratios = np.maximum(after.hessian.diagonal(), 1e-300) / np.maximum(before.hessian.diagonal(), 1e-300)
+    return float(np.abs(np.log(ratios * after.scale / before.scale)).max(initial=0))
 
 
 def _score(block: Block, positions: Indices, charge: float) -> float:

@@ -9,40 +9,37 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Vector
 from driftfit.core.loss import Loss
-from driftfit.core.models.contract import Model
+from driftfit.core.models.contract import Pilot
 from driftfit.core.result.fit import PenaltyPath
 from driftfit.core.selection import pre_estimates
 from driftfit.core.selection.bridge import MOST_FOR_GLOBAL
 from driftfit.core.selection.choice import Choice
-from driftfit.core.selection.criteria import MOST_TERMS, cross_validation, information_criterion
+from driftfit.core.selection.criteria import AIC_CHARGE, MOST_TERMS, cross_validation, information_criterion
 from driftfit.core.selection.error_control import control_errors
 from driftfit.core.selection.penalties import Penalized, Penalty, penalty_grid
-from driftfit.core.selection.prior import penalty_factors
 from driftfit.core.selection.problem import Problem, standardize
+from driftfit.core.selection.thresholds import allowing_for_search
 from driftfit.core.spec.estimator import Estimator
 
-_AIC_CHARGE = 2.0
 _MOST_PATH_TERMS = 1000
 
 
 class Selector:
-    """An estimator applied to a model."""
+    """An estimator applied to a pilot fit."""
 
-    def __init__(self, model: Model, estimator: Estimator) -> None:
-        self.model = model
+    def __init__(self, pilot: Pilot, estimator: Estimator) -> None:
+        self.pilot = pilot
         self.estimator = estimator
-        self.factors = penalty_factors(model.parameters, estimator)
-        self.candidates = (self.factors > 0) & (self.factors < np.inf)
-        self.controls_errors = estimator.tuning in ("error_control", "fdr") and estimator.method != "mle"
+        self.factors = pilot.parameters.factors
         self.gamma = 0.0 if estimator.method == "lasso" else estimator.gamma
         self.has_fixed_penalty = estimator.fixed_penalty is not None
 
     def choose(self) -> Choice:
         if self.estimator.method == "mle":
             return self._everything()
-        if self.controls_errors:
+        if self.estimator.controls_errors:
             estimator = self.estimator.model_copy(update={"gamma": self.gamma})
-            choice = control_errors(self.model, self._penalized, estimator, self.candidates)
+            choice = control_errors(self.pilot.parameters, self._penalized, estimator)
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
@@ -58,7 +55,7 @@ class Selector:
                 curves[int(each.problem.indices[position])] = rows[:, position] / each.problem.units[position]
         chosen = set(choice.support.tolist())
         earliest = sorted(curves, key=lambda index: (index not in chosen, (curves[index] != 0).argmax()))[:most_terms]
-        names = self.model.parameters.names
+        names = self.pilot.parameters.names
         return PenaltyPath(
             penalties=(penalties / self._penalty_unit).tolist(),
             estimates={names[index]: curves[index][: len(penalties)].tolist() for index in sorted(earliest)},
@@ -70,7 +67,7 @@ class Selector:
         estimate = np.zeros(len(self.factors))
         for problem in self._problems:
             estimate[problem.block.indices] = problem.restore(pre_estimates.maximum_likelihood(problem))
-        support = np.sort(np.concatenate([block.indices for block in self.model.loss]))
+        support = np.sort(np.concatenate([block.indices for block in self.pilot.loss]))
         return Choice(support[self.factors[support] < np.inf], estimate, estimate, np.zeros(len(estimate)), {})
 
     def _point_of_path(self) -> Choice:
@@ -109,9 +106,7 @@ class Selector:
         if self.estimator.tuning == "cv":
             scores = cross_validation(self._penalty, self._folds, self.factors, self._grid)
         else:
-            parameters = self.model.parameters
-            count = parameters.observations or parameters.sample_sizes.max()
-            charge = _AIC_CHARGE if self.estimator.tuning == "aic" else float(np.log(count))
+            charge = AIC_CHARGE if self.estimator.tuning == "aic" else float(np.log(self.pilot.sample_sizes()[1]))
             scores = information_criterion(self._penalized, self._grid, charge)
         best = int(scores.argmin())
         if self.estimator.exponent == 1:
@@ -124,21 +119,23 @@ class Selector:
         """The strength on the loss of the user's λ = 1."""
         if not self.has_fixed_penalty:
             return 1.0
-        return 0.5 if self.estimator.method == "po" else self.model.penalty_scale
+        return 0.5 if self.estimator.method == "po" else self.pilot.penalty_scale
 
     @cached_property
     def _problems(self) -> list[Problem]:
         factors = self.factors
         if self.estimator.tuning == "rate":
             # The second paper's α = n^(-r/2) with r = (3 - q + γ)/2, carried into standard errors.
-            factors = (
-                factors * self.model.parameters.sample_sizes ** ((1 - self.estimator.exponent + self.gamma) / 4) / 2
-            )
-        return standardize(self.model.calibrated_loss if self.controls_errors else self.model.loss, factors)
+            factors = factors * self.pilot.sample_sizes()[0] ** ((1 - self.estimator.exponent + self.gamma) / 4) / 2
+        if not self.estimator.controls_errors:
+            return standardize(self.pilot.loss, factors)
+        pilot = self.pilot
+        loss = allowing_for_search(pilot.calibrated_loss, pilot.parameters, pilot.upcrossings, self.estimator.alpha)
+        return standardize(loss, factors)
 
     @cached_property
     def _folds(self) -> Sequence[Loss]:
-        return self.model.folds()
+        return self.pilot.folds()
 
     @cached_property
     def _penalty(self) -> Penalty:
@@ -171,7 +168,7 @@ class Selector:
                 return self._lasso_pre_estimate()
             case "marginal" if self.has_fixed_penalty:
                 # As the paper has it, the marginal estimate is b itself, not b over the diagonal of H.
-                return lambda problem: problem.target * problem.units**2 / self.model.penalty_scale
+                return lambda problem: problem.target * problem.units**2 / self.pilot.penalty_scale
         return pre_estimates.marginal
 
     def _lasso_pre_estimate(self) -> Callable[[Problem], Vector]:
@@ -181,7 +178,7 @@ class Selector:
         if self.has_fixed_penalty or self.estimator.tuning == "cv":
             scores = cross_validation(lasso, self._folds, self.factors, grid)
         else:
-            scores = information_criterion(penalized, grid, _AIC_CHARGE)
+            scores = information_criterion(penalized, grid, AIC_CHARGE)
         return lambda problem: lasso.on(problem).solve(grid[scores.argmin()]).standard
 
 

@@ -40,6 +40,10 @@ class Estimator(Spec):
         return self.q if self.method in ("bridge", "po") else 1.0
 
     @property
+    def controls_errors(self) -> bool:
+        return self.tuning in ("error_control", "fdr") and self.method != "mle"
+
+    @property
     def fixed_penalty(self) -> float | None:
         """λ, where the user gave it."""
         return None if isinstance(self.tuning, str) else self.tuning

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,13 +10,11 @@ from pydantic import BaseModel
 from driftfit.core.assembly import MOST_COVARIANCE_ROWS
 from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.fitting import fit_model, prepare_model
-from driftfit.core.models.contract import Model
+from driftfit.core.fitting import conclude, read_model, settle
+from driftfit.core.models.contract import Model, Pilot
 from driftfit.core.result.fit import FitResult
 from driftfit.core.runtime import Runtime
-from driftfit.core.selection.prior import penalty_factors
 from driftfit.core.simulation import Simulated, simulate, simulate_process
-from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import Data, FitRequest
 from driftfit.core.studies.design import Point, StudyDesign
 
@@ -66,15 +65,16 @@ def run_replicate(design: StudyDesign, point: Point, number: int, runtime: Runti
     for estimator in design.estimators.values():
         request = FitRequest(data=data, model=spec, estimator=estimator, level=design.request.level)
         try:
-            model = prepare_model(simulated.table, request, runtime, simulated.events, details=False)
+            model = read_model(simulated.table, request, runtime, simulated.events, details=False)
+            pilot = settle(model, estimator)
         except _NO_FIT as error:
             replicate.trials.append(str(error))
             continue
         truth = _true_terms(model, _truth(design, point, simulated, model, request))
         replicate.truth = _with_zeros(model, truth) if number == 0 else truth
         try:
-            result = fit_model(model, request, runtime, details=False).result
-            replicate.trials.append(_trial(model, estimator, result, truth, is_example=number == 0))
+            result = conclude(pilot, request).result
+            replicate.trials.append(_trial(pilot, result, truth, is_example=number == 0))
         except _NO_FIT as error:
             replicate.trials.append(str(error))
     return replicate
@@ -88,7 +88,7 @@ def _simulated(design: StudyDesign, point: Point, number: int, runtime: Runtime)
 
 
 def _truth(
-    design: StudyDesign, point: Point, simulated: Simulated, model: Model, request: FitRequest
+    design: StudyDesign, point: Point, simulated: Simulated, model: Model[Any], request: FitRequest
 ) -> dict[str, float]:
     if design.source.process is not None and point.model == design.source.model:
         return simulated.truth
@@ -100,26 +100,26 @@ def _truth(
     return values
 
 
-def _true_terms(model: Model, values: dict[str, float]) -> dict[str, float]:
+def _true_terms(model: Model[Any], values: dict[str, float]) -> dict[str, float]:
     """Constants and baselines are outside every support, and so outside a study's figures."""
     constants = {model.parameters.names[index] for index in np.flatnonzero(model.parameters.constant).tolist()}
     return {name: value for name, value in values.items() if name not in constants}
 
 
-def _with_zeros(model: Model, truth: dict[str, float]) -> dict[str, float]:
+def _with_zeros(model: Model[Any], truth: dict[str, float]) -> dict[str, float]:
     candidates = np.flatnonzero(~model.parameters.constant)
     if len(candidates) > _MOST_LISTED_CANDIDATES:
         return truth
     return {model.parameters.names[index]: 0.0 for index in candidates.tolist()} | truth
 
 
-def _trial(model: Model, estimator: Estimator, result: FitResult, truth: dict[str, float], is_example: bool) -> Trial:
+def _trial(pilot: Pilot, result: FitResult, truth: dict[str, float], is_example: bool) -> Trial:
     errors, support = truth_errors(result, truth), set(result.support)
     if not math.isfinite(errors.l2_error):
         raise InputError("The estimates are not finite.")
     estimates = {each.name: each.estimate for each in result.coefficients if each.name in support}
     summed_error = sum(estimates.get(name, 0.0) - value for name, value in truth.items())
-    std_error = _oracle_error(model, estimator, list(truth))
+    std_error = _oracle_error(pilot, list(truth))
     return Trial(
         false_terms=len(errors.false_terms),
         missed_terms=errors.missed_terms,
@@ -133,15 +133,15 @@ def _trial(model: Model, estimator: Estimator, result: FitResult, truth: dict[st
     )
 
 
-def _oracle_error(model: Model, estimator: Estimator, terms: list[str]) -> float | None:
+def _oracle_error(pilot: Pilot, terms: list[str]) -> float | None:
     """Theorem 2.6's 𝔰/√T for equal weights: the standard error of the true terms' sum, had the support been known."""
     if not 0 < len(terms) <= MOST_COVARIANCE_ROWS:
         return None
-    parameters, factors = model.parameters, penalty_factors(model.parameters, estimator)
+    parameters = pilot.parameters
     with suppress(*_NO_FIT):
         true = np.array([parameters.index_of(name, "values") for name in terms])
         support = np.union1d(true, np.flatnonzero(parameters.constant | parameters.required))
-        refit = model.refit(support[factors[support] < np.inf])
+        refit = pilot.refit(support[parameters.allowed[support]])
         places = np.flatnonzero(np.isin(refit.indices, true))
         if len(places) == len(true) and 0 < (variance := float(refit.covariance(places).sum())) < np.inf:
             return math.sqrt(variance)

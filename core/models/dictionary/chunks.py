@@ -6,11 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.extensions.stiff_steps import FAST
+from driftfit.core.models.dictionary.features import Features, local_rates
 from driftfit.core.models.dictionary.layout import Layout
-from driftfit.core.models.dictionary.scheme import Scheme
-from driftfit.core.models.dictionary.stiffness import FAST, local_rates
-from driftfit.core.models.dictionary.terms import Features
+from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import switches
 from driftfit.core.tables import Observations
 
 _VALUES_A_CHUNK = 2**18
@@ -71,8 +72,8 @@ def chunks(record: Regression, scheme: Scheme, start: int, stop: int, only: Indi
         steps = spans[1 : count + 1].copy()
         spans[spans > scheme.longest] = 0
         jumps = 0
-        if scheme.ends_at_jumps:
-            jumping = _lone_changes(_rows(data, low - 1, high + 2)[0][len(data.states) :])
+        if scheme.skips_switches:
+            jumping = switches(_rows(data, low - 1, high + 2)[0][len(data.states) :])
             jumps = int(np.count_nonzero((jumping * spans)[1 : count + 1]))
             spans[jumping] = 0
         used = spans[1 : count + 1] * (spans[1 - scheme.lag : count + 1 - scheme.lag] > 0)
@@ -91,10 +92,3 @@ def _rows(data: Observations, low: int, high: int) -> tuple[Matrix, Vector, Indi
     # Repeating the end rows makes steps of length zero, which are breaks.
     repeated = np.clip(np.arange(low, high), 0, data.rows - 1) - max(low, 0)
     return rows.values.take(repeated, axis=1), rows.time[repeated], rows.track[repeated], rows.source_row[repeated]
-
-
-def _lone_changes(inputs: Matrix) -> Mask:
-    """For each step but the first and the last, whether an input changes in it and in neither neighbour."""
-    changes = np.diff(inputs) != 0
-    lone: Mask = (changes[:, 1:-1] & ~changes[:, :-2] & ~changes[:, 2:]).any(axis=0)
-    return lone

@@ -12,9 +12,9 @@ from driftfit.core.formulas.tree import ONE
 from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
-from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.process import NoiseTerm
 from driftfit.core.process.fitted import Fitted, fitted_at_end
+from driftfit.core.sampling.scheme import Scheme
 
 
 def equation_texts(layout: Layout, indices: Indices, values: Vector, sigmas: Vector) -> list[str]:

@@ -1,32 +1,28 @@
-"""Fits, looks at the residuals, revises the scheme and the noise level, and fits again until they settle."""
+"""The two passes over a record: sums for all candidates, then the residuals and scores of one fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import generalized_inverse
 from driftfit.core.loss import Loss
 from driftfit.core.models.dictionary.chunks import Regression
-from driftfit.core.models.dictionary.dynamics import mean_jacobian, rates
-from driftfit.core.models.dictionary.losses import Quadratics, block_equations
+from driftfit.core.models.dictionary.degeneracy import degenerate_candidates
 from driftfit.core.models.dictionary.passes import first_pass, second_pass
-from driftfit.core.models.dictionary.residuals import TrialDrift
-from driftfit.core.models.dictionary.revision import Reviser
-from driftfit.core.models.dictionary.scheme import Scheme
+from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift
 from driftfit.core.models.dictionary.scores import Passes, Scored, score_block
-from driftfit.core.models.dictionary.sums import Sums
+from driftfit.core.models.dictionary.sums import Quadratics, Sums, block_equations
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.runtime import Runtime
+from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import FEWEST_STEPS
 
-FEWEST_STEPS = 4
-_MOST_ROUNDS, _MOST_RESCREENINGS = 12, 2
-_SETTLED = 0.25
 # Nothing is claimed to be known to better than a millionth of the increments; below that, rounding would select terms.
 _LEAST_NOISE = 1e-12
-
-Shortlists = list[tuple[Indices, Indices]]
 
 
 @dataclass(frozen=True)
@@ -38,74 +34,56 @@ class Round:
     rates: Vector
 
 
+@dataclass(frozen=True, eq=False)
 class Estimation:
-    """`known` holds each equation's noise variance, or NaN where it is to be estimated."""
+    """The first pass under one scheme, on which any fit can be examined."""
 
-    def __init__(self, record: Regression, known: Vector, runtime: Runtime) -> None:
-        self.record, self.known = record, known
-        self._runtime = runtime
-        self._passes = 0
+    record: Regression
+    known: Vector
+    """Each equation's noise variance, or NaN where it is to be estimated."""
+    stages: Iterator[Runtime]
+    """One for each pass."""
+    scheme: Scheme
+    sums: Sums
+    quadratics: Quadratics
+    candidates: Mask
+    dropped: dict[int, str]
+    """The parameters that the data could not estimate, each with the reason."""
 
-    def first_sums(self, scheme: Scheme) -> tuple[Scheme, Sums]:
-        """Where inputs jump in most steps, too few would be left without those."""
-        sums = self.sums(scheme)
-        if sums.jumps and sums.steps < max(sums.jumps, 2 * FEWEST_STEPS):
-            return self.first_sums(replace(scheme, ends_at_jumps=False))
-        return scheme, sums
+    @classmethod
+    def of(
+        cls, record: Regression, known: Vector, runtime: Runtime, scheme: Scheme, parameters: Parameters
+    ) -> "Estimation":
+        # Two passes are usual and more are possible, so each takes half of the progress that is left.
+        stages = (runtime.stage(0.9 * (1 - 0.5**done), 0.9 * (1 - 0.5 ** (done + 1))) for done in count())
+        sums = _checked(record, first_pass(record, scheme, next(stages)))
+        if not sums.squares.any():
+            raise InputError("No fitted column changes from one row to the next, so there is nothing to fit.")
+        candidates = parameters.allowed
+        dropped = degenerate_candidates(record, sums, candidates, parameters.constant | parameters.kept)
+        candidates[list(dropped)] = False
+        quadratics = Quadratics(record.layout, sums, candidates)
+        return cls(record, known, stages, scheme, sums, quadratics, candidates, dropped)
 
-    def sums(self, scheme: Scheme, start: int = 0, stop: int | None = None) -> Sums:
-        sums = first_pass(self.record, scheme, self._next_pass(), start, stop)
-        terms = self.record.layout.terms
-        sizes = np.zeros(len(terms))
-        for panel, gram in zip(self.record.layout.panels, sums.grams, strict=True):
-            sizes[panel.rows] = gram.diagonal()
-        terms.require_moderate(sizes)
-        if sums.steps < FEWEST_STEPS and stop is None and (scheme.lag or not sums.jumps):
-            raise InputError(
-                f"The data hold {sums.steps} usable steps from one row to the next, and a fit needs {FEWEST_STEPS}."
-                " Record for longer, or check `group` and `time`."
-            )
-        return sums
+    def under(self, scheme: Scheme) -> "Estimation":
+        if scheme.has_same_sums(self.scheme):
+            return replace(self, scheme=scheme)
+        sums = _checked(self.record, first_pass(self.record, scheme, next(self.stages)))
+        return replace(self, scheme=scheme, sums=sums, quadratics=Quadratics(self.record.layout, sums, self.candidates))
 
-    def settle(
-        self, scheme: Scheme, sums: Sums, candidates: Mask, screen: Callable[[Loss], Shortlists]
-    ) -> tuple[Round, Loss]:
-        """The last round, and the loss over all candidates at its noise level."""
-        layout = self.record.layout
-        reviser = Reviser(self.record.observations, ~np.isnan(self.known) | (sums.squares == 0))
-        quadratics = Quadratics(layout, sums, candidates)
-        variances = self._variances(sums.squares / sums.duration, sums)
-        rescreenings = 0
-        for _ in range(_MOST_ROUNDS):
-            clear, listed = _shortlists(quadratics.loss(variances), screen)
-            latest = self.examine(scheme, sums, clear, listed, variances)
-            loss = quadratics.loss(latest.variances)
-            revised = None
-            if scheme.order > 1:
-                biases = np.array([each.truncation for each in latest.scored])
-                revised = reviser.revise(latest.passes, biases, latest.rates.max())
-            moved = np.abs(np.log(latest.variances / variances)) > _SETTLED
-            variances = latest.variances
-            if revised is None:
-                # Terms on the edge of being clear can go in and out for ever, and matter little either way.
-                if (rescreenings := rescreenings + 1) > _MOST_RESCREENINGS:
-                    break
-                doubtful = [place for place, states in enumerate(layout.blocks) if moved[list(states)].any()]
-                again = zip(doubtful, *_shortlists([loss[place] for place in doubtful], screen), strict=True)
-                if all(np.array_equal(new, clear[at]) and np.isin(more, listed[at]).all() for at, new, more in again):
-                    break
-                continue
-            if not revised.has_same_sums(scheme):
-                sums = self.sums(revised)
-                quadratics = Quadratics(layout, sums, candidates)
-            scheme = revised
-        return latest, loss
+    @property
+    def first_variances(self) -> Vector:
+        """Before any fit, all of an increment counts as noise."""
+        return self._variances(self.sums.squares / self.sums.duration)
 
-    def examine(
-        self, scheme: Scheme, sums: Sums, fitted: Sequence[Indices], listed: Sequence[Indices], variances: Vector
-    ) -> Round:
+    def loss_between(self, start: int, stop: int, variances: Vector) -> Loss:
+        """Of some rows alone, in the form that the whole record's loss has."""
+        sums = replace(first_pass(self.record, self.scheme, next(self.stages), start, stop), steps=self.sums.steps)
+        return Quadratics(self.record.layout, sums, self.candidates).loss(variances)
+
+    def examine(self, fitted: Sequence[Indices], listed: Sequence[Indices], variances: Vector) -> Round:
         """Scores each block's `listed` coefficients, on the residuals of a fit of its `fitted` ones."""
-        layout, data = self.record.layout, self.record.observations
+        layout, data, scheme, sums = self.record.layout, self.record.observations, self.scheme, self.sums
         theta = np.zeros(len(layout.names))
         drifts, listed_rows = [], []
         for states, own_fitted, own_listed in zip(layout.blocks, fitted, listed, strict=True):
@@ -116,7 +94,7 @@ class Estimation:
                 drifts.append(layout.drift(state, theta))
                 listed_rows.append(equation.rows[equation.positions_of(own_listed)])
         trial = TrialDrift.of(drifts, listed_rows)
-        residuals = second_pass(self.record, scheme, trial, self._next_pass())
+        residuals = second_pass(self.record, scheme, trial, next(self.stages))
         passes = Passes(layout, scheme, sums, theta, trial, residuals, trial.batch_length(data.rows), data.tracks)
 
         used = np.repeat(
@@ -124,7 +102,7 @@ class Estimation:
         )
         dofs = np.maximum(sums.steps - used, 1)
         plain, weighted = (
-            self._variances(total / sums.duration * sums.steps / dofs, sums) for total in residuals.totals.T[:2]
+            self._variances(total / sums.duration * sums.steps / dofs) for total in residuals.totals.T[:2]
         )
         dofs[~np.isnan(self.known)] = np.inf
         speeds = rates(residuals, mean_jacobian(passes, theta))
@@ -138,22 +116,41 @@ class Estimation:
         )
         return Round(passes, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
 
-    def _variances(self, estimated: Vector, sums: Sums) -> Vector:
-        return np.where(np.isnan(self.known), np.maximum(estimated, _least_variances(sums)), self.known)
+    def _variances(self, estimated: Vector) -> Vector:
+        return np.where(np.isnan(self.known), np.maximum(estimated, _least_variances(self.sums)), self.known)
 
-    def _next_pass(self) -> Runtime:
-        """Two passes are usual and more are possible, so each takes half of the progress that is left."""
-        left = 0.9 * 0.5**self._passes
-        self._passes += 1
-        return self._runtime.stage(0.9 - left, 0.9 - left / 2)
+
+def _checked(record: Regression, sums: Sums) -> Sums:
+    sizes = np.zeros(len(record.layout.terms))
+    for panel, gram in zip(record.layout.panels, sums.grams, strict=True):
+        sizes[panel.rows] = gram.diagonal()
+    record.layout.terms.require_moderate(sizes)
+    if sums.steps < FEWEST_STEPS:
+        raise InputError(
+            f"The data hold {sums.steps} usable steps from one row to the next, and a fit needs {FEWEST_STEPS}."
+            " Record for longer, or check `group` and `time`."
+        )
+    return sums
 
 
 def _least_variances(sums: Sums) -> Vector:
     return np.where(sums.squares > 0, _LEAST_NOISE * sums.squares * sums.steps / sums.duration, 1.0)
 
 
-def _shortlists(loss: Loss, screen: Callable[[Loss], Shortlists]) -> tuple[list[Indices], list[Indices]]:
-    pairs = list(zip(loss, screen(loss), strict=True))
-    return [block.indices[clear] for block, (clear, _) in pairs], [
-        block.indices[listed] for block, (_, listed) in pairs
-    ]
+def mean_jacobian(passes: Passes, theta: Vector) -> Matrix:
+    """The derivative of the drift by the state, averaged over the record."""
+    layout, residuals = passes.layout, passes.residuals
+    drifts = [layout.drift(state, theta) for state in range(len(layout.equations))]
+    slopes = np.zeros((len(layout.terms), len(drifts)))
+    for row in np.unique(np.concatenate([rows for rows, _ in drifts])).tolist():
+        for column, slope in layout.terms.slopes(row, residuals.sampled_columns, residuals.sampled_time):
+            slopes[row, column] = np.mean(slope)
+    return np.array([values @ slopes[rows] for rows, values in drifts])
+
+
+def rates(residuals: Residuals, jacobian: Matrix) -> Vector:
+    """How fast each column moves for its spread, or relaxes if that is faster. Only the unit of time matters."""
+    spread = residuals.sampled_columns[: len(jacobian)].std(axis=1)
+    speed = residuals.sampled_drift.std(axis=1) / np.where(spread > 0, spread, np.inf)
+    fastest: Vector = np.maximum(speed, np.abs(jacobian.diagonal()))
+    return fastest

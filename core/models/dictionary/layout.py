@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Vector
 from driftfit.core.errors import LimitError
-from driftfit.core.models.dictionary.terms import Features
+from driftfit.core.models.dictionary.features import Features
 from driftfit.core.process import Process
 
 MOST_JOINT_COEFFICIENTS = 3000
@@ -15,7 +15,7 @@ MOST_JOINT_COEFFICIENTS = 3000
 
 @dataclass(frozen=True)
 class Equation:
-    """The candidates of one equation: their rows in the features, and their coefficients. Both ascend."""
+    """The candidates of one equation: their rows in the feature matrix, and their coefficients. Both ascend."""
 
     rows: Indices
     indices: Indices
@@ -72,7 +72,7 @@ class Layout:
         return state if self.is_joint else 0
 
     def drift(self, state: int, theta: Vector) -> tuple[Indices, Vector]:
-        """The rows of the features in this equation's drift, the offset's included, and their coefficients."""
+        """The rows of the feature matrix in this equation's drift, the offset's included, and their coefficients."""
         equation, offset = self.equations[state], self.offset_rows[state]
         used = np.flatnonzero(theta[equation.indices])
         rows, values = equation.rows[used], theta[equation.indices[used]]

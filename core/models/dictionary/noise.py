@@ -4,7 +4,6 @@ import numpy as np
 from scipy import special
 
 from driftfit.core.arrays import Matrix, Vector
-from driftfit.core.models.dictionary.dynamics import echo
 from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Noise, NoiseEntry
@@ -18,7 +17,7 @@ class NoiseEstimate:
 
     def __init__(self, latest: Round, jacobian: Matrix, known: Vector) -> None:
         passes = self._evidence = latest.passes
-        residuals, self._known, self._echo = passes.residuals, known, echo(passes.residuals)
+        residuals, self._known, self._lag_one = passes.residuals, known, passes.residuals.lag_one
         time, steps, _ = residuals.along_counts
         fitted = np.diff(passes.trial.drift_starts) - (passes.layout.offset_rows >= 0)
         unbiased = np.sqrt(residuals.steps / np.maximum(residuals.steps - fitted, 1))
@@ -26,11 +25,11 @@ class NoiseEstimate:
         by_batch = residuals.along_squares
         self.measurement_variance = np.zeros(len(known))
         if passes.scheme.lag:
-            self.measurement_variance = np.maximum(-self._echo.mean, 0)
+            self.measurement_variance = np.maximum(-self._lag_one.mean, 0)
             weights = residuals.along_lag_weights
-            lag_products = residuals.along_lag_products - self._echo.mean[:, None] * weights
+            lag_products = residuals.along_lag_products - self._lag_one.mean[:, None] * weights
             by_batch = by_batch + 2 * (
-                lag_products * steps.sum() / weights.sum(axis=1)[:, None] + self._echo.mean[:, None] * steps
+                lag_products * steps.sum() / weights.sum(axis=1)[:, None] + self._lag_one.mean[:, None] * steps
             )
             covariance -= np.diag(2 * self.measurement_variance * residuals.steps / residuals.duration)
         scatter = by_batch - by_batch.sum(axis=1, keepdims=True) * time / time.sum()
@@ -88,7 +87,7 @@ class NoiseEstimate:
                 sigma[states[i]] = _square_root(entry)
         measurement = {}
         for state, name in enumerate(states if self._evidence.scheme.lag else []):
-            value, error = float(self.measurement_variance[state]), float(self._echo.std_error[state])
+            value, error = float(self.measurement_variance[state]), float(self._lag_one.std_error[state])
             limits = [max(value - z * error, 0), value + z * error]
             reason = unresolved.get(state)
             measurement[name] = _square_root(

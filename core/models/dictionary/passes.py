@@ -11,9 +11,9 @@ import numpy as np
 from driftfit.core.arrays import Arrays
 from driftfit.core.models.dictionary.chunks import Chunk, Regression, chunks
 from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift, residual_span
-from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums, add_into, sum_span
 from driftfit.core.runtime import Runtime
+from driftfit.core.sampling.scheme import Scheme
 
 _MOST_SPANS = 8
 _FEWEST_VALUES_A_SPAN = 100_000

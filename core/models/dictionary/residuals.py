@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Indices, Matrix, Vector, compiled
+from driftfit.core.extensions.stiff_steps import FAST, TOO_FAST
 from driftfit.core.models.dictionary.chunks import Chunk, Regression
-from driftfit.core.models.dictionary.quadrature import forward_weights, integrate
-from driftfit.core.models.dictionary.scheme import Scheme
-from driftfit.core.models.dictionary.stiffness import FAST, TOO_FAST
 from driftfit.core.models.dictionary.sums import add_into, integrals
+from driftfit.core.sampling.lag_one import LagOne
+from driftfit.core.sampling.quadrature import forward_weights, integrate
+from driftfit.core.sampling.scheme import Scheme
 
 _MOST_BATCHES, _FEWEST_BATCHES, _BATCH_SUMS = 2048, 64, 2**21
 _SAMPLE_WINDOWS, _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES = 32, 8192, 1024, 2**18
@@ -121,6 +122,32 @@ class Residuals:
         varies = self.sampled_drift.min(axis=1) < self.sampled_drift.max(axis=1)
         after = 2 * np.einsum("ij,ij->i", now, later)
         return np.where(varies, np.divide(after, before, out=np.zeros(len(drift)), where=before > 0), 1.0)
+
+    @cached_property
+    def lag_one(self) -> LagOne:
+        count = max(self.along_counts[2].sum(), 1)
+        weight = np.maximum(self.along_lag_weights.sum(axis=1), 1e-300)
+        mean = self.along_lag_products.sum(axis=1) / weight
+        # Weights favour the quiet steps, whose residuals are smaller by as much as the weights are large.
+        square = np.maximum(self.along_squares.sum(axis=1) / self.steps * count / np.maximum(weight, count), 1e-300)
+        deviations = (self.along_lag_products - mean[:, None] * self.along_lag_weights) / square[:, None]
+        scatter = np.linalg.norm(deviations, axis=1) / weight
+        return LagOne(mean, square * np.maximum(scatter, count**-0.5), mean / square, count)
+
+    def inputs_z(self) -> Vector:
+        """The z-value of each input's lag-one autocovariance, taking the input as a process that relaxes."""
+        present = ~np.isnan(self.sampled_residuals[0])
+        starts, inputs = np.flatnonzero(present[:-2] & present[1:-1]), self.sampled_columns[len(self.totals) :]
+        if len(starts) < 2:
+            return np.zeros(len(inputs))
+        first, second, third = (
+            inputs[:, starts + shift] - inputs[:, starts].mean(axis=1)[:, None] for shift in range(3)
+        )
+        kept = ((first * second).sum(axis=1) / np.maximum((first**2).sum(axis=1), 1e-300))[:, None]
+        products = (second - kept * first) * (third - kept * second)
+        products /= np.maximum(np.abs(products).max(axis=1, keepdims=True), 1e-300)
+        z = products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1)
+        return np.where((first == second).mean(axis=1) < 0.5, z, 0)
 
     @property
     def sampled_columns(self) -> Matrix:
@@ -250,7 +277,7 @@ def _residual_chunk(
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
     drift, earlier = np.empty(features.shape[1]), np.empty(count + 1)
-    residual, error, echo = np.empty(count), np.empty(count), np.empty(count)
+    residual, error, lagged = np.empty(count), np.empty(count), np.empty(count)
     for state in range(states):
         drift[:] = 0.0
         for place in range(drift_starts[state], drift_starts[state + 1]):
@@ -270,7 +297,7 @@ def _residual_chunk(
             increment = then[t] - now[t]
             rest = used[t] * (increment - residual[t])
             own[t] = used[t] * (increment - current[t])
-            echo[t] = weight[t] * (rest - error[t]) * (now[t] - before[t] - earlier[t])
+            lagged[t] = weight[t] * (rest - error[t]) * (now[t] - before[t] - earlier[t])
             square += rest * rest
             weighted_square += weight[t] * rest * rest
             error_square += error[t] * error[t]
@@ -281,7 +308,7 @@ def _residual_chunk(
         for t in range(count):
             error[t] *= weight[t]
         _add_batches(own, own, edges, squares[state][first_batch:])
-        _add_batches(echo, follows, edges, lag_products[state][first_batch:])
+        _add_batches(lagged, follows, edges, lag_products[state][first_batch:])
         _add_batches(weight, follows, edges, lag_weights[state][first_batch:])
 
         for place in range(listed_starts[state], listed_starts[state + 1]):

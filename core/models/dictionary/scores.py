@@ -1,24 +1,24 @@
-"""From the second pass's sums to each block's estimating equations, with the variance that their score really has."""
+"""From the second pass to each block's estimating equations, their true variance, and their root on a support."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
-from driftfit.core.factorisation import inverse_root
+from driftfit.core.factorisation import Spectrum, generalized_inverse, inverse_root
 from driftfit.core.loss import Block
 from driftfit.core.models.dictionary.layout import Layout
-from driftfit.core.models.dictionary.quadrature import decay_error
 from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift
-from driftfit.core.models.dictionary.scheme import Scheme
 from driftfit.core.models.dictionary.sums import Sums
 from driftfit.core.models.score_variance import ScoreVariance, score_variance
+from driftfit.core.process.parameters import Parameters
+from driftfit.core.sampling.quadrature import decay_error
+from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 
-LEAST_PERSISTENCE = float(np.exp(-2))
-"""After two relaxation times too little of one row is left in the next to tell a rate from a faster one."""
-LARGE_TRUNCATION = 0.1
-"""Past this share of the residual variance, residuals tell more of the rule than of the noise."""
 _LARGEST_BIAS, _LARGEST_BIAS_IN_ERRORS = 0.06, 2.0
 _POOLS, _BATCHES_A_POOL = 32, 4
 
@@ -168,3 +168,55 @@ def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> f
     return float(
         max(total @ total - chance * (1 + np.sqrt(2 / max(size, 1))), (total @ along) ** 2 / max(along @ along, 1e-300))
     )
+
+
+@dataclass(frozen=True)
+class BlockFit:
+    """A block's estimate in the user's units. It is `influence` times the score of the terms at `positions`."""
+
+    scored: Scored
+    positions: Indices
+    influence: Matrix
+    estimate: Vector
+    covariance: Matrix
+    identified: Mask
+
+
+def fit_block(parameters: Parameters, scored: Scored, indices: Indices) -> BlockFit:
+    """Only the support's own terms multiply the residuals: many more would pull the estimate towards Stratonovich's."""
+    positions = np.searchsorted(scored.indices, indices)
+    variance = scored.variance.matrix[positions[:, None], positions]
+    inverse, identified = generalized_inverse(scored.design[positions[:, None], positions], variance)
+    influence = parameters.to_user(indices, inverse)
+    estimate = influence @ scored.target[positions]
+    return BlockFit(scored, positions, influence, estimate, influence @ variance @ influence.T, identified)
+
+
+def joint_covariance(fits: Sequence[BlockFit], positions: Indices, independent: bool) -> Matrix:
+    """Of the estimates at these positions of the blocks laid end to end.
+
+    Between blocks it comes from their scores over time, recoloured so that each block keeps its own covariance.
+    """
+    starts = np.cumsum([0, *(len(fit.estimate) for fit in fits)])
+    owners = np.searchsorted(starts, positions, side="right") - 1
+    members = {int(owner): np.flatnonzero(owners == owner) for owner in np.unique(owners)}
+    covariance = np.zeros((len(positions), len(positions)))
+    if len(members) > 1 and not independent:
+        window = 1 + 4 * max(fits[owner].scored.variance.lags for owner in members)
+        series = np.zeros((len(positions), fits[0].scored.scores.shape[1]))
+        for owner, places in members.items():
+            series[places] = _coloured_scores(fits[owner], window)[positions[places] - starts[owner]]
+        covariance = series @ series.T
+    for owner, places in members.items():
+        own = positions[places] - starts[owner]
+        covariance[places[:, None], places] = fits[owner].covariance[own[:, None], own]
+    return covariance
+
+
+def _coloured_scores(fit: BlockFit, window: int) -> Matrix:
+    scores = fit.scored.scores[fit.positions]
+    variance = Spectrum.of(fit.scored.variance.matrix[fit.positions[:, None], fit.positions])
+    standard = (scores - scores.mean(axis=1, keepdims=True)) / variance.scales[:, None]
+    left, _, right = np.linalg.svd(uniform_filter1d(standard, window, axis=1, mode="constant"), full_matrices=False)
+    coloured: Matrix = fit.influence @ variance.root() @ left @ right
+    return coloured

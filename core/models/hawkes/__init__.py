@@ -1,7 +1,7 @@
 """Events that excite further events."""
 
 from driftfit.core.models.hawkes.kernel import warm_up
-from driftfit.core.models.hawkes.model import prepare_hawkes as read
+from driftfit.core.models.hawkes.model import read
 from driftfit.core.models.hawkes.writing import as_simulation, to_simulate, with_values
 
 __all__ = ["as_simulation", "read", "to_simulate", "warm_up", "with_values"]

@@ -17,9 +17,9 @@ from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.models.hawkes.writing import DECAY
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import Fitted
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.fit import Dropped, Series
-from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import EventTimes
 
 _MOST_SERIES, _MOST_BINS = 12, 300
@@ -77,14 +77,14 @@ class HawkesFit:
 
 
 def describe_hawkes(
-    fit: HawkesFit, reported: Matrix, process: Process, events: EventTimes, request: FitRequest
+    fit: HawkesFit, reported: Matrix, process: Process, events: EventTimes, parameters: Parameters, level: float
 ) -> FitDescription:
     """Equations and the process have the `reported` coefficients; all else is the refit's."""
     record, kernel = fit.record, Kernel(fit.record, fit.optimum.decay)
     random = np.random.default_rng(0)
     gaps = {name: _gaps(kernel, kind, fit.optimum.theta[kind], random) for kind, name in enumerate(events.kinds)}
     checks, plots = rescaling_checks(gaps, _pause(record) or _REMEDY)
-    ratio = branching_ratio(fit.optimum.theta, fit.uncertainty, request.level)
+    ratio = branching_ratio(fit.optimum.theta, fit.uncertainty, level)
     if fit.trouble:
         ratio = Quantity(estimate=ratio.estimate, reason=fit.trouble)
     checks["stationarity"] = _stationarity(ratio)
@@ -100,8 +100,8 @@ def describe_hawkes(
             "types": [*events.kinds],
             "tick": record.tick or None,
         },
-        derived={"branching_ratio": ratio} | ({"decay": _decay(fit, request.level)} if has_decay else {}),
-        dropped=_dropped(fit, process.names, request.estimator.keep),
+        derived={"branching_ratio": ratio} | ({"decay": _decay(fit, level)} if has_decay else {}),
+        dropped=_dropped(fit, parameters),
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
@@ -132,15 +132,15 @@ def _pause(record: EventHistory) -> str | None:
     )
 
 
-def _dropped(fit: HawkesFit, names: Sequence[str], keep: Sequence[str]) -> list[Dropped]:
+def _dropped(fit: HawkesFit, parameters: Parameters) -> list[Dropped]:
     """The baselines and kept excitations that a reader would look for in vain."""
-    theta, kept = fit.optimum.theta, set(keep)
+    theta = fit.optimum.theta
     lone = "No event of this type lies between the first and the last event of a trajectory."
     bound = "Its best value is zero, the least that it can be."
     return [
         Dropped(name=name, reason=bound if theta[kind].any() else lone)
-        for name, (kind, column) in zip(names, np.ndindex(theta.shape), strict=True)
-        if theta[kind, column] == 0 and (column == 0 or name in kept)
+        for name, kept, (kind, column) in zip(parameters.names, parameters.kept, np.ndindex(theta.shape), strict=True)
+        if theta[kind, column] == 0 and (column == 0 or kept)
     ]
 
 

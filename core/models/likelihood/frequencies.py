@@ -1,6 +1,6 @@
 """Start values for unknown frequencies, which no local search would find."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 
 import numpy as np
@@ -8,11 +8,21 @@ from scipy import fft
 
 from driftfit.core.arrays import Vector
 from driftfit.core.formulas import Formula, evaluator
-from driftfit.core.models.likelihood.space import Space
+from driftfit.core.models.likelihood.space import Space, Structure
+from driftfit.core.spec.parameters import ParameterSpec
 
 _PEAKS = 4
 _OVERSAMPLING = 8
 _MOST_BINS = 2**19
+
+
+def searched_frequencies(
+    structure: Structure, specs: Mapping[str, ParameterSpec], formulas: Iterable[Formula], clocks: Collection[str]
+) -> list[int]:
+    """The parameters for which `frequency_starts` gives values."""
+    found = (index for formula in formulas for index, _, _ in _speeds(structure, formula, clocks))
+    started = {name for name, spec in specs.items() if spec.start is not None}
+    return [index for index in found if structure.names[index] not in started]
 
 
 def frequency_starts(
@@ -20,18 +30,22 @@ def frequency_starts(
 ) -> dict[int, Vector]:
     """For each parameter that sets how fast an angle in the formula turns with a clock: values at its `peaks`."""
     found, peaks = {}, cache(peaks)
-    for angle in space.structure.angles:
+    for index, clock, speed in _speeds(space.structure, formula, clocks):
+        if space.allowed[index] and np.isnan(space.given[index]):
+            name = space.names[index]
+            value, slope = evaluator([speed, speed.derivative(name)])({name: start[index]})
+            # The speed is some power of the parameter: the first for a frequency, minus that for a period.
+            power = slope * start[index] / value
+            found[index] = start[index] * (peaks(clock) / abs(value)) ** (1 / power)
+    return found
+
+
+def _speeds(structure: Structure, formula: Formula, clocks: Collection[str]) -> Iterator[tuple[int, str, Formula]]:
+    for angle in structure.angles:
         for clock in angle.names.intersection(clocks) if angle.names <= formula.tree.names else ():
             speed = Formula(angle).derivative(clock)
-            if len(speed.names) == 1 and (name := speed.names[0]) in space.names:
-                index = space.names.index(name)
-                if not (space.allowed[index] and np.isnan(space.given[index])):
-                    continue
-                value, slope = evaluator([speed, speed.derivative(name)])({name: start[index]})
-                # The speed is some power of the parameter: the first for a frequency, minus that for a period.
-                power = slope * start[index] / value
-                found[index] = start[index] * (peaks(clock) / abs(value)) ** (1 / power)
-    return found
+            if len(speed.names) == 1 and speed.names[0] in structure.names:
+                yield structure.names.index(speed.names[0]), clock, speed
 
 
 def spectral_peaks(pushes: Iterable[tuple[Vector, Vector]], first: float, span: float, step: float) -> Vector:

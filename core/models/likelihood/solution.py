@@ -1,7 +1,7 @@
 """An optimum, with what the data leave undetermined in it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,8 @@ class Solution:
     on_bound: Mask
     origin: "Solution | None" = None
     """Where this solves estimating equations: the optimum of the likelihood that they correct."""
+    at_infinity: Mapping[int, float] = field(default_factory=dict)
+    """The undetermined parameters whose best value is infinite, each with the z-value of its likelihood ratio."""
 
     @property
     def theta(self) -> Vector:
@@ -75,7 +77,7 @@ class Solution:
         return self.covariance @ variance.matrix @ self.covariance, variance.dof
 
     def entangled(self, undetermined: int) -> Indices:
-        """The regular parameters that would move by more than a standard error at other values of a held one."""
+        """The regular parameters that would move by over a standard error at other values of an undetermined one."""
         information = self.optimum.expansion.information
         covariance = inverse(information[np.ix_(self.regular, self.regular)])
         slopes = covariance @ information[self.regular, undetermined]
@@ -91,7 +93,7 @@ class Solution:
 def solve(
     likelihood: Likelihood, start: Vector, free: Mask, space: Space, tolerance: float = TOLERANCE, iterations: int = 200
 ) -> Solution:
-    """Minimises. Where the loss only levels off, the parameter at fault is held still and the rest are fitted."""
+    """Minimises. Where the loss only levels off, the parameter at fault is fixed and the rest are fitted."""
     undetermined, spent = np.zeros(len(start), bool), 0
     while True:
         optimum = minimize(likelihood, start, free & ~undetermined, space, tolerance, iterations)

@@ -1,8 +1,8 @@
 """The parameters of a nonlinear model: their bounds, and what becomes of the others when one is zero."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,7 +10,11 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, Node, evaluator, walk
+from driftfit.core.process import Process
+from driftfit.core.process.parameters import Group, Parameters
 from driftfit.core.spec.parameters import ParameterSpec
+
+_NOTHING_SAID = ParameterSpec()
 
 
 @dataclass(frozen=True)
@@ -72,18 +76,30 @@ class Structure:
         return _occurring(self.names, [formula.substitute(zeros) for formula in self.formulas])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
-    """The structure, with what the user said of each parameter."""
+    """Where a search may go."""
 
     structure: Structure
     lower: Vector
     upper: Vector
     given: Vector
     """The user's start values, NaN where there is none."""
-    unpenalized: Mask
     allowed: Mask
     """Neither excluded, nor left without effect by those that are, unless the formulas need a value for it."""
+
+    @classmethod
+    def of(cls, structure: Structure, parameters: Parameters, specs: Mapping[str, ParameterSpec]) -> "Space":
+        starts = (specs.get(name, _NOTHING_SAID).start for name in structure.names)
+        given = np.array([np.nan if start is None else start for start in starts], float)
+        allowed = structure.effective(parameters.allowed) | structure.essential
+        space = cls(structure, parameters.lower, parameters.upper, given, allowed)
+        for index in np.flatnonzero(~parameters.allowed & space.nonzero).tolist():
+            raise InputError(
+                f"`exclude` names {structure.names[index]!r}, which cannot be zero: its bounds or the formulas forbid "
+                "that. Remove it from `exclude`, or from the formulas."
+            )
+        return space
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,46 +121,40 @@ class Space:
         return np.where(theta >= self.upper, self.upper - margin, theta)
 
 
-def parameter_space(
-    names: Sequence[str],
-    specs: Mapping[str, ParameterSpec],
-    exclude: Collection[str],
-    formulas: Sequence[Formula] = (),
-    positive: Sequence[Formula] = (),
-) -> Space:
-    """`formulas` and `positive` hold the parameters; the latter must not vanish, like a variance or an intensity.
-
-    A model without formulas is taken to be one in which no parameter's zero affects another.
-    """
+def nonlinear_parameters(
+    process: Process, structure: Structure, specs: Mapping[str, ParameterSpec], searched: Mapping[int, float]
+) -> Parameters:
+    """`searched` holds the frequencies that will be sought over a whole spectrum, each with the size of that."""
+    names = structure.names
     if unknown := [name for name in specs if name not in names]:
         raise InputError(
             f"`parameters` names {unknown[0]!r}, which is not a parameter. Parameters are the names in the formulas "
             f"that are not columns: {', '.join(names[:20])}."
         )
-    structure = _structure(tuple(names), tuple(formulas), tuple(positive))
-    said = [specs.get(name, _NOTHING_SAID) for name in names]
-    excluded = np.array([name in exclude for name in names], bool)
-    space = Space(
-        structure,
-        lower=np.array([-np.inf if spec.lower is None else spec.lower for spec in said], float),
-        upper=np.array([np.inf if spec.upper is None else spec.upper for spec in said], float),
-        given=np.array([np.nan if spec.start is None else spec.start for spec in said], float),
-        unpenalized=np.array([not spec.penalized for spec in said], bool),
-        allowed=structure.effective(~excluded) | structure.essential,
-    )
+    plain, said = Parameters.of(process), [specs.get(name, _NOTHING_SAID) for name in names]
+    lower, upper = plain.lower.copy(), plain.upper
     # The sign of σ means nothing, so -σ must not be a way round its upper bound.
-    for index in np.flatnonzero((space.upper > 0) & np.isfinite(space.upper) & np.isinf(space.lower)).tolist():
-        if not space.given[index] < 0 and structure.is_even(names[index]):
-            space.lower[index] = 0.0
-    for index in np.flatnonzero(excluded & space.nonzero).tolist():
-        raise InputError(
-            f"`exclude` names {names[index]!r}, which cannot be zero: its bounds or the formulas forbid that. "
-            "Remove it from `exclude`, or from the formulas."
-        )
-    return space
+    for index in np.flatnonzero((upper > 0) & np.isfinite(upper) & np.isinf(lower)).tolist():
+        if (said[index].start or 0) >= 0 and structure.is_even(names[index]):
+            lower[index] = 0.0
+    return replace(
+        plain,
+        lower=lower,
+        required=structure.essential | (lower > 0) | (upper < 0) | structure.shapes | structure.loose_phases,
+        weights=np.array([spec.penalized for spec in said], float),
+        groups=tuple(_groups(structure, searched)),
+    )
 
 
-_NOTHING_SAID = ParameterSpec()
+def _groups(structure: Structure, searched: Mapping[int, float]) -> Iterator[Group]:
+    for index, tries in searched.items():
+        # One frequency may serve several amplitudes, as in a·sin(w·t) + b·cos(w·t).
+        slopes = [[formula.derivative(name).tree for formula in structure.formulas] for name in structure.names]
+        factors = structure.linear & [any(structure.names[index] in slope.names for slope in row) for row in slopes]
+        yield Group(np.flatnonzero(factors), np.flatnonzero(~factors & ~structure.effective(~factors)), True, tries)
+    for factor, inside in structure.dependants_of.items():
+        is_curved = not structure.linear[inside].all() and searched.keys().isdisjoint(inside.tolist())
+        yield Group(np.array([factor]), inside, is_curved)
 
 
 def _occurring(names: Sequence[str], formulas: Sequence[Formula]) -> Mask:
@@ -153,7 +163,13 @@ def _occurring(names: Sequence[str], formulas: Sequence[Formula]) -> Mask:
 
 
 @lru_cache(maxsize=128)
-def _structure(names: tuple[str, ...], others: tuple[Formula, ...], positive: tuple[Formula, ...]) -> Structure:
+def structure_of(
+    names: tuple[str, ...], others: tuple[Formula, ...] = (), positive: tuple[Formula, ...] = ()
+) -> Structure:
+    """The formulas hold the parameters; the `positive` ones must not vanish, like a variance or an intensity.
+
+    A model without formulas is taken to be one in which no parameter's zero affects another.
+    """
     formulas = others + positive
     essential, shapes, linear = np.zeros(len(names), bool), np.zeros(len(names), bool), np.ones(len(names), bool)
     occurring, silenced = _occurring(names, formulas), []

@@ -1,15 +1,18 @@
 """Checks a covariance matrix, and minimises its quadratic on a support."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import Spectrum
-from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.models.contract import FitDescription, Model, Refit, Task
+from driftfit.core.loss import Block, Loss, Shortlist
+from driftfit.core.models.contract import FitDescription, Model, Pilot, Refit, Task
 from driftfit.core.process import Dictionary, Field, Process
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.spec.quadratic import QuadraticModel
 
 # In units of correlation. A matrix printed to three digits differs from its transpose by less.
@@ -18,31 +21,47 @@ _LEAST_EIGENVALUE = 1e-13
 _EXTREME = 1e100
 
 
-def read(task: Task) -> Model:
-    spec, estimator = task.request.model, task.request.estimator
-    assert isinstance(spec, QuadraticModel)
-    if spec.sample_size is None and estimator.tuning in ("bic", "rate"):
-        raise InputError(
-            f"The tuning `{estimator.tuning}` depends on the number of observations behind the estimate. "
-            "Give it as `model.sample_size`, or use `error_control`, `fdr`, `aic` or a number."
-        )
-    return _Quadratic(spec, estimator.exclude)
+def read(task: Task) -> "GivenEstimate":
+    assert isinstance(task.spec, QuadraticModel)
+    process = Process(dictionary=Dictionary((), shared=tuple(Field(name, {}) for name in task.spec.names)))
+    return GivenEstimate(task=task, process=process, parameters=Parameters.of(process), spec=task.spec)
 
 
-class _Quadratic(Model):
-    def __init__(self, spec: QuadraticModel, exclude: Sequence[str]) -> None:
-        size, estimate = len(spec.names), np.array(spec.estimate)
-        spread, correlation = _standardised(np.array(spec.covariance), spec.names)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GivenEstimate(Model["QuadraticPilot"]):
+    spec: QuadraticModel
+
+    def pilot(self, shortlists: Sequence[Shortlist], earlier: "QuadraticPilot | None") -> "QuadraticPilot":
+        names, estimate = self.spec.names, np.array(self.spec.estimate)
+        spread, correlation = _standardised(np.array(self.spec.covariance), names)
         if (huge := np.abs(estimate) > _EXTREME * spread).any():
-            raise InputError(f"The estimate of {spec.names[huge.argmax()]!r} is over 1e100 standard errors; check it.")
-        self._spec, self._spread = spec, spread
-        self._precision = _inverse(correlation, spec.names)
-        self._target = self._precision @ (estimate / spread)
-        self.process = Process(dictionary=Dictionary((), shared=tuple(Field(name, {}) for name in spec.names)))
-        none = np.zeros(size, dtype=bool)
-        self.parameters = Parameters(self.process.names, none, none, none, np.full(size, spec.sample_size or np.nan))
-        whole = Block(np.arange(size), self._precision / spread / spread[:, None], self._target / spread)
-        self.loss = self.calibrated_loss = [whole.restricted(np.flatnonzero(~np.isin(spec.names, list(exclude))))]
+            raise InputError(f"The estimate of {names[huge.argmax()]!r} is over 1e100 standard errors; check it.")
+        precision = _inverse(correlation, names)
+        return QuadraticPilot(self, spread, precision, precision @ (estimate / spread))
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticPilot(Pilot):
+    """`precision` and `target` are in units of the standard errors, `spread`."""
+
+    model: GivenEstimate
+    spread: Vector
+    precision: Matrix
+    target: Vector
+
+    @cached_property
+    def loss(self) -> Loss:
+        spread = self.spread
+        whole = Block(np.arange(len(spread)), self.precision / spread / spread[:, None], self.target / spread)
+        return [whole.restricted(np.flatnonzero(self.parameters.allowed))]
+
+    def sample_sizes(self) -> tuple[Vector, float]:
+        if (size := self.model.spec.sample_size) is None:
+            raise InputError(
+                "The tunings `bic` and `rate` depend on the number of observations behind the estimate. "
+                "Give it as `model.sample_size`, or use `error_control`, `fdr`, `aic` or a number."
+            )
+        return np.full(len(self.spread), float(size)), size
 
     def folds(self) -> Sequence[Loss]:
         raise InputError(
@@ -51,15 +70,15 @@ class _Quadratic(Model):
         )
 
     def refit(self, support: Indices) -> Refit:
-        inverse, spread = np.linalg.inv(self._precision[np.ix_(support, support)]), self._spread[support]
+        inverse, spread = np.linalg.inv(self.precision[np.ix_(support, support)]), self.spread[support]
         covariance = (inverse + inverse.T) / 2 * spread * spread[:, None]
-        estimate = inverse @ self._target[support] * spread
+        estimate = inverse @ self.target[support] * spread
         return Refit(support, estimate, np.sqrt(np.diag(covariance)), lambda at: covariance[np.ix_(at, at)])
 
-    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
-        values = zip(refit.indices, reported, strict=True)
-        equations = [f"{self._spec.names[index]} = {value:.4g}" for index, value in values if value]
-        return FitDescription(equations, settings={"sample_size": self._spec.sample_size})
+    def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
+        spec, values = self.model.spec, zip(refit.indices, reported, strict=True)
+        equations = [f"{spec.names[index]} = {value:.4g}" for index, value in values if value]
+        return FitDescription(equations, settings={"sample_size": spec.sample_size})
 
 
 def _standardised(covariance: Matrix, names: Sequence[str]) -> tuple[Vector, Matrix]:

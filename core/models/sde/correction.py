@@ -7,7 +7,7 @@ import numpy as np
 from driftfit.core.arrays import Mask, Vector
 from driftfit.core.models.likelihood import Solution, Space, solve
 from driftfit.core.models.sde.corrected import CorrectedEquations
-from driftfit.core.models.sde.pilot import undefined
+from driftfit.core.models.sde.first_fit import undefined
 from driftfit.core.models.sde.sampling import Survey
 from driftfit.core.models.sde.transitions import Transitions
 

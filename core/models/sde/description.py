@@ -35,7 +35,7 @@ def names_check(system: System, task: Task) -> Check:
     """A misspelt column becomes a parameter, so this looks for parameters named much like a column."""
     columns = list(task.table.by_name)[:_MOST_COLUMNS_COMPARED] if task.table else []
     folded = {name.casefold(): name for name in columns}
-    declared = getattr(task.request.model, "parameters", {})
+    declared = getattr(task.spec, "parameters", {})
     likenesses = [
         f"{quote(name)} (like the column {quote(folded[match])})"
         for name in system.parameters

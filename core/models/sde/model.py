@@ -1,22 +1,38 @@
 """A diffusion written as formulas, fitted to one dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
+from driftfit.core.extensions import Extension, Proposal
 from driftfit.core.formulas import quote
-from driftfit.core.models.contract import FitDescription, Refit, Task
-from driftfit.core.models.likelihood import LikelihoodModel, Solution, Space, best_solution
+from driftfit.core.loss import Shortlist
+from driftfit.core.models.contract import FitDescription, Model, Refit, Task
+from driftfit.core.models.likelihood import (
+    LikelihoodPilot,
+    Solution,
+    Space,
+    Structure,
+    nonlinear_parameters,
+    searched_frequencies,
+    structure_of,
+)
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import ORDER, CorrectedEquations
 from driftfit.core.models.sde.correction import COARSEST, Corrector
-from driftfit.core.models.sde.pilot import Pilot
-from driftfit.core.process import Process
+from driftfit.core.models.sde.first_fit import EulerFit, fit_euler
+from driftfit.core.models.sde.system import system_of
+from driftfit.core.models.sde.transitions import Transitions
+from driftfit.core.models.sde.writing import write
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
+from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.spec.sde import SdeModel
+from driftfit.core.tables import observations_of
 
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
 _MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
@@ -38,38 +54,101 @@ class _Doubts:
     noisy_columns: list[str]
 
 
-class FittedSde(LikelihoodModel):
-    """Under `euler`, the quasi-likelihood with its Hessian. Otherwise the corrected equations with a sandwich."""
+def read(task: Task) -> "WrittenDiffusion":
+    spec, table = task.spec, task.table
+    assert isinstance(spec, SdeModel) and table is not None
+    process = write(spec, table.by_name)
+    system = system_of(process, task.selection.transform is not None)
+    observations = observations_of(table, task.selection, columns=system.states, extra=system.covariates).complete()
+    record, structure = (
+        Transitions(observations, system),
+        structure_of(system.parameters, system.others, system.variances),
+    )
+    searched = searched_frequencies(structure, spec.parameters, system.drift, record.clocks)
+    tries = dict.fromkeys(searched, observations.rows - observations.tracks)
+    return WrittenDiffusion(
+        task=task,
+        process=process.with_time(observations.summary.time),
+        parameters=nonlinear_parameters(process, structure, spec.parameters, tries),
+        spec=spec,
+        record=record,
+        structure=structure,
+    )
 
-    def __init__(self, task: Task, process: Process, space: Space, pilot: Pilot) -> None:
-        self.process = process
-        self._task, self._pilot, self._doubts_by_support = task, pilot, dict[bytes, _Doubts]()
-        record, theta, corrects = pilot.record, pilot.solution.theta, task.request.estimator.scheme == "auto"
-        self._held = sampling.held_covariates(record, pilot.surveyed, pilot.solution) if corrects else ()
-        rate = sampling.fastest_rate(record, pilot.surveyed, theta, self._held)
-        if corrects and not record.observations.regular:
-            record = replace(record, longest=sampling.longest_step(record.observations.step, rate))
-        self._record = record
-        self._corrector = Corrector(record, pilot.surveyed, self._held, space) if corrects else None
 
-        steps, duration, _ = record.totals
-        sizes = np.full(len(theta), min(max(duration * rate, _SHORTEST_HORIZON), steps))
-        sizes[np.concatenate([group.in_variance for group in record.system.groups])] = steps
-        full = self._corrected(pilot.solution)
-        tries = dict.fromkeys(pilot.frequencies, steps)
-        super().__init__(space, full, task.request.estimator, sizes, robust=corrects, starts=pilot.starts, tries=tries)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WrittenDiffusion(Model["SdePilot"]):
+    spec: SdeModel
+    record: Transitions
+    structure: Structure
 
-    def fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
+    def first_scheme(self) -> Scheme:
+        return Scheme(ORDER, longest=4 * self.record.observations.step)
+
+    def extensions(self) -> Sequence[Extension["SdePilot"]]:
+        return _held, _gaps
+
+    def pilot(self, shortlists: Sequence[Shortlist], earlier: "SdePilot | None") -> "SdePilot":
+        """Euler's fit is made once. It is corrected only when the scheme has settled and the optimum is asked for."""
+        if earlier is not None:
+            return replace(
+                earlier,
+                model=self,
+                record=replace(earlier.record, longest=self.scheme.longest)
+                if self.scheme.longest != earlier.record.longest
+                else earlier.record,
+            )
+        space = Space.of(self.structure, self.parameters, self.spec.parameters)
+        self.task.runtime.progress(0.1, "quasi-likelihood")
         with np.errstate(all="ignore"):
-            return self._corrected(best_solution(self._pilot.solution.likelihood, starts, free, self.space))
+            euler = fit_euler(replace(self.record, longest=self.scheme.longest), space)
+        self.task.runtime.progress(0.4, "correction for the step")
+        return SdePilot(
+            model=self, space=space, first=euler.solution, starts=euler.starts, euler=euler, record=euler.record
+        )
+
+
+def _held(pilot: "SdePilot") -> Proposal | None:
+    with np.errstate(all="ignore"):
+        held = frozenset(sampling.held_covariates(pilot.euler.record, pilot.euler.surveyed, pilot.first))
+    return Proposal({"held": held}) if held != pilot.scheme.held else None
+
+
+def _gaps(pilot: "SdePilot") -> Proposal | None:
+    longest = sampling.longest_step(pilot.record.observations.step, pilot._rate(pilot.first))
+    return (
+        None if pilot.record.observations.regular or longest == pilot.scheme.longest else Proposal({"longest": longest})
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SdePilot(LikelihoodPilot):
+    """Under Euler's rule, the quasi-likelihood with its Hessian. Otherwise the corrected equations with a sandwich."""
+
+    model: WrittenDiffusion
+    euler: EulerFit
+    record: Transitions
+    """The steps that the scheme uses."""
+    _doubts_by_support: dict[bytes, _Doubts] = field(default_factory=dict, init=False)
+
+    def finished(self, solution: Solution) -> Solution:
+        with np.errstate(all="ignore"):
+            return self._corrector.correct(solution) if self._corrector else solution
+
+    def sample_sizes(self) -> tuple[Vector, float]:
+        steps, duration, _ = self.record.totals
+        sizes = np.full(len(self.space.names), min(max(duration * self._rate(self.first), _SHORTEST_HORIZON), steps))
+        sizes[np.concatenate([group.in_variance for group in self.record.system.groups])] = steps
+        return sizes, float(sizes.max())
 
     def feedback(self) -> Vector:
-        return sampling.feedback(self._pilot.record, self._pilot.solution.theta)
+        return sampling.feedback(self.euler.record, self.first.theta)
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
-        covariance, dof = super().covariance(solution)
-        if self.robust:
-            dof = min(dof, max(self._record.totals[0] - len(solution.regular) / len(self._record.system.states), 1))
+        if self.scheme.is_euler:
+            return solution.covariance, np.inf
+        covariance, dof = solution.sandwich
+        dof = min(dof, max(self.record.totals[0] - len(solution.regular) / len(self.record.system.states), 1))
         # Correlations stay: a bias moves the parameters along their valley, not across it.
         widening = np.sqrt(1 + self._doubts(solution).bias ** 2 / np.maximum(covariance.diagonal(), 1e-300))
         return covariance * widening * widening[:, None], dof
@@ -78,8 +157,8 @@ class FittedSde(LikelihoodModel):
         doubts = self._doubts(solution)
         return doubts.noisy | doubts.coarse
 
-    def describe(self, refit: Refit, reported: Vector) -> FitDescription:
-        solution, record = self.solution(refit), self._record
+    def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
+        solution, record = self.solution(refit), self.record
         system, doubts, theta = record.system, self._doubts(solution), solution.theta.copy()
         theta[refit.indices] = reported
         corrected = isinstance(solution.likelihood, CorrectedEquations)
@@ -88,7 +167,7 @@ class FittedSde(LikelihoodModel):
         gap = np.full((len(system.states), 1), np.nan)
         checks, plots = residual_checks(list(system.states), np.hstack([x for part in parts for x in (part, gap)]))
         checks |= {"convergence": self.convergence(solution), "resolution": self._resolution(doubts)}
-        checks |= {"names": description.names_check(system, self._task)}
+        checks |= {"names": description.names_check(system, self.model.task)}
         if corrected:
             checks["measurement_noise"] = description.noise_check(doubts.noisy_columns)
         steps, _, vanishing = record.totals
@@ -97,7 +176,7 @@ class FittedSde(LikelihoodModel):
             checks,
             {
                 "scheme": f"forward rule of order {ORDER}" if corrected else "euler",
-                "standard_errors": "sandwich" if self.robust else "hessian",
+                "standard_errors": "hessian" if self.scheme.is_euler else "sandwich",
                 "parameters": [*system.parameters],
                 "covariates": [*system.covariates],
                 "held_covariates": [*self._held],
@@ -107,17 +186,26 @@ class FittedSde(LikelihoodModel):
             },
             dropped=self.dropped(),
             data=record.observations.summary,
-            series=record.observations.preview() if self._task.wants_details else [],
+            series=record.observations.preview() if self.model.task.wants_details else [],
             residuals=plots,
             fitted=fitted_at_end(
-                self.process.given(dict(zip(system.parameters, theta.tolist(), strict=True))),
+                self.model.process.given(dict(zip(system.parameters, theta.tolist(), strict=True))),
                 record.observations,
-                not self.robust,
+                self.scheme.is_euler,
             ),
         )
 
-    def _corrected(self, euler: Solution) -> Solution:
-        return self._corrector.correct(euler) if self._corrector else euler
+    @property
+    def _held(self) -> tuple[str, ...]:
+        return tuple(name for name in self.record.system.covariates if name in self.scheme.held)
+
+    @cached_property
+    def _corrector(self) -> Corrector | None:
+        return None if self.scheme.is_euler else Corrector(self.record, self.euler.surveyed, self._held, self.space)
+
+    def _rate(self, solution: Solution) -> float:
+        with np.errstate(all="ignore"):
+            return sampling.fastest_rate(self.record, self.euler.surveyed, solution.theta, self._held)
 
     def _doubts(self, solution: Solution) -> _Doubts:
         key = solution.free.tobytes() + solution.regular.tobytes()
@@ -126,8 +214,8 @@ class FittedSde(LikelihoodModel):
         return self._doubts_by_support[key]
 
     def _find_doubts(self, solution: Solution) -> _Doubts:
-        record, regular = self._record, solution.regular
-        rate = sampling.fastest_rate(record, self._pilot.surveyed, solution.theta, self._held)
+        record, regular = self.record, solution.regular
+        rate = self._rate(solution)
         if self._corrector is None:
             return _Doubts(rate, np.zeros(len(regular)), {}, {}, [])
         if not isinstance(solution.likelihood, CorrectedEquations):
@@ -142,7 +230,7 @@ class FittedSde(LikelihoodModel):
         )
         coarse = dict.fromkeys(regular[biased | (coarseness > COARSEST)].tolist(), reason)
 
-        uncorrected = solution.undetermined & record.system.noise_only & ~self._pilot.solution.undetermined
+        uncorrected = solution.undetermined & record.system.noise_only & ~self.first.undetermined
         reason = _TOO_COARSE.format("the drift changes within it by more than the noise, and this is Euler's estimate")
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
@@ -160,13 +248,13 @@ class FittedSde(LikelihoodModel):
         return _Doubts(rate, bias, coarse, noisy, columns)
 
     def _resolution(self, doubts: _Doubts) -> Check:
-        coarseness = doubts.rate * self._record.observations.step
+        coarseness = doubts.rate * self.record.observations.step
         if coarseness == 0 and not doubts.coarse:
             message = "The drift does not depend on the state, so it sets no limit on the step."
             return Check(status="ok", message=message, values={"rate_times_step": 0.0})
         message = f"The fastest rate times the step is {coarseness:.2g}."
         if self._corrector is None:
-            fine = coarseness**2 * self._record.totals[0] < 0.25
+            fine = coarseness**2 * self.record.totals[0] < 0.25
             message += "" if fine else " Euler's bias may exceed a standard error; `scheme: auto` corrects it."
         else:
             fine = not doubts.coarse

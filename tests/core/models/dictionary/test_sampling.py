@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from benchmarks import accuracy, processes, systems
 from driftfit.core import fit
-from driftfit.core.models.dictionary.quadrature import forward_weights
+from driftfit.core.sampling.quadrature import forward_weights
 from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
 
 

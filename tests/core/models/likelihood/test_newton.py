@@ -3,9 +3,8 @@ import pytest
 from scipy import optimize
 
 from driftfit.core.errors import InputError
-from driftfit.core.models.likelihood import Expansion, Likelihood, minimize, parameter_space, solve
-from driftfit.core.models.likelihood.model import require_converged
-from driftfit.core.spec.parameters import ParameterSpec
+from driftfit.core.models.likelihood import Expansion, Likelihood, Space, minimize, solve, structure_of
+from driftfit.core.models.likelihood.pilot import require_converged
 
 BOTH = np.ones(2, bool)
 
@@ -30,8 +29,8 @@ class Toy(Likelihood):
 VALLEY = Toy(optimize.rosen, optimize.rosen_der, optimize.rosen_hess)
 
 
-def space(**specs):
-    return parameter_space(["a", "b"], specs, ())
+def space(upper=np.inf):
+    return Space(structure_of(("a", "b")), np.full(2, -np.inf), np.array([upper, np.inf]), np.full(2, np.nan), BOTH)
 
 
 def test_follows_a_curved_valley():
@@ -39,7 +38,7 @@ def test_follows_a_curved_valley():
 
 
 def test_stops_on_a_bound():
-    solution = solve(VALLEY, np.array([-1.2, 1.0]), BOTH, space(a=ParameterSpec(upper=0.5)))
+    solution = solve(VALLEY, np.array([-1.2, 1.0]), BOTH, space(upper=0.5))
     assert solution.converged and solution.on_bound.tolist() == [True, False]
     assert solution.theta == pytest.approx([0.5, 0.25], abs=1e-5)
 

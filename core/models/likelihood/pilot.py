@@ -1,64 +1,50 @@
-"""From a likelihood's optimum to the losses that selection works on, and back to a refit."""
+"""A pilot for any likelihood: from its optimum to the losses that selection works on, and back to a refit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import inverse
-from driftfit.core.loss import Block, Loss, Parameters
-from driftfit.core.models.contract import FOLDS, Model, Refit
-from driftfit.core.models.likelihood.calibration import calibration
-from driftfit.core.models.likelihood.profiles import skewness
-from driftfit.core.models.likelihood.pruning import without_mimics, without_redundant
+from driftfit.core.loss import Block, Loss
+from driftfit.core.models.contract import FOLDS, NonlinearPilot, Refit
+from driftfit.core.models.likelihood.profiles import calibration, skewness
 from driftfit.core.models.likelihood.solution import Solution, best_solution
 from driftfit.core.models.likelihood.space import Space
+from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.base import Check
 from driftfit.core.result.fit import Dropped
-from driftfit.core.spec.estimator import Estimator
 
-# A held parameter has no variance. In the quadratic it stands this many standard errors from zero, so that it stays.
+# An undetermined parameter has no variance. The quadratic puts it this many standard errors from zero, so it stays.
 _FIRM = 1e3
+# A rise in the deviance that is within the tolerance of two searches.
+_NO_WORSE = 2e-3
 
 
-class LikelihoodModel(Model):
-    """A model whose losses are the second paper's approximation at `full`, the optimum over all allowed parameters.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LikelihoodPilot(NonlinearPilot):
+    """Its losses are the second paper's approximation at the optimum over all allowed parameters.
 
-    A family adds `describe`, and may override `fit`, `feedback`, `covariance` and `objections`. With `robust`,
-    standard errors come from the scores' actual variance, and otherwise from the Hessian. Refits also try `starts`.
-    `tries` counts the values among which a parameter was sought, each of which is a chance to fit noise.
+    A family adds `sample_sizes` and `describe`, and may override `finished`, `feedback`, `covariance` and `objections`.
     """
 
-    def __init__(
-        self,
-        space: Space,
-        full: Solution,
-        estimator: Estimator,
-        sample_sizes: Vector,
-        *,
-        robust: bool,
-        starts: Sequence[Vector] = (),
-        constant: Mask | None = None,
-        tries: Mapping[int, float] | None = None,
-    ) -> None:
-        require_converged(full, space)
-        self.space, self.robust, self.starts = space, robust, starts
-        self._is_papers = estimator.fixed_penalty is not None or estimator.method == "mle"
-        self._solutions: dict[bytes, Solution] = {}
-        needed = full if self._is_papers else without_mimics(full, space, self._without, estimator, tries or {})
-        self.full = without_redundant(needed, space, self._without)
-        self._redundant = needed.free & ~self.full.free
-        required = space.nonzero | space.structure.shapes | self.full.undetermined | self._undefined_at_zero()
-        required |= space.structure.loose_phases
-        constant = np.zeros(len(space.names), bool) if constant is None else constant
-        self.parameters = Parameters(space.names, constant, required & self.full.free, space.unpenalized, sample_sizes)
+    space: Space
+    first: Solution
+    """The likelihood's own optimum."""
+    starts: Sequence[Vector] = ()
+    """Refits try these too."""
+    reduced: Solution | None = None
+    """The fit that is left after selection has taken some groups out."""
+    is_matched: bool = False
+    _solutions: dict[bytes, Solution] = field(default_factory=dict, init=False)
 
-    def fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
-        """The optimum over the `free` parameters. The starts are zero elsewhere, and the likeliest is first."""
-        return best_solution(self.full.likelihood, starts, free, self.space)
+    def finished(self, solution: Solution) -> Solution:
+        """What the family makes of an optimum of its likelihood."""
+        return solution
 
     def feedback(self) -> Vector:
         """`Block.feedback`, for all the parameters."""
@@ -66,18 +52,62 @@ class LikelihoodModel(Model):
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
         """Of the regular parameters, with its degrees of freedom."""
-        return solution.sandwich if self.robust else (solution.covariance, np.inf)
+        return solution.sandwich
 
     def objections(self, solution: Solution) -> dict[int, str]:
         """The family's own reasons to give no interval, by parameter."""
         return {}
 
     @cached_property
-    def loss(self) -> Loss:  # type: ignore[override]
-        return self._blocks(self.full.hessian if self._is_papers else inverse(self._calibrate(self.full.covariance)))
+    def optimum(self) -> Solution:
+        solution = self.reduced or self.finished(self.first)
+        if self.reduced is None:
+            require_converged(solution, self.space)
+        return solution
 
     @cached_property
-    def calibrated_loss(self) -> Loss:  # type: ignore[override]
+    def full(self) -> Solution:
+        """The optimum, less the undetermined parameters that the model does as well without."""
+        full, space = self.optimum, self.space
+        for index in np.flatnonzero(full.undetermined & ~space.nonzero & ~space.structure.dependants):
+            if full.free[index]:
+                smaller = self._without(full, np.arange(len(full.free)) == index)
+                full = smaller if _deviance(smaller) <= _deviance(full) + _NO_WORSE else full
+        return full
+
+    @property
+    def fitted(self) -> Mask:
+        return self.optimum.free
+
+    @property
+    def deviance(self) -> float:
+        return _deviance(self.optimum)
+
+    @property
+    def wald(self) -> Vector:
+        solution = self.optimum.origin or self.optimum
+        squares = np.where(solution.free, np.nan, 0.0)
+        squares[solution.regular] = solution.theta[solution.regular] ** 2 / solution.covariance.diagonal()
+        return squares
+
+    def without(self, removed: Mask) -> Self:
+        return replace(self, reduced=self._without(self.optimum, removed))
+
+    def matched(self) -> Self:
+        return replace(self, reduced=self.optimum, is_matched=True)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        full, parameters = self.full, self.model.parameters
+        unmeasured = full.undetermined & ~np.isin(np.arange(len(parameters)), list(full.at_infinity))
+        return replace(parameters, required=(parameters.required | unmeasured | self._undefined_at_zero()) & full.free)
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self._blocks(inverse(self._calibrate(self.full.covariance)) if self.is_matched else self.full.hessian)
+
+    @cached_property
+    def calibrated_loss(self) -> Loss:
         covariance, dof = self.covariance(self.full)
         feedback = self.feedback().copy()
         # A term that brings parameters of its own has more ways to fit noise. The unit root's threshold covers that.
@@ -92,7 +122,7 @@ class LikelihoodModel(Model):
             fold = [replace(block, scale=1 / FOLDS) for block in self.loss]
             if len(full.regular):
                 shift = full.covariance @ scores.sum(axis=0)
-                shift = shift if self._is_papers else self._calibration @ shift
+                shift = self._calibration @ shift if self.is_matched else shift
                 fold[0] = replace(fold[0], target=fold[0].target - FOLDS * fold[0].hessian @ shift)
             folds.append(fold)
         return folds
@@ -100,18 +130,22 @@ class LikelihoodModel(Model):
     def refit(self, support: Indices) -> Refit:
         """It may hold a parameter outside the support, where the model is undefined without it."""
         solution = self._solution_on(np.isin(np.arange(len(self.space.names)), support) & self.full.free)
-        indices = np.flatnonzero(solution.free)
+        indices, skew = np.flatnonzero(solution.free), skewness(solution, self.space)
+        change = self.parameters.to_user(indices, np.eye(len(indices)))
         regular, dof = self.covariance(solution)
-        covariance, places = np.zeros((len(indices),) * 2), np.searchsorted(indices, solution.regular)
-        covariance[np.ix_(places, places)] = regular
-        skew = skewness(solution, self.space)
+        loadings = change[:, np.searchsorted(indices, solution.regular)]
+        covariance = loadings @ regular @ loadings.T
+        reasons = self._reasons(solution, skew.unbounded) | self.objections(solution)
+        for index, source in indices[np.argwhere(change)].tolist():
+            if source in reasons:
+                reasons.setdefault(index, reasons[source])
         return Refit(
             indices,
-            solution.theta[indices],
+            change @ solution.theta[indices],
             np.sqrt(covariance.diagonal()),
             lambda at: covariance[np.ix_(at, at)],
             dof,
-            no_interval=self._reasons(solution, skew.unbounded) | self.objections(solution),
+            no_interval=reasons,
             log_scale=self.space.structure.essential[indices],
             widening=skew.widening[indices],
         )
@@ -125,7 +159,8 @@ class LikelihoodModel(Model):
             "Its effect on these data is nil, or the same as that of other parameters, so it was set to zero. "
             "If a column varies little beside its level, subtract that level in the formula."
         )
-        return [Dropped(name=self.space.names[index], reason=reason) for index in np.flatnonzero(self._redundant)]
+        redundant = np.flatnonzero(self.optimum.free & ~self.full.free)
+        return [Dropped(name=self.space.names[index], reason=reason) for index in redundant]
 
     def convergence(self, solution: Solution) -> Check:
         """That a result exists means that the fit converged; this says how well, and what it left open."""
@@ -144,9 +179,14 @@ class LikelihoodModel(Model):
             values={**values, "undetermined": [*undetermined]},
         )
 
+    def _fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
+        """The starts are zero where not `free`, and the likeliest is first."""
+        with np.errstate(all="ignore"):
+            return self.finished(best_solution(self.first.likelihood, starts, free, self.space))
+
     def _without(self, solution: Solution, removed: Mask) -> Solution:
         free = self.space.structure.effective(solution.free & ~removed)
-        return self.fit(*self._defined_starts(solution, free))
+        return self._fit(*self._defined_starts(solution, free))
 
     def _undefined_at_zero(self) -> Mask:
         theta, undefined = self.full.theta, np.zeros(len(self.space.names), bool)
@@ -158,7 +198,7 @@ class LikelihoodModel(Model):
 
     @cached_property
     def _calibration(self) -> Matrix:
-        tested = ~(self.parameters.required | self.parameters.unpenalized | self.parameters.constant)
+        tested = ~(self.parameters.required | self.parameters.kept | self.parameters.constant)
         return calibration(self.full, self.full.origin or self.full, self.space, tested)
 
     def _calibrate(self, covariance: Matrix) -> Matrix:
@@ -171,8 +211,8 @@ class LikelihoodModel(Model):
         for index in np.flatnonzero(full.free & (full.undetermined | full.on_bound)):
             value, precision = full.theta[index], full.optimum.expansion.information[index, index]
             if full.undetermined[index] or precision <= 0:
-                precision = (_FIRM / (value or 1.0)) ** 2
-            elif value and not self._is_papers:
+                precision = (full.at_infinity.get(int(index), _FIRM) / (value or 1.0)) ** 2
+            elif value and self.is_matched:
                 # The loss still slopes at a bound, and that too is evidence against zero.
                 precision += max(-2 * full.optimum.expansion.gradient[index] / value, 0)
             blocks.append(Block(np.array([index]), np.array([[precision]]), np.array([precision * value])))
@@ -189,7 +229,7 @@ class LikelihoodModel(Model):
         if support.tobytes() not in self._solutions:
             free = self.space.structure.effective(support | (self.space.nonzero & self.full.free))
             is_full = (free == self.full.free).all()
-            solution = self.full if is_full else self.fit(*self._defined_starts(self.full, free))
+            solution = self.full if is_full else self._fit(*self._defined_starts(self.full, free))
             require_converged(solution, self.space)
             free = self.space.structure.effective(solution.free & (solution.theta != 0))
             if (free != solution.free).any():
@@ -251,3 +291,7 @@ def require_converged(solution: Solution, space: Space) -> None:
         f"at {where}. The model may fit the data without any noise, or have no best values. Give `start`, `lower` or "
         "`upper` for these in `parameters`, or simplify the formulas."
     )
+
+
+def _deviance(solution: Solution) -> float:
+    return 2 * (solution.origin or solution).value if solution.converged else np.inf

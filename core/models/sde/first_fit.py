@@ -28,16 +28,14 @@ _MINOR_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
-class Pilot:
+class EulerFit:
     record: Transitions
     surveyed: Survey
     starts: Sequence[Vector]
     solution: Solution
-    frequencies: tuple[int, ...]
-    """The parameters that were sought over the whole spectrum."""
 
 
-def fit_pilot(record: Transitions, space: Space) -> Pilot:
+def fit_euler(record: Transitions, space: Space) -> EulerFit:
     system, surveyed = record.system, survey(record)
     start = balanced_start(space, _sizes(record, surveyed), surveyed.start)
     start = _clear_of_zero(system, space, surveyed, start)
@@ -57,7 +55,7 @@ def fit_pilot(record: Transitions, space: Space) -> Pilot:
             least = 3 if record.sample is record and varied.any() else 1
             solution = best_solution(EulerLikelihood(record), starts, space.allowed, space, least)
             if solution.optimum.outcome != "undefined":
-                return Pilot(record, surveyed, starts, solution, tuple(frequencies))
+                return EulerFit(record, surveyed, starts, solution)
     raise undefined(record, start)
 
 

@@ -1,7 +1,7 @@
 """The candidate functions of a dictionary, and their values on rows of data."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -18,7 +18,7 @@ _LARGEST_VALUE = 1e140
 
 
 class Features:
-    """A features of functions of the columns. Its rows are the monomials, the formulas, the shared fields, the offset.
+    """The rows of the feature matrix are the monomials, the formulas, the shared fields, the offset.
 
     The first `common` rows are candidates in every equation. `fields` and `offset` map equations to rows.
     """
@@ -61,14 +61,16 @@ class Features:
         centre: Vector,
         only: Indices | None = None,
     ) -> Matrix:
-        """The features on these rows (terms × rows), less `centre`. Formulas that are not in `only` are left at zero.
+        """The feature matrix (terms × rows), less `centre`. Formulas that are not in `only` are left at zero.
 
         Measurement noise in a column shifts the mean of a curved term, by half its variance times the term's second
         derivative. That is taken off: exactly for monomials, which become Hermite polynomials.
         """
         features, first = np.empty((len(self), len(time))), len(self.monomials)
+        variances = np.zeros(len(self.columns))
+        variances[: len(measurement_variance)] = measurement_variance
         if self.monomials:
-            _fill_monomials(columns, self._recipes, measurement_variance, centre, features)
+            _fill_monomials(columns, self._recipes, variances, centre, features)
         if self.formulas:
             rows = range(first, len(self)) if only is None else only[only >= first].tolist()
             formulas, named = {row: self.formulas[row - first] for row in rows}, self._named(columns, time)
@@ -126,9 +128,7 @@ def _finite(derivative: Vector) -> Vector:
 
 
 @compiled
-def _fill_monomials(
-    columns: Matrix, recipes: Indices, measurement_variance: Vector, centre: Vector, features: Matrix
-) -> None:
+def _fill_monomials(columns: Matrix, recipes: Indices, variances: Vector, centre: Vector, features: Matrix) -> None:
     """Each monomial is an earlier one times a column: He(k+1) = x·He(k) - k·s²·He(k-1)."""
     for t in range(features.shape[1]):
         features[0, t] = 1.0
@@ -136,10 +136,27 @@ def _fill_monomials(
         column, parent, grandparent, power = recipes[row - 1]
         values, out, last, before = columns[column], features[row], features[parent], features[grandparent]
         pull, own, last_centre, before_centre = (
-            power * measurement_variance[column],
+            power * variances[column],
             centre[row],
             centre[parent],
             centre[grandparent],
         )
         for t in range(len(out)):
             out[t] = values[t] * (last[t] + last_centre) - pull * (before[t] + before_centre) - own
+
+
+def local_rates(terms: Features, drift: Matrix, columns: Matrix, time: Vector) -> Vector:
+    """For each row of data, the largest √Σⱼ|JᵢⱼJⱼᵢ| of the drift's Jacobian, in which the columns' units cancel.
+
+    Each row of `drift` holds an equation, a term and its coefficient.
+    """
+    jacobian: dict[tuple[int, int], Vector | float] = defaultdict(float)
+    for state, row, value in drift.tolist():
+        for column, slope in terms.slopes(int(row), columns, time):
+            jacobian[int(state), column] = jacobian[int(state), column] + value * slope
+    squares = np.zeros((len(terms.states), len(time)))
+    for (state, column), slope in jacobian.items():
+        if (column, state) in jacobian:
+            squares[state] += np.abs(slope * jacobian[column, state])
+    rates: Vector = np.sqrt(squares.max(axis=0))
+    return rates

@@ -1,9 +1,13 @@
-"""How each equation's noise varies with its own state."""
+"""Weights each step by the inverse of its noise variance, where that varies with the equation's own state."""
+
+from typing import Protocol
 
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.extensions import Proposal
+from driftfit.core.sampling.scheme import Scheme
 
 _FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
 _CHANCE = 0.002
@@ -12,7 +16,23 @@ _REACH = 1000
 _BATCHES = 16
 
 
-def noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
+class HasResiduals(Protocol):
+    @property
+    def scheme(self) -> Scheme: ...
+    def residual_sample(self) -> tuple[Matrix, Matrix, Mask]:
+        """Residuals per root of time, NaN where there is no step; the states there; whose noise is estimated."""
+
+
+def noise_weights(pilot: HasResiduals) -> Proposal:
+    """A shape is worth a refit when it is first found. After that it is only kept up to date."""
+    (residuals, states, estimated), present = pilot.residual_sample(), pilot.scheme.noise_shapes
+    shapes = {state: shape for state, shape in _noise_shapes(residuals, states).items() if estimated[state]}
+    if shapes.keys() - present.keys():
+        return Proposal({"noise_shapes": present | shapes})
+    return Proposal({"noise_shapes": shapes}, is_worth_a_refit=False)
+
+
+def _noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
     """Knots and σ, for the equations whose residuals clearly vary in size. σ is linear between knots.
 
     Sizes are mean absolute values, which a few jumps do not upset.

@@ -1,0 +1,216 @@
+"""A dictionary's pilot fit: what its residuals show, its losses, and refits on the same sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import JsonValue
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.checks.residuals import residual_checks
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.extensions.gaps import Spacing
+from driftfit.core.extensions.measurement_noise import Instruments
+from driftfit.core.extensions.rule_order import Truncation
+from driftfit.core.extensions.stiff_steps import Stiffness
+from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss
+from driftfit.core.models.contract import FOLDS, FitDescription, Model, Pilot, Refit
+from driftfit.core.models.dictionary import diagnostics
+from driftfit.core.models.dictionary.diagnostics import unresolved_equations
+from driftfit.core.models.dictionary.equations import equation_texts, fitted_process
+from driftfit.core.models.dictionary.estimation import Estimation, Round, mean_jacobian
+from driftfit.core.models.dictionary.layout import Layout
+from driftfit.core.models.dictionary.noise import NoiseEstimate
+from driftfit.core.models.dictionary.scores import fit_block, joint_covariance
+from driftfit.core.result.fit import Dropped
+from driftfit.core.sampling.lag_one import LagOne
+from driftfit.core.sampling.steps import LEAST_PERSISTENCE
+
+_PREVIEW_POINTS = 400
+_FEWEST_RELAXATIONS = 10
+_MOST_DROPPED = 2000
+# Residuals are computed afresh once the support differs from the first fit by this share of the steps.
+_STALE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class DictionaryPilot(Pilot):
+    model: Model[Any]
+    estimation: Estimation
+    settled: Round
+    """The fit of the clear terms, with scores for the shortlists."""
+    _rounds: dict[bytes, Round] = field(default_factory=dict, init=False)
+
+    def stiffness(self) -> Stiffness:
+        passes, sums = self.settled.passes, self.estimation.sums
+        fast, too_fast = passes.residuals.fast_steps.tolist()
+        slow_share = (sums.steps - fast) / (sums.steps + sums.stiff_steps)
+        return Stiffness(passes.trial.drift, too_fast, slow_share, passes.persistence.min())
+
+    def truncation(self) -> Truncation:
+        passes, biases = self.settled.passes, np.array([each.truncation for each in self.settled.scored])
+        resolved = passes.persistence.reshape(len(biases), -1).min(axis=1) >= LEAST_PERSISTENCE
+        return Truncation(biases, resolved, passes.residuals.truncation_shares)
+
+    def spacing(self) -> Spacing:
+        step = self.estimation.record.observations.step
+        return Spacing(step, self.estimation.sums.time_by_step, self.settled.rates.max())
+
+    def lag_one(self) -> LagOne:
+        return self.settled.passes.residuals.lag_one
+
+    def instruments(self) -> Instruments:
+        passes = self.settled.passes
+        states, rows = passes.trial.drift[:, :2].astype(int).T
+        return Instruments(
+            passes.persistence,
+            _mask(len(passes.persistence), states[passes.memoryless_terms[rows]]),
+            np.sqrt(self.truncation().biases.max() / passes.residuals.steps),
+            passes.residuals.inputs_z(),
+            self._layout.terms.is_linear,
+        )
+
+    def residual_sample(self) -> tuple[Matrix, Matrix, Mask]:
+        residuals, known = self.settled.passes.residuals, self.estimation.known
+        estimated = np.isnan(known) & (self.estimation.sums.squares > 0)
+        return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.estimation.quadratics.loss(self.settled.variances)
+
+    @cached_property
+    def calibrated_loss(self) -> Loss:
+        return [scored.quadratic() for scored in self.settled.scored]
+
+    @property
+    def penalty_scale(self) -> float:
+        return self.estimation.sums.duration
+
+    def sample_sizes(self) -> tuple[Vector, float]:
+        sums = self.estimation.sums
+        relaxations = max(float(np.median(self.settled.rates)) * sums.duration, _FEWEST_RELAXATIONS)
+        return np.broadcast_to(relaxations, len(self.parameters)), sums.steps
+
+    def folds(self) -> Sequence[Loss]:
+        edges = np.linspace(0, self.estimation.record.observations.rows, FOLDS + 1).astype(int).tolist()
+        if edges[1] < 2:
+            raise InputError(f"Cross-validation needs {2 * FOLDS} rows or more. Use the default `tuning`.")
+        return [self.estimation.loss_between(*span, self.settled.variances) for span in pairwise(edges)]
+
+    def refit(self, support: Indices) -> Refit:
+        support = support[self.estimation.candidates[support]]
+        if self.parameters.centres is not None:
+            support = np.union1d(support, self._layout.constants[self.estimation.candidates[self._layout.constants]])
+        parts = self._by_block(support)
+        latest = self._round_for(support)
+        fits = [fit_block(self.parameters, scored, own) for scored, own in zip(latest.scored, parts, strict=True)]
+        no_interval = dict.fromkeys(
+            support[~np.concatenate([fit.identified for fit in fits])].tolist(),
+            "Other fitted terms can stand in for it exactly. Fit fewer terms, or record for longer.",
+        )
+        for state, reason in self._unresolved.items():
+            equation = self._layout.equations[state]
+            no_interval |= dict.fromkeys(equation.indices[equation.positions_of(support)].tolist(), reason)
+        return Refit(
+            support,
+            np.concatenate([fit.estimate for fit in fits]),
+            np.sqrt(np.maximum(np.concatenate([fit.covariance.diagonal() for fit in fits]), 0)),
+            partial(joint_covariance, fits, independent=not np.isnan(self.estimation.known).any()),
+            np.concatenate([np.full(len(fit.estimate), fit.scored.dof) for fit in fits]),
+            no_interval,
+        )
+
+    def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
+        layout, data, latest = self._layout, self.estimation.record.observations, self._round_for(refit.indices)
+        passes, theta = latest.passes, np.zeros(len(layout.names))
+        theta[refit.indices] = refit.estimate
+        jacobian = mean_jacobian(passes, theta)
+        noise = NoiseEstimate(latest, jacobian, self.estimation.known)
+        checks, plots = residual_checks(layout.terms.states, passes.standardized_residuals(), bool(passes.scheme.lag))
+        checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
+        checks["resolution"] = diagnostics.resolution(self.settled, self._unresolved, data.step)
+        dropped = list(self.estimation.dropped.items())[:_MOST_DROPPED]
+        return FitDescription(
+            equation_texts(layout, refit.indices, reported, noise.sigmas),
+            checks | diagnostics.roughness(self.settled),
+            self._settings(latest),
+            noise.report(level, self._unresolved),
+            dropped=[Dropped(name=layout.names[index], reason=reason) for index, reason in dropped],
+            data=data.summary,
+            series=data.preview(_PREVIEW_POINTS) if self.model.task.wants_details else [],
+            residuals=plots,
+            fitted=fitted_process(self.estimation.record, passes.scheme, refit.indices, refit.estimate, noise)
+            if self.model.task.wants_details
+            else None,
+        )
+
+    @property
+    def _layout(self) -> Layout:
+        return self.estimation.record.layout
+
+    @cached_property
+    def _unresolved(self) -> dict[int, str]:
+        return unresolved_equations(self.settled)
+
+    def _settings(self, latest: Round) -> dict[str, JsonValue]:
+        scheme, sums = latest.passes.scheme, latest.passes.sums
+        return {
+            "order": scheme.order,
+            "multiplier_lag": scheme.lag,
+            "longest_step": scheme.longest
+            if sums.time_by_step.sum() > sums.duration * 1.000001 and scheme.order > 1
+            else None,
+            "input_jumps": sums.jumps,
+            "stiff_steps": sums.stiff_steps,
+            "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
+            "standard_errors": "model" if scheme.order == 1 else "sandwich",
+            "correlated_steps": max(each.variance.lags for each in latest.scored) * latest.passes.batch_length,
+            "steps": sums.steps,
+            "horizon": sums.duration,
+            "dropped_candidates": len(self.estimation.dropped),
+        }
+
+    def _by_block(self, indices: Indices) -> list[Indices]:
+        if self._layout.is_joint:
+            return [indices]
+        return np.split(
+            indices, np.searchsorted(indices, np.arange(1, len(self._layout.blocks)) * self._layout.terms.common)
+        )
+
+    def _round_for(self, support: Indices) -> Round:
+        """The settled round if it scored these terms on much the same residuals; otherwise another pass."""
+        if support.tobytes() not in self._rounds:
+            self._rounds[support.tobytes()] = self.settled if self._is_covered(support) else self._examine(support)
+        return self._rounds[support.tobytes()]
+
+    def _is_covered(self, support: Indices) -> bool:
+        passes, size = self.settled.passes, len(self._layout.names)
+        listed = _mask(size, np.concatenate([scored.indices for scored in self.settled.scored]))
+        changes = max(map(len, self._by_block(np.flatnonzero(_mask(size, support) != (passes.theta != 0)))))
+        return bool(listed[support].all()) and changes <= _STALE * passes.sums.steps
+
+    def _examine(self, support: Indices) -> Round:
+        parts, passes = self._by_block(support), self.settled.passes
+        if (pairs := sum(len(own) ** 2 for own in parts)) > MOST_REFITTED_PAIRS:
+            raise LimitError(
+                f"Intervals for {len(support):,} coefficients need {pairs:,} covariances; the limit is"
+                f" {MOST_REFITTED_PAIRS:,}. Use a `method` and `tuning` that select fewer terms."
+            )
+        first = self._by_block(np.flatnonzero(passes.theta))
+        # A support near the size of the record leaves no residuals to learn the noise from; the first fit's do.
+        fitted = [
+            own if len(own) < block.dof / 2 else clear
+            for own, clear, block in zip(parts, first, self.loss, strict=True)
+        ]
+        listed = [np.union1d(own, other) for own, other in zip(parts, fitted, strict=True)]
+        return self.estimation.examine(fitted, listed, self.settled.variances)
+
+
+def _mask(size: int, indices: Indices | list[int]) -> Mask:
+    mask = np.zeros(size, bool)
+    mask[indices] = True
+    return mask

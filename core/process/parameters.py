@@ -1,0 +1,110 @@
+"""A process's coefficients as a vector, with all that is known of them before a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.errors import InputError
+from driftfit.core.process.process import Process
+
+
+class Group(NamedTuple):
+    """Parameters that stand or fall together: with all the `factors` at zero, the `dependants` have no effect."""
+
+    factors: Indices
+    dependants: Indices
+    is_curved: bool = False
+    """Whether the dependants give the term a shape of its own, as k does in b·tanh(k·y)."""
+    tries: float = 1.0
+    """Among how many values that shape is sought, as a frequency is. Each is a chance to fit noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    names: Sequence[str]
+    constant: Mask
+    """Constants and baselines, which are outside the support."""
+    required: Mask
+    """Without these the model is undefined."""
+    lower: Vector
+    upper: Vector
+    weights: Vector
+    """The user's factors on the penalty. Zero keeps a parameter, and infinity excludes it."""
+    penalizes_all: bool = False
+    """Whether constants and required parameters are penalised like the rest, as in the papers' own objective."""
+    groups: Sequence[Group] = ()
+    likely: Sequence[int] = ()
+    """The few that most systems have, such as each column's own decay. Error control asks less evidence of them."""
+    centres: Matrix | None = None
+    """Equations × terms, for the first parameters: what a fit takes off each term. An equation's constant is first."""
+
+    @classmethod
+    def of(cls, process: Process) -> "Parameters":
+        """With the process's bounds, and nothing else known."""
+        size = len(process.names)
+        none, (lower, upper) = np.zeros(size, bool), np.broadcast_to([[-np.inf], [np.inf]], (2, size))
+        if process.bounds:
+            lower, upper = lower.copy(), upper.copy()
+        for name, (least, most) in process.bounds.items():
+            index = process.names.index(name)
+            lower[index], upper[index] = -np.inf if least is None else least, np.inf if most is None else most
+        return cls(process.names, none, none, lower, upper, np.broadcast_to(1.0, size))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def penalized(self, weights: Vector, penalizes_all: bool) -> "Parameters":
+        """Centring moves the constants, so it is given up unless all of them are present and unpenalised."""
+        stays = not penalizes_all and (weights[self.constant] < np.inf).all()
+        return replace(self, weights=weights, penalizes_all=penalizes_all, centres=self.centres if stays else None)
+
+    @property
+    def kept(self) -> Mask:
+        mask: Mask = self.weights == 0
+        return mask
+
+    @property
+    def allowed(self) -> Mask:
+        return self.weights < np.inf
+
+    @cached_property
+    def factors(self) -> Vector:
+        """On each parameter's penalty. Zero forces it in, and infinity out."""
+        if self.penalizes_all:
+            return self.weights
+        return np.where((self.constant | self.required) & self.allowed, 0.0, self.weights)
+
+    @cached_property
+    def candidates(self) -> Mask:
+        """Those that selection decides on."""
+        return (self.factors > 0) & self.allowed
+
+    def to_user(self, indices: Indices, values: Matrix) -> Matrix:
+        """The one linear map from a fit's variables to the user's coefficients. `values` has a row for each index.
+
+        Centred terms have the same slopes; each constant loses the slopes times the centres.
+        """
+        if self.centres is None:
+            return values
+        equations, terms = np.divmod(indices[indices < self.centres.size], self.centres.shape[1])
+        constants, moved = np.flatnonzero(terms == 0), values.copy()
+        for constant, end in zip(constants, np.searchsorted(equations, equations[constants], "right"), strict=True):
+            moved[constant] -= self.centres[equations[constant], terms[constant:end]] @ values[constant:end]
+        return moved
+
+    def index_of(self, name: str, field: str) -> int:
+        """Where a coefficient stands that the user named in a field of the request."""
+        try:
+            return self.names.index(name)
+        except ValueError:
+            some = list(islice(self.names, 2000))
+            examples = ", ".join(get_close_matches(name[:200], some) or some[:3])
+            raise InputError(
+                f"`{field}` names {name!r}, which is not a coefficient of this model. Use names such as {examples}."
+            ) from None

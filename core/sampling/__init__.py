@@ -1,0 +1,1 @@
+"""From rows to steps and integrals over them, for every family."""

@@ -1,0 +1,47 @@
+"""The lag-one autocovariance of residuals, which tells a diffusion from a noisy or a filtered view of one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Mask, Vector
+
+_CHANCE = 0.002
+"""That any column of a diffusion is called noisy, and likewise smooth."""
+_SLIGHT_CORRELATION = 0.02
+
+
+@dataclass(frozen=True)
+class LagOne:
+    """For each equation, the mean product of a residual with the one before. A diffusion has none.
+
+    Measurement noise makes it minus that noise's variance, and inertia or filtering make it positive.
+    """
+
+    mean: Vector
+    std_error: Vector
+    correlation: Vector
+    pairs: float
+
+    @property
+    def z(self) -> Vector:
+        return self.mean / self.std_error
+
+    @property
+    def noisy(self) -> Mask:
+        return _is_clear(-self.z)
+
+    @property
+    def smooth(self) -> Mask:
+        return _is_clear(self.z) & (self.correlation > _SLIGHT_CORRELATION)
+
+
+def clear_z(columns: int) -> float:
+    return float(-special.ndtri(_CHANCE / columns))
+
+
+def _is_clear(z: Vector) -> Mask:
+    """A slight effect in every column can be clear from all of them together."""
+    needed = clear_z(len(z))
+    return z > (2 if z.mean() * np.sqrt(len(z)) > 1.5 * needed else needed)

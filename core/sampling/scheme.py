@@ -1,0 +1,74 @@
+"""What a fit takes to be true of the way its record was sampled."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftfit.core.arrays import Arrays, Matrix, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """The defaults are the papers' own: an exact record of an Euler chain. Extensions change them.
+
+    For a diffusion the estimating equations are  Σ ω(Xₜ₋ₗ) φ(Xₜ₋ₗ) [ΔXₜ - Σₖ wₖ f(Xₜ₊ₖ)] = 0.
+    """
+
+    order: int = 1
+    """How many rows the quadrature rule w spans. One is Euler's rule, and two the trapezoid rule."""
+    smooth: bool = False
+    """The data are no diffusion, so there is no limit for higher rules to approach, and no truncation error."""
+    longest: float = np.inf
+    """A longer step is a gap, and is not used."""
+    stiff_drift: Matrix = field(default_factory=lambda: np.zeros((0, 3)))
+    """Steps are not used where this drift is too fast for them. Rows of an equation, a term and its coefficient."""
+    held: frozenset[str] = frozenset()
+    """The inputs that keep their value through each step. The others move within it, except under Euler's rule."""
+    skips_switches: bool = False
+    """A step in which an input switches is a gap, since it is not known when in the step that happened."""
+    lag: int = 0
+    """How far back the instrument φ is taken: one row makes it independent of the step's measurement noise."""
+    measurement_variance: Vector = field(default_factory=lambda: np.zeros(0))
+    """Of the first so many columns. Curved terms are corrected for it."""
+    noise_shapes: dict[int, Matrix] = field(default_factory=dict)
+    """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
+    rounded_times: bool = False
+    """Whether events that share a time may have excited each other."""
+
+    @property
+    def is_euler(self) -> bool:
+        return self.order == 1
+
+    @property
+    def check_order(self) -> int:
+        """The order of the rule against which this one's truncation error is measured."""
+        return self.order + 2 - self.order % 2
+
+    def has_same_sums(self, other: "Scheme") -> bool:
+        """Whether the unweighted sums over steps are the same under both."""
+        mine, theirs = self.as_arrays(), other.as_arrays()
+        return all(np.array_equal(mine[key], theirs[key]) for key in mine if not key.startswith("noise_shape_"))
+
+    def as_arrays(self) -> Arrays:
+        """What another worker needs for a share of those sums."""
+        return {
+            "rule": np.array([self.order, self.lag, self.longest, self.skips_switches], float),
+            "stiff_drift": self.stiff_drift,
+            "held": np.array(sorted(self.held), str),
+            "measurement_variance": self.measurement_variance,
+            **{f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()},
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Scheme":
+        order, lag, longest, skips_switches = arrays["rule"]
+        return cls(
+            order=int(order),
+            longest=float(longest),
+            stiff_drift=arrays["stiff_drift"],
+            held=frozenset(arrays["held"].tolist()),
+            skips_switches=bool(skips_switches),
+            lag=int(lag),
+            measurement_variance=arrays["measurement_variance"],
+            noise_shapes={int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")},
+        )
