@@ -44,7 +44,7 @@ def assemble(request: FitRequest, selector: Selector, choice: Choice) -> Fit:
         equations=description.equations,
         noise=description.noise,
         derived=description.derived,
-        contrasts=[contrast(label, weights, refit, level) for label, weights in combinations.items()],
+        contrasts=[contrast(label, weights, parameters, refit, level) for label, weights in combinations.items()],
         dropped=description.dropped,
         diagnostics=description.diagnostics | checks,
         data=description.data,

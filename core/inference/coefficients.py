@@ -50,6 +50,7 @@ def coefficients(
     for each in (limits, plain.limits):
         size = refit.estimate[scales, None]
         each[scales] = size * np.exp(np.clip(each[scales] / size - 1, -100, 100))
+    bounded = np.clip(limits, parameters.lower[refit.indices, None], parameters.upper[refit.indices, None])
 
     found = []
     rows = zip(refit.indices.tolist(), reported.tolist(), errors.tolist(), strict=True)
@@ -65,7 +66,7 @@ def coefficients(
                 name=name,
                 estimate=value,
                 std_error=error,
-                ci=limits[place].tolist(),
+                ci=bounded[place].tolist(),
                 p_value=None if scales[place] else p_values[place],
                 wald_ci=plain.limits[place].tolist(),
                 wald_p_value=None if scales[place] else plain.p_values[place],
@@ -78,7 +79,7 @@ def coefficients(
     return found
 
 
-def contrast(label: str, weights: Mapping[int, float], refit: Refit, level: float) -> Estimate:
+def contrast(label: str, weights: Mapping[int, float], parameters: Parameters, refit: Refit, level: float) -> Estimate:
     """Theorem 2.6 for a linear combination, in which a term that was not selected counts as zero."""
     places = np.flatnonzero(np.isin(refit.indices, [index for index, weight in weights.items() if weight]))
     vector = np.array([weights[index] for index in refit.indices[places].tolist()])
@@ -88,18 +89,25 @@ def contrast(label: str, weights: Mapping[int, float], refit: Refit, level: floa
     reason = next((refit.no_interval[i] for i in refit.indices[places].tolist() if i in refit.no_interval), None)
     error = float(np.sqrt(max(vector @ refit.covariance(places) @ vector, 0)))
     dof = float(np.broadcast_to(refit.dof, refit.indices.shape)[places].min())
-    return estimates([label], np.array([estimate]), np.array([error]), dof, level, [reason])[0]
+    ends = np.stack([parameters.lower[refit.indices[places]], parameters.upper[refit.indices[places]]]) * vector
+    bounds = np.array([[ends.min(axis=0).sum(), ends.max(axis=0).sum()]])
+    return estimates([label], np.array([estimate]), np.array([error]), dof, level, [reason], bounds)[0]
 
 
 def estimates(
-    names: list[str], values: Vector, errors: Vector, dof: Vector | float, level: float, reasons: list[str | None]
+    names: list[str],
+    values: Vector,
+    errors: Vector,
+    dof: Vector | float,
+    level: float,
+    reasons: list[str | None],
+    bounds: Matrix | None = None,
 ) -> list[Estimate]:
-    """Estimates with Wald intervals, but for those with a reason to have none."""
+    """Estimates with Wald intervals within any `bounds` (estimates × 2), but for those with a reason to have none."""
     errors = np.where(np.isfinite(errors), errors, 0)
     found = wald(values, errors, dof, level)
-    rows = zip(
-        names, values.tolist(), errors.tolist(), found.limits.tolist(), found.p_values.tolist(), reasons, strict=True
-    )
+    ends = found.limits if bounds is None else np.clip(found.limits, bounds[:, :1], bounds[:, 1:])
+    rows = zip(names, values.tolist(), errors.tolist(), ends.tolist(), found.p_values.tolist(), reasons, strict=True)
     return [
         Estimate(name=name, estimate=value, reason=reason or _NO_VARIANCE)
         if reason or error == 0

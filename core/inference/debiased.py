@@ -23,7 +23,11 @@ def debiased(pilot: Pilot, refit: Refit, level: float) -> list[Estimate]:
         full = pilot.refit_all()
         indices = full.indices.tolist()
         reasons = [full.no_interval.get(index) for index in indices]
-        return estimates([names[i] for i in indices], full.estimate, full.std_error, full.dof, level, reasons)
+        bounds = np.column_stack([pilot.parameters.lower[indices], pilot.parameters.upper[indices]])
+        labels = [names[index] for index in indices]
+        return estimates(
+            labels, full.estimate, full.std_error, full.dof, level, reasons, bounds if full.is_bounded else None
+        )
 
     found: list[Estimate] = []
     explainers: dict[int, list[Indices]] = {}

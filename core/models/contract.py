@@ -56,6 +56,8 @@ class Refit:
     """Estimates that are scales: their intervals are symmetric in the logarithm, and zero is no hypothesis for them."""
     widening: Matrix | None = None
     """For each estimate, how many times further than Wald's its interval must reach, below and above."""
+    is_bounded: bool = True
+    """Whether the fit kept to the parameters' bounds."""
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,8 @@ class HawkesPilot(Pilot):
         fit = self._fit(indices)
         theta, blocks, informed = without_bounds(self.record, fit.optimum, self.model.allowed)
         spread = replace(fit.uncertainty, blocks=blocks)
-        return self._refit(fit, theta, spread, indices, dict.fromkeys(np.flatnonzero(~informed).tolist(), _TOO_FEW))
+        doubts = dict.fromkeys(np.flatnonzero(~informed).tolist(), _TOO_FEW)
+        return replace(self._refit(fit, theta, spread, indices, doubts), is_bounded=False)
 
     def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
         model, theta = self.model, np.zeros(self.full.theta.shape)
