@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
+from driftfit.core.selection.search import Neighbours
 
 MOST_FOR_GLOBAL = 14
 """Up to this many penalised parameters, every support is searched."""
@@ -194,31 +195,23 @@ def _search(problem: _Problem, start: Vector) -> tuple[Vector, bool]:
 
 
 def _promising_moves(problem: _Problem, x: Vector) -> Iterator[Vector]:
-    """The points that look best after dropping a term, adding one, or both, while the rest of the support adapts."""
-    on, off, q = np.flatnonzero(x), np.flatnonzero(x == 0), problem.q
-    inverse, cross = np.linalg.inv(problem.hessian_on(on)), problem.hessian[on][:, off]
-    response, variance = inverse @ cross, np.diag(inverse)
-    # A row for each term to drop and a column for each to add; the last of either stands for none.
-    lever = np.vstack([response / variance[:, None], np.zeros(len(off))])
-    pull = problem.target[off] - x[on] @ cross + lever * np.append(x[on], 0)[:, None]
-    curvature = 1 - np.einsum("ij,ij->j", cross, response) + lever**2 * np.append(variance, 0)[:, None]
-    added = pull / np.maximum(curvature, 1e3 * _RIDGE)
-    change = np.zeros((len(on) + 1, len(off) + 1))
-    change[:, :-1] = np.where(curvature > 1e3 * _RIDGE, problem.strengths[off] * np.abs(added) ** q, np.inf)
-    change[:, :-1] -= pull * added / 2
-    change[:-1] += (x[on] ** 2 / variance / 2 - (1 - q) * problem.strengths[on] * np.abs(x[on]) ** q)[:, None]
-    for _ in range(min(_MOVES_TRIED, change.size - 1)):
-        change[-1, -1] = np.inf
+    """The points that look best after dropping a term, adding one, or both."""
+    on, q = np.flatnonzero(x), problem.q
+    inverse = np.asarray(np.linalg.inv(problem.hessian_on(on)), float)
+    near = Neighbours.of(problem.hessian, problem.target, on, x[on], inverse)
+    added = near.additions
+    change = near.changes(problem.strengths * np.abs(added) ** q, (1 - q) * problem.strengths[on] * np.abs(x[on]) ** q)
+    for _ in range(_MOVES_TRIED):
         drop, add = np.unravel_index(change.argmin(), change.shape)
         if change[drop, add] == np.inf:
             return
         change[drop, add] = np.inf
         moved = x.copy()
-        if add < len(off):
-            moved[off[add]] = added[drop, add]
-            moved[on] -= response[:, add] * added[drop, add]
+        if add < len(x):
+            moved[add] = added[drop, add]
+            moved[on] -= near.loadings[:, add] * added[drop, add]
         if drop < len(on):
-            moved[on] -= inverse[drop] * moved[on[drop]] / variance[drop]
+            moved[on] -= inverse[drop] * moved[on[drop]] / inverse[drop, drop]
             moved[on[drop]] = 0
         yield moved
 

@@ -1,25 +1,25 @@
 """Scores for the points of a penalty path. Lower is better, and infinity marks points that the path did not reach."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.loss import Block, Loss
-from driftfit.core.selection.penalties import Penalized, Penalty
-from driftfit.core.selection.problem import standardize
+from driftfit.core.selection.penalties import Penalty
+from driftfit.core.selection.problem import Problem, standardize
 
 AIC_CHARGE = 2.0
 MOST_TERMS = 200
 """A path is followed until a block has this many terms."""
 
 
-def information_criterion(penalized: Sequence[Penalized], penalties: Vector, charge: float) -> Vector:
+def information_criterion(penalties: Sequence[Penalty], strengths: Vector, charge: float) -> Vector:
     """Twice the refitted loss, plus `charge` for each term."""
-    scores = np.zeros(len(penalties))
-    for each in penalized:
-        path = each.path(penalties, _most_terms(each)) != 0
+    scores = np.zeros(len(strengths))
+    for each in penalties:
+        path = each.path(strengths, _most_terms(each)) != 0
         scores[len(path) :] = np.inf
         score = 0.0
         for point, active in enumerate(path):
@@ -31,14 +31,16 @@ def information_criterion(penalized: Sequence[Penalized], penalties: Vector, cha
     return scores
 
 
-def cross_validation(penalty: Penalty, folds: Sequence[Loss], factors: Vector, penalties: Vector) -> Vector:
-    """The loss on each batch of time, of the estimate from the others. Weights come from those others too."""
-    scores = np.zeros(len(penalties))
+def cross_validation(
+    penalize: Callable[[Problem], Penalty], folds: Sequence[Loss], factors: Vector, strengths: Vector
+) -> Vector:
+    """The loss on each span of time, of the estimate from the others. Weights come from those others too."""
+    scores = np.zeros(len(strengths))
     for held_out, testing in enumerate(folds):
         training = _pooled([fold for other, fold in enumerate(folds) if other != held_out])
         for problem, block in zip(standardize(training, factors), testing, strict=True):
-            each = penalty.on(problem)
-            path = problem.restore(each.path(penalties, _most_terms(each)))
+            each = penalize(problem)
+            path = problem.restore(each.path(strengths, _most_terms(each)))
             used = np.flatnonzero(path.any(axis=0))
             path, block = path[:, used], block.restricted(used)
             scores[len(path) :] = np.inf
@@ -46,9 +48,9 @@ def cross_validation(penalty: Penalty, folds: Sequence[Loss], factors: Vector, p
     return scores
 
 
-def _most_terms(penalized: Penalized) -> int:
+def _most_terms(penalty: Penalty) -> int:
     """Near as many terms as steps, any data fit perfectly."""
-    return int(max(min(MOST_TERMS, penalized.problem.block.dof / 2), 1))
+    return int(max(min(MOST_TERMS, penalty.problem.block.dof / 2), 1))
 
 
 def _pooled(folds: Sequence[Loss]) -> Loss:

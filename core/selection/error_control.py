@@ -1,24 +1,24 @@
-"""Selection that bounds the chance of any false term, or the share of false terms."""
+"""Selection that bounds the chance of any false term, or the share of false terms, and the thresholds for that."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import optimize, special
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Mask, Vector
+from driftfit.core.loss import Loss
 from driftfit.core.process.parameters import Parameters
-from driftfit.core.selection.choice import Choice, Rivalry
-from driftfit.core.selection.omissions import narrow_passes, omission_effects
-from driftfit.core.selection.penalties import Penalized
-from driftfit.core.selection.problem import Problem
-from driftfit.core.selection.search import Candidate, search_supports
-from driftfit.core.selection.thresholds import normal_threshold, thresholds
+from driftfit.core.selection.choice import Choice
+from driftfit.core.selection.penalties import Penalty
+from driftfit.core.selection.problem import Problem, standardize
+from driftfit.core.selection.rivals import omissions, rivalry
 from driftfit.core.spec.estimator import Estimator
 
-# The search starts from the path at these multiples of the λ whose threshold is the one wanted.
-_STARTS = np.array([10, 1, 0.1, 0.01])
+# The Dickey-Fuller t-ratio, with a constant, is close to normal with this mean and spread.
+_UNIT_ROOT_MEAN, _UNIT_ROOT_SPREAD = 1.53, 0.84
 
 
-def control_errors(parameters: Parameters, penalized: list[Penalized], estimator: Estimator) -> Choice:
+def control_errors(parameters: Parameters, penalties: list[Penalty], estimator: Estimator) -> Choice:
     """Shares `alpha` among the candidates.
 
     Half goes to the few that are likely, by Hochberg's step-up rule, and passes to the rest once all of those are
@@ -33,10 +33,10 @@ def control_errors(parameters: Parameters, penalized: list[Penalized], estimator
     while True:
         chance = estimator.alpha * (allowance - reserved * (missing > 0)) / others if others else 0.0
         likely_chance = max(estimator.alpha * reserved / min(missing + 1, max(likely.sum(), 1)), chance)
-        needed = [_thresholds(each, chance or likely_chance, likely, likely_chance) for each in penalized]
-        found = [_supports(each, bar, estimator.gamma) for each, bar in zip(penalized, needed, strict=True)]
+        needed = [_needed(each.problem, chance or likely_chance, likely, likely_chance) for each in penalties]
+        found = [each.supports(bar) for each, bar in zip(penalties, needed, strict=True)]
         chosen = np.concatenate(
-            [each.problem.indices[s[0].positions] for each, s in zip(penalized, found, strict=True)]
+            [each.problem.indices[s[0].positions] for each, s in zip(penalties, found, strict=True)]
         )
         absent = int(likely.sum() - likely[chosen].sum())
         discoveries = min(len(chosen) + 1, others) if estimator.tuning == "fdr" else 1
@@ -50,85 +50,63 @@ def control_errors(parameters: Parameters, penalized: list[Penalized], estimator
 
     estimate, first, bars = np.zeros((3, size))
     support, rivalries = [], []
-    for each, bar, supports in zip(penalized, needed, found, strict=True):
+    for each, bar, supports in zip(penalties, needed, found, strict=True):
         problem, chosen = each.problem, supports[0].positions
         support += [problem.forced_indices, problem.indices[chosen]]
         first[problem.indices], bars[problem.indices] = each.first / problem.units, bar
         if not estimator.refit:
-            estimate[problem.block.indices] = problem.restore(_shrunk(each, chosen, bar, estimator.gamma))
+            estimate[problem.block.indices] = problem.restore(each.shrunk(chosen, bar))
         if len(supports) > 1:
-            rivalries.append(_rivalry(problem, supports, parameters))
-    omissions = None if estimator.method == "po" else _omissions(penalized, needed, found, candidates)
+            rivalries.append(rivalry(problem, supports, parameters))
+    best = [(each.problem, supports[0], bar) for each, supports, bar in zip(penalties, found, needed, strict=True)]
+    # P-O gives no refit of its support to start from.
+    missed = None if estimator.method == "po" else omissions(best, candidates)
     settings = {"chance_per_term": chance, "threshold": normal_threshold(chance)}
     return Choice(
-        np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, omissions, is_global=None
+        np.sort(np.concatenate(support)), estimate, first, bars, dict(settings), rivalries, missed, is_global=None
     )
 
 
-def _omissions(
-    penalized: list[Penalized], needed: list[Vector], found: list[list[Candidate]], candidates: Mask
-) -> Matrix | None:
-    narrow = sum(narrow_passes(supports[0], bar) for supports, bar in zip(found, needed, strict=True))
-    if not narrow:
-        return None
-    effects, share = np.zeros((2, len(candidates))), min(narrow / candidates.sum(), 0.5)
-    for each, bar, (chosen, *_) in zip(penalized, needed, found, strict=True):
-        effects[:, each.problem.indices[chosen.positions]] = omission_effects(each.problem, chosen, bar, share)
-    return effects
-
-
-def _thresholds(penalized: Penalized, chance: float, likely: Mask, likely_chance: float) -> Vector:
-    problem = penalized.problem
+def _needed(problem: Problem, chance: float, likely: Mask, likely_chance: float) -> Vector:
     needed = np.where(likely[problem.indices], thresholds(problem, likely_chance), thresholds(problem, chance))
     return needed * np.sqrt(problem.factors)
 
 
-def _matching_penalty(penalized: Penalized, needed: Vector, gamma: float) -> float:
-    """About the λ at which a lone term needs so many standard errors."""
-    return float(needed.mean() ** (2 - penalized.q + gamma)) if len(needed) else 1.0
+def normal_threshold(chance: float) -> float:
+    """The |z| that is passed with this chance."""
+    return float(-special.ndtri(chance / 2))
 
 
-def _supports(penalized: Penalized, needed: Vector, gamma: float) -> list[Candidate]:
-    correlation, target = penalized.problem.correlation, penalized.problem.target
-    if penalized.separable_unit is not None:
-        # P-O looks at each term alone, so there is nothing to search.
-        chosen = np.flatnonzero(np.abs(penalized.first) > needed * penalized.separable_unit)
-        return [Candidate(chosen, np.zeros(0), np.zeros((0, 0)), 0.0)]
-    path = penalized.path(_STARTS * _matching_penalty(penalized, needed, gamma), len(target))
-    starts = [tuple(np.flatnonzero(row).tolist()) for row in path] or [()]
-    return search_supports(correlation, target, needed**2, starts) or search_supports(
-        correlation, target, needed**2, [()]
-    )
+def thresholds(problem: Problem, chance: float) -> Vector:
+    """For each penalised term, the |t| that it passes with this chance if it is false.
+
+    Without its own state in the drift a column is a random walk, and the t-ratio of that state is then Dickey and
+    Fuller's, not Student's. Terms that move partly with the noise, or that resemble one that does, lie between the two.
+    """
+    block, free, plain = problem.block, problem.geometry.free, normal_threshold(chance)
+    needed = np.full(len(free), plain)
+    if block.feedback is not None:
+        unit_root = _UNIT_ROOT_MEAN + _UNIT_ROOT_SPREAD * normal_threshold(min(2 * chance, 1))
+        feedback = (problem.correlation**2 * block.feedback[free]).max(axis=1, initial=0)
+        needed += feedback * max(unit_root - plain, 0)
+    if block.dof < np.inf:
+        needed *= -special.stdtrit(block.dof, chance / 2) / plain
+    if block.amplification is not None:
+        needed /= block.amplification[free]
+    return needed
 
 
-def _shrunk(penalized: Penalized, chosen: Indices, needed: Vector, gamma: float) -> Vector:
-    """The penalised estimate on the chosen terms, with λ lowered until none of them vanishes."""
-    weights = np.full(len(needed), np.inf)
-    # The search can add a term that the pre-estimate left out.
-    weights[chosen] = np.where(penalized.weights[chosen] < np.inf, penalized.weights[chosen], 1.0)
-    restricted, penalty = replace(penalized, weights=weights), _matching_penalty(penalized, needed, gamma)
-    for _ in range(60):
-        standard = restricted.solve(penalty, exhaustive=False).standard
-        if standard[chosen].all():
-            break
-        penalty /= 2
-    return standard
+def allowing_for_search(loss: Loss, parameters: Parameters, upcrossings: float, alpha: float) -> Loss:
+    """The loss, scaled so that every threshold is raised until one term is clear at whatever nuisance.
 
-
-def _rivalry(problem: Problem, supports: list[Candidate], parameters: Parameters) -> Rivalry:
-    """Forced terms are in every support, but their estimates move with the rest."""
-    free, forced = len(problem.target), problem.geometry.forced
-    to_forced = parameters.to_user(problem.block.indices, np.eye(len(problem.block.indices)))[forced]
-    alone = problem.restore(np.zeros(free))
-    loadings = np.vstack([np.diag(1 / problem.units), to_forced @ (problem.restore(np.eye(free)) - alone).T])
-    estimates, variances = np.zeros((2, len(supports), len(loadings)))
-    estimates[:, free:] = to_forced @ alone
-    own = to_forced[:, forced]
-    variances[:, free:] = (own @ problem.geometry.forced_inverse * own).sum(axis=1) / problem.block.scale
-    for row, candidate in enumerate(supports):
-        used = loadings[:, candidate.positions]
-        estimates[row] += used @ candidate.estimate
-        variances[row] += (used @ candidate.covariance * used).sum(axis=1)
-    weights = np.exp([(supports[0].score - candidate.score) / 2 for candidate in supports])
-    indices = np.concatenate([problem.indices, problem.forced_indices])
-    return Rivalry(indices, estimates, np.sqrt(np.maximum(variances, 0)), weights / weights.sum())
+    With no true term, a nuisance such as a decay has no true value, and its estimate is the one that flatters the noise
+    most. Rice's formula bounds the chance that a false term passes a level anywhere in its range.
+    """
+    if not upcrossings:
+        return loss
+    chance = alpha / max(int(parameters.candidates.sum()), 1)
+    plain, alone = normal_threshold(chance), standardize(loss, (~parameters.constant).astype(float))
+    raised = optimize.brentq(lambda z: special.ndtr(-z) + upcrossings * np.exp(-z * z / 2) - chance, -10, 20)
+    if raised < plain or any(problem.target.max(initial=0) > raised for problem in alone):
+        return loss
+    return [replace(block, scale=block.scale * (plain / raised) ** 2) for block in loss]

@@ -1,21 +1,27 @@
-"""Penalised estimators on one problem: their weights, and their solutions as λ falls."""
+"""The penalties λ Σ wⱼ|xⱼ|^q on one problem, a class for each way of minimising them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import pseudo_inverse
 from driftfit.core.selection.bridge import bridge_threshold, shrink, solve_bridge
 from driftfit.core.selection.lasso import lasso_path, optimality_residual
-from driftfit.core.selection.pre_estimates import standard_errors
-from driftfit.core.selection.problem import Problem
+from driftfit.core.selection.problem import Problem, standard_errors
+from driftfit.core.selection.search import Candidate, search_supports
+from driftfit.core.spec.estimator import Estimator
 
 _OPTIMAL = 1e-7
 _POINTS_A_DECADE = 12
 # Below this many standard errors, a penalty no longer changes anything that the data could tell.
 _FAINTEST_PENALTY = 0.02
+# A search starts from the path at these multiples of the λ whose threshold is the one wanted.
+_STARTS = np.array([10, 1, 0.1, 0.01])
 
 
 @dataclass(frozen=True)
@@ -26,80 +32,118 @@ class Minimum:
 
 
 @dataclass(frozen=True)
-class Penalty:
-    """Σ wⱼ|θⱼ|^q with wⱼ = |θ̃ⱼ|^-γ, where θ is in standard errors, or in the user's own units if `in_user_units`.
-
-    With `separable` the loss is replaced by ½‖θ - θ̃‖², as for the P-O estimator.
-    """
-
-    q: float
-    gamma: float
-    pre_estimate: Callable[[Problem], Vector]
-    in_user_units: bool = False
-    separable: bool = False
-
-    def on(self, problem: Problem) -> "Penalized":
-        first = self.pre_estimate(problem)
-        if self.in_user_units:
-            unit = problem.units
-        else:
-            unit = standard_errors(problem) if self.separable else np.ones(len(first))
-        with np.errstate(divide="ignore", over="ignore"):
-            weights = problem.factors * np.abs(first / unit) ** -self.gamma * unit**-self.q
-        if self.gamma != 0:
-            weights[first == 0] = np.inf
-        return Penalized(problem, self.q, weights, first, unit if self.separable else None)
-
-
-@dataclass(frozen=True)
-class Penalized:
-    """A problem with the penalty λ Σ weightsⱼ |xⱼ|^q."""
+class Penalty(ABC):
+    """The weights are wⱼ = |θ̃ⱼ|^-γ, with θ̃ the `first` estimate. A strength is a value of λ."""
 
     problem: Problem
     q: float
-    weights: Vector
+    gamma: float
     first: Vector
-    separable_unit: Vector | None
+    unit: Vector
+    """Of each term, in the standard form: that in which θ and θ̃ are measured."""
+    weights: Vector
 
-    def largest_penalty(self) -> float:
-        """About the λ at which the first term enters."""
-        if self.separable_unit is None:
-            entries = np.abs(self.problem.target) ** (2 - self.q)
-        else:
-            entries = np.abs(self.first) ** (2 - self.q) / self.separable_unit**2
-        return float((entries / self.weights).max(initial=0))
+    @classmethod
+    def on(cls, problem: Problem, q: float, gamma: float, first: Vector, in_user_units: bool) -> Self:
+        unit = problem.units if in_user_units else cls._standard_unit(problem)
+        with np.errstate(divide="ignore", over="ignore"):
+            weights = problem.factors * np.abs(first / unit) ** -gamma * unit**-q
+        if gamma != 0:
+            weights[first == 0] = np.inf
+        return cls(problem, q, gamma, first, unit, weights)
 
-    def path(self, penalties: Vector, most_terms: int) -> Matrix:
-        """One solution for each of the falling `penalties`, ending early once more than `most_terms` are active."""
-        if self.q == 1 and self.separable_unit is None:
-            return lasso_path(self.problem.correlation, self.problem.target, self.weights, penalties, most_terms)
+    @abstractmethod
+    def solve(self, strength: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum: ...
+
+    def path(self, strengths: Vector, most_terms: int) -> Matrix:
+        """One solution for each of the falling `strengths`, ending early once more than `most_terms` are active."""
         rows = [np.zeros(len(self.weights))]
-        for penalty in penalties:
-            row = self.solve(penalty, rows[-1], exhaustive=False).standard
+        for strength in strengths:
+            row = self.solve(strength, rows[-1], exhaustive=False).standard
             if np.count_nonzero(row) > most_terms:
                 break
             rows.append(row)
         return np.array(rows)[1:]
 
-    def solve(self, penalty: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum:
-        correlation, target = self.problem.correlation, self.problem.target
-        allowed = np.flatnonzero(self.weights < np.inf)
-        strengths = np.full(len(target), np.inf)
-        strengths[allowed] = penalty * self.weights[allowed]
-        standard = np.zeros(len(target))
+    def largest_strength(self) -> float:
+        """About that at which the first term enters."""
+        return float((np.abs(self.problem.target) ** (2 - self.q) / self.weights).max(initial=0))
+
+    def supports(self, needed: Vector) -> list[Candidate]:
+        """The best when each term must pass so many standard errors, and then those that come close to it."""
+        problem = self.problem
+        path = self.path(_STARTS * self._matching_strength(needed), len(needed))
+        starts = [tuple(np.flatnonzero(row).tolist()) for row in path]
+        search = partial(search_supports, problem.correlation, problem.target, needed**2)
+        return search(starts) or search([()])
+
+    def shrunk(self, chosen: Indices, needed: Vector) -> Vector:
+        """The penalised estimate on the chosen terms, with λ lowered until none of them vanishes."""
+        weights = np.full(len(needed), np.inf)
+        # The search can add a term that the pre-estimate left out.
+        weights[chosen] = np.where(self.weights[chosen] < np.inf, self.weights[chosen], 1.0)
+        restricted, strength = replace(self, weights=weights), self._matching_strength(needed)
+        for _ in range(60):
+            standard = restricted.solve(strength, exhaustive=False).standard
+            if standard[chosen].all():
+                break
+            strength /= 2
+        return standard
+
+    def implied_thresholds(self, chosen: Indices, strength: float) -> Vector:
+        """For each active term, the |z| at which this strength would have removed it, with the others kept in."""
+        ratios, weights = self._in_standard_errors(chosen)
+        # A smaller estimate would have had a larger weight, so solve for where the two meet.
+        scaled = bridge_threshold(1.0, self.q) ** (2 - self.q) * strength * weights * np.abs(ratios) ** self.gamma
+        needed: Vector = scaled ** (1 / (2 - self.q + self.gamma))
+        return needed
+
+    @staticmethod
+    def _standard_unit(problem: Problem) -> Vector:
+        return np.ones(len(problem.target))
+
+    def _in_standard_errors(self, chosen: Indices) -> tuple[Vector, Vector]:
+        """The refitted estimates of the chosen terms, and their weights."""
+        covariance = pseudo_inverse(self.problem.correlation[chosen[:, None], chosen])
+        errors = np.sqrt(covariance.diagonal())
+        return covariance @ self.problem.target[chosen] / errors, self.weights[chosen] * errors**self.q
+
+    def _matching_strength(self, needed: Vector) -> float:
+        """About that at which a lone term needs so many standard errors."""
+        return float(needed.mean() ** (2 - self.q + self.gamma)) if len(needed) else 1.0
+
+    def _strengths(self, strength: float) -> Vector:
+        """On each term. An excluded one stays so at λ = 0."""
+        return np.multiply(strength, self.weights, out=self.weights.copy(), where=self.weights < np.inf)
+
+
+class Lasso(Penalty):
+    """q = 1: convex, with a path that is followed exactly."""
+
+    def solve(self, strength: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum:
+        standard = np.zeros(len(self.weights))
+        if not (self.weights < np.inf).any():
+            return Minimum(standard)
+        for row in self.path(np.array([strength]), len(standard)):
+            standard = row
+        breach = optimality_residual(self.problem.correlation, self.problem.target, self._strengths(strength), standard)
+        return Minimum(standard, breach < _OPTIMAL)
+
+    def path(self, strengths: Vector, most_terms: int) -> Matrix:
+        return lasso_path(self.problem.correlation, self.problem.target, self.weights, strengths, most_terms)
+
+
+class Bridge(Penalty):
+    """q < 1: almost every support has a local minimum, so the start matters."""
+
+    def solve(self, strength: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum:
+        standard, allowed = np.zeros(len(self.weights)), np.flatnonzero(self.weights < np.inf)
         if not len(allowed):
             return Minimum(standard)
-        if self.separable_unit is not None:
-            standard[allowed] = shrink(self.first[allowed], (strengths * self.separable_unit**2)[allowed], self.q)
-            return Minimum(standard)
-        if self.q == 1:
-            for row in lasso_path(correlation, target, self.weights, np.array([penalty]), len(target)):
-                standard = row
-            return Minimum(standard, optimality_residual(correlation, target, strengths, standard) < _OPTIMAL)
         found = solve_bridge(
-            correlation[allowed[:, None], allowed],
-            target[allowed],
-            strengths[allowed],
+            self.problem.correlation[allowed[:, None], allowed],
+            self.problem.target[allowed],
+            strength * self.weights[allowed],
             self.q,
             [(self.first if start is None else start)[allowed]],
             exhaustive,
@@ -107,26 +151,36 @@ class Penalized:
         standard[allowed] = found.theta
         return Minimum(standard, found.converged, found.is_global)
 
-    def implied_thresholds(self, standard: Vector, penalty: float, gamma: float) -> Vector:
-        """For each active term, the |z| at which this penalty would have removed it, with the others held in."""
-        chosen = np.flatnonzero(standard)
-        if self.separable_unit is None:
-            covariance = pseudo_inverse(self.problem.correlation[chosen[:, None], chosen])
-            errors, refitted = np.sqrt(covariance.diagonal()), covariance @ self.problem.target[chosen]
-            strengths = penalty * self.weights[chosen] * errors**self.q
-        else:
-            errors, refitted = standard_errors(self.problem)[chosen], self.first[chosen]
-            strengths = penalty * self.weights[chosen] * errors ** (self.q - 2) * self.separable_unit[chosen] ** 2
-        # A smaller estimate would have had a larger weight, so solve for where the two meet.
-        scaled = bridge_threshold(1.0, self.q) ** (2 - self.q) * strengths * np.abs(refitted / errors) ** gamma
-        needed: Vector = scaled ** (1 / (2 - self.q + gamma))
-        return needed
+
+class Separable(Penalty):
+    """The P-O estimator. The loss is replaced by ½‖θ - θ̃‖², so each term is decided alone and nothing is searched."""
+
+    def solve(self, strength: float, start: Vector | None = None, exhaustive: bool = True) -> Minimum:
+        return Minimum(shrink(self.first, self._strengths(strength) * self.unit**2, self.q))
+
+    def largest_strength(self) -> float:
+        return float((np.abs(self.first) ** (2 - self.q) / self.unit**2 / self.weights).max(initial=0))
+
+    def supports(self, needed: Vector) -> list[Candidate]:
+        return [Candidate(np.flatnonzero(np.abs(self.first) > needed * self.unit), np.zeros(0), np.zeros((0, 0)), 0.0)]
+
+    @staticmethod
+    def _standard_unit(problem: Problem) -> Vector:
+        return standard_errors(problem)
+
+    def _in_standard_errors(self, chosen: Indices) -> tuple[Vector, Vector]:
+        errors = standard_errors(self.problem)[chosen]
+        return self.first[chosen] / errors, self.weights[chosen] * errors ** (self.q - 2) * self.unit[chosen] ** 2
 
 
-def penalty_grid(penalized: Sequence[Penalized]) -> Vector:
+def penalty_class(estimator: Estimator) -> type[Penalty]:
+    return Separable if estimator.method == "po" else Lasso if estimator.exponent == 1 else Bridge
+
+
+def strength_grid(penalties: Sequence[Penalty]) -> Vector:
     """Falling values of λ, from where every term is out to where the penalty is too faint to matter."""
-    weights = np.concatenate([each.weights for each in penalized])
-    top = 1.001 * max(each.largest_penalty() for each in penalized)
+    weights = np.concatenate([each.weights for each in penalties])
+    top = 1.001 * max(each.largest_strength() for each in penalties)
     if top == 0:
         return np.ones(1)
     bottom = min(_FAINTEST_PENALTY / float(np.median(weights[weights < np.inf])), top / 100)

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
-from driftfit.core.factorisation import COLLINEAR, distinct_inverse, pseudo_inverse
+from driftfit.core.factorisation import COLLINEAR, distinct_inverse, inverse, pseudo_inverse
 from driftfit.core.loss import Block, Loss, Shortlist
 from driftfit.core.process.parameters import Parameters
-from driftfit.core.selection.thresholds import normal_threshold
+from driftfit.core.selection.error_control import normal_threshold
+from driftfit.core.selection.search import Neighbours
 from driftfit.core.spec.estimator import Estimator
 
 _FEW_TERMS = 32
@@ -18,6 +19,8 @@ _MOST_PICKS = 300
 _MOST_STAND_INS = 24
 _CLEAR_CHANCE = 0.02
 _SETTLED = 0.25
+# A look-alike shares with a clear term at least this much for each part that it shares with none.
+_ALIKE = 0.25
 
 
 def screen(loss: Loss, parameters: Parameters, estimator: Estimator) -> list[Shortlist]:
@@ -44,22 +47,23 @@ def screen(loss: Loss, parameters: Parameters, estimator: Estimator) -> list[Sho
         if id(block.hessian) not in inverses:
             # The fit of all candidates means something only where the record is long enough for it.
             inverses[id(block.hessian)] = distinct_inverse(block.hessian) if block.dof >= 2 * size else None
-        if (inverse := inverses[id(block.hessian)]) is not None:
+        if (whole := inverses[id(block.hessian)]) is not None:
             # Terms that matter only together, such as the two sides of a spread, show in the fit of all at once.
-            own[(block.scale * (inverse @ block.target) ** 2 > clear_gain * inverse.diagonal()) & (own < np.inf)] = 0
+            own[(block.scale * (whole @ block.target) ** 2 > clear_gain * whole.diagonal()) & (own < np.inf)] = 0
         most = int(min(size, _MOST_PICKS + (own == 0).sum(), max(block.dof / 2, 1)))
         search = partial(_greedy, np.ascontiguousarray(block.hessian), block.target * np.sqrt(block.scale))
         limits = clear_gain, min(lenient, clear_gain), most
-        picks, clear, swap_costs = search(own, *limits)
-        if inverse is None:
+        picks, clear = search(own, *limits)
+        if whole is None:
             # Among many terms the search can lock on to intricate proxies. Plain terms come first: try them alone.
-            plain, count, _ = search(np.where((np.arange(size) < size // 3) | (own == 0), own, np.inf), *limits)
+            plain, count = search(np.where((np.arange(size) < size // 3) | (own == 0), own, np.inf), *limits)
             if _score(block, plain[:count], clear_gain) < _score(block, picks[:clear], clear_gain):
                 own[plain[:count]] = 0
-                picks, clear, swap_costs = search(own, *limits)
+                picks, clear = search(own, *limits)
         if size <= _FEW_TERMS and block.dof >= _STEPS_A_TERM * size:
             listed = np.arange(size)
         else:
+            swap_costs = _swap_costs(block, picks[:clear])
             stand_ins = np.flatnonzero(swap_costs < clear_gain / 2)
             stand_ins = stand_ins[np.argsort(swap_costs[stand_ins])[: min(_MOST_STAND_INS, most // 4)]]
             listed = np.union1d(picks, stand_ins)
@@ -87,6 +91,19 @@ def _change(before: Block, after: Block) -> float:
     return float(np.abs(np.log(ratios * after.scale / before.scale)).max(initial=0))
 
 
+def _swap_costs(block: Block, clear: Indices) -> Vector:
+    """For each term, the least rise in twice the loss if it took the place of a clear one."""
+    covariance = inverse(block.hessian[clear[:, None], clear])
+    near = Neighbours.of(block.hessian, block.target, clear, covariance @ block.target[clear], covariance)
+    # Only a look-alike stands in: a weak term can be swapped for anything at little cost.
+    alike = (near.rests[:-1] > (1 + _ALIKE) * near.rests[-1]) & (near.rests[-1] > 0)
+    leaving, joining = np.nonzero(alike)
+    rises = 2 * near.losses[leaving] - near.slopes[leaving, joining] ** 2 / near.rests[leaving, joining]
+    costs = np.full(len(block.indices), np.inf)
+    np.minimum.at(costs, joining, block.scale * rises)
+    return costs
+
+
 def _score(block: Block, positions: Indices, charge: float) -> float:
     """Twice the refitted loss, plus the charge for each term."""
     target = block.target[positions]
@@ -106,7 +123,7 @@ def explaining_terms(block: Block) -> list[Indices]:
         factors = np.ones(size)
         factors[term] = np.inf
         target = hessian[term] * np.sqrt(count / max(hessian[term, term], 1e-300))
-        picks, clear, _ = _greedy(hessian, target, factors, gain, gain, most)
+        picks, clear = _greedy(hessian, target, factors, gain, gain, most)
         explainers.append(picks[:clear])
     return explainers
 
@@ -114,11 +131,11 @@ def explaining_terms(block: Block) -> list[Indices]:
 @compiled
 def _greedy(
     hessian: Matrix, target: Vector, factors: Vector, clear_gain: float, lenient_gain: float, most: int
-) -> tuple[Indices, int, Vector]:
-    """Forward selection. Gives the picks in order, how many are clear, and what swapping each other term in costs."""
+) -> tuple[Indices, int]:
+    """Forward selection. Gives the picks in order, and how many of them are clear."""
     size = len(target)
     basis = np.empty((most, size))
-    picks, steps = np.zeros(most, np.int64), np.zeros(most)
+    picks = np.zeros(most, np.int64)
     slope, rest = target.copy(), np.empty(size)
     for j in range(size):
         rest[j] = hessian[j, j]
@@ -139,38 +156,13 @@ def _greedy(
             overlap = basis[i, best]
             for j in range(size):
                 row[j] -= overlap * basis[i, j]
-        picks[count], steps[count] = best, slope[best] / length
+        picks[count], step = best, slope[best] / length
         for j in range(size):
             row[j] /= length
-            slope[j] -= steps[count] * row[j]
+            slope[j] -= step * row[j]
             rest[j] -= row[j] ** 2
         rest[best] = 0.0
         count += 1
         clear = count if best_gain > clear_gain else clear
         faint = faint + 1 if best_gain < lenient_gain else 0
-
-    for i in range(clear, count):
-        for j in range(size):
-            slope[j] += steps[i] * basis[i, j]
-            rest[j] += basis[i, j] ** 2
-    swap_costs, direction, along = np.full(size, np.inf), np.zeros(most), np.zeros(size)
-    for leaving in range(clear):
-        # The direction, in the orthonormal basis, that the clear terms lose with this one.
-        norm, loss = 0.0, 0.0
-        along[:] = 0.0
-        for i in range(leaving, clear):
-            value = 1.0 if i == leaving else 0.0
-            for k in range(leaving, i):
-                value -= basis[k, picks[i]] * direction[k]
-            direction[i] = value / basis[i, picks[i]]
-            norm += direction[i] ** 2
-            loss += direction[i] * steps[i]
-            for j in range(size):
-                along[j] += direction[i] * basis[i, j]
-        for j in range(size):
-            # Only a look-alike stands in: a weak term can be swapped for anything at little cost.
-            shared = along[j] ** 2 / norm
-            if rest[j] > COLLINEAR * hessian[j, j] and shared > 0.25 * rest[j]:
-                regained = (slope[j] + along[j] * loss / norm) ** 2 / (rest[j] + shared)
-                swap_costs[j] = min(swap_costs[j], loss**2 / norm - regained)
-    return picks[:count], clear, swap_costs
+    return picks[:count], clear

@@ -11,14 +11,12 @@ from driftfit.core.arrays import Vector
 from driftfit.core.loss import Loss
 from driftfit.core.models.contract import Pilot
 from driftfit.core.result.fit import PenaltyPath
-from driftfit.core.selection import pre_estimates
 from driftfit.core.selection.bridge import MOST_FOR_GLOBAL
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.criteria import AIC_CHARGE, MOST_TERMS, cross_validation, information_criterion
-from driftfit.core.selection.error_control import control_errors
-from driftfit.core.selection.penalties import Penalized, Penalty, penalty_grid
-from driftfit.core.selection.problem import Problem, standardize
-from driftfit.core.selection.thresholds import allowing_for_search
+from driftfit.core.selection.error_control import allowing_for_search, control_errors
+from driftfit.core.selection.penalties import Lasso, Penalty, penalty_class, strength_grid
+from driftfit.core.selection.problem import Problem, marginal, maximum_likelihood, ridge, standardize
 from driftfit.core.spec.estimator import Estimator
 
 _MOST_PATH_TERMS = 1000
@@ -38,8 +36,7 @@ class Selector:
         if self.estimator.method == "mle":
             return self._everything()
         if self.estimator.controls_errors:
-            estimator = self.estimator.model_copy(update={"gamma": self.gamma})
-            choice = control_errors(self.pilot.parameters, self._penalized, estimator)
+            choice = control_errors(self.pilot.parameters, self._penalties, self.estimator)
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
@@ -47,26 +44,26 @@ class Selector:
 
     def path(self, choice: Choice, most_terms: int = _MOST_PATH_TERMS, most_blocks: int | None = None) -> PenaltyPath:
         """The method's estimates over the grid of λ, for the selected terms and then those that enter first."""
-        penalties, curves = self._grid, {}
-        for each in self._penalized[:most_blocks]:
-            rows = each.path(penalties, MOST_TERMS)
-            penalties = penalties[: len(rows)]
+        strengths, curves = self._grid, {}
+        for each in self._penalties[:most_blocks]:
+            rows = each.path(strengths, MOST_TERMS)
+            strengths = strengths[: len(rows)]
             for position in np.flatnonzero(rows.any(axis=0)):
                 curves[int(each.problem.indices[position])] = rows[:, position] / each.problem.units[position]
         chosen = set(choice.support.tolist())
         earliest = sorted(curves, key=lambda index: (index not in chosen, (curves[index] != 0).argmax()))[:most_terms]
         names = self.pilot.parameters.names
         return PenaltyPath(
-            penalties=(penalties / self._penalty_unit).tolist(),
-            estimates={names[index]: curves[index][: len(penalties)].tolist() for index in sorted(earliest)},
-            criterion=None if choice.criterion is None else _finite(choice.criterion[: len(penalties)]).tolist(),
+            penalties=(strengths / self._penalty_unit).tolist(),
+            estimates={names[index]: curves[index][: len(strengths)].tolist() for index in sorted(earliest)},
+            criterion=None if choice.criterion is None else _finite(choice.criterion[: len(strengths)]).tolist(),
             chosen=choice.penalty,
         )
 
     def _everything(self) -> Choice:
         estimate = np.zeros(len(self.factors))
         for problem in self._problems:
-            estimate[problem.block.indices] = problem.restore(pre_estimates.maximum_likelihood(problem))
+            estimate[problem.block.indices] = problem.restore(maximum_likelihood(problem))
         support = np.sort(np.concatenate([block.indices for block in self.pilot.loss]))
         return Choice(support[self.factors[support] < np.inf], estimate, estimate, np.zeros(len(estimate)), {})
 
@@ -74,14 +71,14 @@ class Selector:
         penalty, scores, starts = self._tuned_penalty()
         estimate, first, bars = np.zeros((3, len(self.factors)))
         support, solutions = [], []
-        for each, start in zip(self._penalized, starts, strict=True):
+        for each, start in zip(self._penalties, starts, strict=True):
             exhaustive = start is None or np.count_nonzero(each.weights < np.inf) <= MOST_FOR_GLOBAL
             problem, solution = each.problem, each.solve(penalty, start, bool(exhaustive))
             chosen = np.flatnonzero(solution.standard)
             support += [problem.forced_indices, problem.indices[chosen]]
             estimate[problem.block.indices] = problem.restore(solution.standard)
             first[problem.indices] = each.first / problem.units
-            bars[problem.indices[chosen]] = each.implied_thresholds(solution.standard, penalty, self.gamma)
+            bars[problem.indices[chosen]] = each.implied_thresholds(chosen, penalty)
             solutions.append(solution)
         shown = None if self.estimator.tuning == "rate" else penalty / self._penalty_unit
         return Choice(
@@ -104,15 +101,15 @@ class Selector:
         if self.estimator.tuning == "rate":
             return 1.0, None, no_starts
         if self.estimator.tuning == "cv":
-            scores = cross_validation(self._penalty, self._folds, self.factors, self._grid)
+            scores = cross_validation(self._penalize, self._folds, self.factors, self._grid)
         else:
             charge = AIC_CHARGE if self.estimator.tuning == "aic" else float(np.log(self.pilot.sample_sizes()[1]))
-            scores = information_criterion(self._penalized, self._grid, charge)
+            scores = information_criterion(self._penalties, self._grid, charge)
         best = int(scores.argmin())
         if self.estimator.exponent == 1:
             return self._grid[best], scores, no_starts
         upper = self._grid[: best + 1]
-        return upper[-1], scores, [each.path(upper, len(each.weights))[-1] for each in self._penalized]
+        return upper[-1], scores, [each.path(upper, len(each.weights))[-1] for each in self._penalties]
 
     @property
     def _penalty_unit(self) -> float:
@@ -137,18 +134,17 @@ class Selector:
     def _folds(self) -> Sequence[Loss]:
         return self.pilot.folds()
 
-    @cached_property
-    def _penalty(self) -> Penalty:
-        separable = self.estimator.method == "po"
-        return Penalty(self.estimator.exponent, self.gamma, self._pre_estimate(), self.has_fixed_penalty, separable)
+    def _penalize(self, problem: Problem) -> Penalty:
+        first, kind = self._pre_estimate(problem), penalty_class(self.estimator)
+        return kind.on(problem, self.estimator.exponent, self.gamma, first, self.has_fixed_penalty)
 
     @cached_property
-    def _penalized(self) -> list[Penalized]:
-        return [self._penalty.on(problem) for problem in self._problems]
+    def _penalties(self) -> list[Penalty]:
+        return [self._penalize(problem) for problem in self._problems]
 
     @cached_property
     def _grid(self) -> Vector:
-        return penalty_grid(self._penalized)
+        return strength_grid(self._penalties)
 
     @cached_property
     def _pre_estimator_name(self) -> str | None:
@@ -158,28 +154,31 @@ class Selector:
             return self.estimator.pre_estimator
         return "mle" if all(problem.geometry.has_full_rank for problem in self._problems) else "ridge"
 
+    @cached_property
     def _pre_estimate(self) -> Callable[[Problem], Vector]:
         match self._pre_estimator_name:
             case "mle":
-                return pre_estimates.maximum_likelihood
+                return maximum_likelihood
             case "ridge":
-                return pre_estimates.ridge
+                return ridge
             case "lasso":
                 return self._lasso_pre_estimate()
             case "marginal" if self.has_fixed_penalty:
                 # As the paper has it, the marginal estimate is b itself, not b over the diagonal of H.
                 return lambda problem: problem.target * problem.units**2 / self.pilot.penalty_scale
-        return pre_estimates.marginal
+        return marginal
 
     def _lasso_pre_estimate(self) -> Callable[[Problem], Vector]:
-        lasso = Penalty(1.0, 0.0, pre_estimates.marginal, self.has_fixed_penalty)
-        penalized = [lasso.on(problem) for problem in self._problems]
-        grid = penalty_grid(penalized)
+        def lasso(problem: Problem) -> Penalty:
+            return Lasso.on(problem, 1.0, 0.0, marginal(problem), self.has_fixed_penalty)
+
+        penalties = [lasso(problem) for problem in self._problems]
+        grid = strength_grid(penalties)
         if self.has_fixed_penalty or self.estimator.tuning == "cv":
             scores = cross_validation(lasso, self._folds, self.factors, grid)
         else:
-            scores = information_criterion(penalized, grid, AIC_CHARGE)
-        return lambda problem: lasso.on(problem).solve(grid[scores.argmin()]).standard
+            scores = information_criterion(penalties, grid, AIC_CHARGE)
+        return lambda problem: lasso(problem).solve(grid[scores.argmin()]).standard
 
 
 def _finite(scores: Vector) -> Vector:
