@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Matrix, Vector, compiled
+from driftfit.core.arrays import Indices, Matrix, Vector, compiled
 
 # Crowded nodes after a long step give wild weights. The equally spaced rule of order 10 has 13 here.
 _WILDEST = 1.3
@@ -59,8 +59,8 @@ def decay_error(order: int, persistence: float) -> float:
 
 
 @compiled
-def integrate(values: Vector, weights: Matrix, out: Vector) -> None:
-    """out[t] = Σₖ weights[k, t] · values[t + k]."""
+def integrate(values: Vector, weights: Matrix, changes: Indices, out: Vector) -> None:
+    """out[t] = Σₖ weights[k, t] · values[t + k], except that the last values are the ends of the steps in `changes`."""
     first = weights[0]
     for t in range(len(out)):
         out[t] = first[t] * values[t]
@@ -68,3 +68,6 @@ def integrate(values: Vector, weights: Matrix, out: Vector) -> None:
         row, ahead = weights[k], values[k:]
         for t in range(len(out)):
             out[t] += row[t] * ahead[t]
+    for place, t in enumerate(changes):
+        if 0 <= t < len(out) and len(weights) > 1:
+            out[t] += weights[1, t] * (values[place - len(changes)] - values[t + 1])

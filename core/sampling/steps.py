@@ -1,12 +1,13 @@
-"""The steps from one row to the next, and which of them a scheme uses."""
+"""The steps from one row to the next: which of them a scheme uses, where they end, and how to integrate over them."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.sampling.quadrature import forward_weights
 from driftfit.core.sampling.scheme import Scheme
-from driftfit.core.tables import Observations
+from driftfit.core.tables import Observations, Rows
 
 LEAST_PERSISTENCE = float(np.exp(-2))
 """After two relaxation times too little of one row is left in the next to tell a rate from a faster one."""
@@ -18,23 +19,117 @@ _FIRST_LONGEST = float(STEP_EDGES[4])
 _SAMPLED_RUNS, _SAMPLED_ROWS = 8, 1024
 
 
-def switches(inputs: Matrix) -> Mask:
+@dataclass(frozen=True)
+class Steps:
+    """Those that start at some consecutive rows.
+
+    Where a held input changes, the step ends at a point of its own: the next row, but with the input as it was. The
+    points are the rows, and then those ends.
+    """
+
+    values: Matrix
+    """Columns × points."""
+    time: Vector
+    source_row: Indices
+    lengths: Vector
+    """For each row, the time until the next; zero at the end of a trajectory."""
+    spans: Vector
+    """The same, but zero for a gap too."""
+    switched: Mask
+    """The gaps in which an input switches."""
+    changes: Indices
+    """The rows whose steps have ends of their own."""
+
+    @classmethod
+    def between(cls, observations: Observations, scheme: Scheme, low: int, high: int) -> "Steps":
+        """Of the rows from `low` up to `high`. Rows beyond the record start no step."""
+        rows, inputs = _padded(observations, low, high), slice(len(observations.states), None)
+        lengths = np.append(np.diff(rows.time) * (np.diff(rows.track) == 0), 0.0)
+        if observations.regular:
+            lengths = np.where(lengths > 0, observations.step, 0.0)
+        spans, switched = np.where(lengths > scheme.longest, 0.0, lengths), np.zeros(len(lengths), bool)
+        if scheme.skips_switches:
+            switched = _switches(_padded(observations, low - 1, high + 2).values[inputs]) & (spans > 0)
+            spans[switched] = 0
+
+        held = np.flatnonzero([name in scheme.held for name in observations.names])
+        changes = np.flatnonzero((np.diff(rows.values[held]) != 0).any(axis=0) & (spans[:-1] > 0))
+        values, time, source_row = rows.values, rows.time, rows.source_row
+        if len(changes):
+            points = np.append(np.arange(len(time)), changes + 1)
+            values, time, source_row = values.take(points, axis=1), time[points], source_row[points]
+            values[held, len(spans) :] = values[np.ix_(held, changes)]
+        return cls(values, time, source_row, lengths, spans, switched, changes)
+
+    @property
+    def ends(self) -> Indices:
+        """For each row, the point at which its step ends."""
+        ends = np.arange(1, len(self.spans) + 1)
+        ends[self.changes] = len(ends) + np.arange(len(self.changes))
+        return ends
+
+    def weights(self, order: int, first: int, count: int) -> Matrix:
+        """`forward_weights` for `count` steps from row `first`. The second node of each is its end.
+
+        No rule reaches past a change of a held input, so the step of the change itself has the trapezoid rule.
+        """
+        if not len(self.changes) or order == 1:
+            return forward_weights(self.spans[first:], count, order)
+        unchanged = self.spans.copy()
+        unchanged[self.changes] = 0
+        weights = forward_weights(unchanged[first:], count, order)
+        own = self.changes[(self.changes >= first) & (self.changes < first + count)]
+        weights[:2, own - first] = self.spans[own] / 2
+        return weights
+
+
+def diffusion_scheme(observations: Observations, order: int) -> Scheme:
+    """From which a diffusion's extensions start, to judge by a few runs of rows.
+
+    Inputs that mostly stand still are held. Their switches are gaps, unless too few steps would be left.
+    """
+    longest = _FIRST_LONGEST * observations.step
+    if not observations.inputs:
+        return Scheme(order, longest=longest)
+    length = min(observations.rows, _SAMPLED_ROWS)
+    starts = np.linspace(0, observations.rows - length, min(observations.rows // length, _SAMPLED_RUNS)).astype(int)
+    switching, steps, unchanged = 0, 0, np.zeros(len(observations.inputs))
+    for start in starts.tolist():
+        run = Steps.between(observations, Scheme(skips_switches=True), start, start + length)
+        within = run.lengths[:-1] > 0
+        switching, steps = switching + int(run.switched.sum()), steps + int(within.sum())
+        unchanged += ((np.diff(run.values[len(observations.states) :]) == 0) & within).sum(axis=1)
+    held = frozenset(name for name, count in zip(observations.inputs, unchanged, strict=True) if 2 * count >= steps)
+    return Scheme(
+        order, longest=longest, held=held, skips_switches=steps - switching >= max(switching, 2 * FEWEST_STEPS)
+    )
+
+
+def time_by_step(observations: Observations, lengths: Vector) -> Vector:
+    """The time in steps below each of `STEP_EDGES` and above the one before. Even steps have nothing to tell."""
+    if observations.regular:
+        return np.zeros(len(STEP_EDGES) + 1)
+    bins = np.searchsorted(STEP_EDGES * observations.step, lengths)
+    return np.bincount(bins, lengths, len(STEP_EDGES) + 1).astype(float)
+
+
+def persistence(values: Vector, changes: Vector) -> float:
+    """About the correlation of a column with itself one step later."""
+    variance = values.var()
+    return float(1 - np.mean(changes**2) / (2 * variance)) if variance > 0 else 1.0
+
+
+def _padded(observations: Observations, low: int, high: int) -> Rows:
+    rows = observations.read(low, high)
+    if low >= 0 and high <= observations.rows:
+        return rows
+    # Repeating the end rows makes steps of length zero, which are breaks.
+    at = np.clip(np.arange(low, high), 0, observations.rows - 1) - max(low, 0)
+    return Rows(rows.values.take(at, axis=1), rows.time[at], rows.track[at], rows.source_row[at])
+
+
+def _switches(inputs: Matrix) -> Mask:
     """For each step but the first and the last, whether an input changes in it and in neither neighbour."""
     changes = np.diff(inputs) != 0
     lone: Mask = (changes[:, 1:-1] & ~changes[:, :-2] & ~changes[:, 2:]).any(axis=0)
     return lone
-
-
-def diffusion_scheme(observations: Observations, order: int) -> Scheme:
-    """From which a diffusion's extensions start. Switches are gaps, unless too few steps would be left."""
-    scheme = Scheme(order, longest=_FIRST_LONGEST * observations.step)
-    if not observations.inputs:
-        return scheme
-    length = min(observations.rows, _SAMPLED_ROWS)
-    starts = np.linspace(0, observations.rows - length, min(observations.rows // length, _SAMPLED_RUNS)).astype(int)
-    switching, steps = 0, 0
-    for rows in (observations.read(start, start + length) for start in starts.tolist()):
-        inputs, within = rows.values[len(observations.states) :], np.diff(rows.track) == 0
-        switching += int((switches(np.pad(inputs, ((0, 0), (1, 1)), "edge")) & within).sum())
-        steps += int(within.sum())
-    return replace(scheme, skips_switches=bool(steps - switching >= max(switching, 2 * FEWEST_STEPS)))

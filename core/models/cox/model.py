@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri_exp
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.extensions import Extension, Proposal
+from driftfit.core.extensions import Extension
+from driftfit.core.extensions.held_inputs import HeldInputs, Responses
 from driftfit.core.formulas import Formula, parse, require_defined
 from driftfit.core.loss import Shortlist
 from driftfit.core.models.contract import FitDescription, Model, Refit, Task
 from driftfit.core.models.cox.description import TOO_COARSE, describe_cox
 from driftfit.core.models.cox.intervals import CountedIntervals, counted_intervals, timed_intervals
-from driftfit.core.models.cox.movement import Movement, find_movement, interpolated
+from driftfit.core.models.cox.movement import Movement, interpolated, movement_of, responses_of
 from driftfit.core.models.cox.overdispersion import robust_covariance
 from driftfit.core.models.cox.poisson import LogLinear, Poisson, Written
 from driftfit.core.models.cox.writing import CONSTANT, write
@@ -122,7 +124,7 @@ class CoxIntensity(Model["CoxPilot"]):
         return Scheme(order=2, held=frozenset(self.intervals.names))
 
     def extensions(self) -> Sequence[Extension["CoxPilot"]]:
-        return (_moving,)
+        return (HeldInputs(),)
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "CoxPilot | None") -> "CoxPilot":
         if earlier is not None:
@@ -139,7 +141,11 @@ class CoxIntensity(Model["CoxPilot"]):
         return CoxPilot(model=self, space=space, first=first, starts=starts, likelihood=likelihood)
 
     def _with_movement(self, held: "CoxPilot") -> "CoxPilot":
-        theta, space, movement = held.optimum.theta, held.space, find_movement(held.likelihood, held.optimum)
+        theta, space, movement = (
+            held.optimum.theta,
+            held.space,
+            movement_of(self.intervals, self.scheme.held, held.all_responses),
+        )
         likelihood = interpolated(held.likelihood, theta, movement.covariates)
         # A formula that is undefined between two rows can only be meant at the rows.
         if not np.isfinite(likelihood.value(theta)):
@@ -177,19 +183,22 @@ class CoxIntensity(Model["CoxPilot"]):
         )
 
 
-def _moving(pilot: "CoxPilot") -> Proposal | None:
-    names = pilot.model.intervals.names
-    if len(pilot.scheme.held) < len(names):
-        return None
-    moving = {names[i] for i in find_movement(pilot.likelihood, pilot.optimum).covariates}
-    return Proposal({"held": pilot.scheme.held - moving}) if moving else None
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoxPilot(LikelihoodPilot):
     model: CoxIntensity
     likelihood: Poisson
     movement: Movement = field(default_factory=Movement)
+
+    def acting_inputs(self) -> Sequence[str]:
+        return self.model.intervals.names
+
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
+        """All act from the first, and all are presumed held, since a count belongs to its row."""
+        return self.all_responses, np.zeros(len(inputs), bool)
+
+    @cached_property
+    def all_responses(self) -> Responses:
+        return responses_of(self.likelihood, self.optimum)
 
     def finished(self, solution: Solution) -> Solution:
         """A covariate that rules events out has its optimum at infinity, where Wald's test sees no evidence at all.

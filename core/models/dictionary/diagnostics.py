@@ -17,9 +17,8 @@ _LARGEST_PREDICTABLE_TRUNCATION = 0.01
 _WILD_TRUNCATION = 2.5
 _NEGLIGIBLE_TRUNCATION = 1e-4
 _STIFF_SHARES = 0.03, 0.99
-_MEMORYLESS = "changes wholly within one step."
+_UNFOLLOWED = "changes wholly within one step."
 _REMEDY = 'Sample more often. If the data are a chain in discrete time, `scheme: "euler"` fits that chain.'
-_HELD = 'Sample more often. If the input is held through each step, `scheme: "euler"` fits its effect over one step.'
 _RULES = {1: "Euler's rule", 2: "the trapezoid rule"}
 
 
@@ -39,13 +38,18 @@ def unresolved_equations(latest: Round) -> dict[int, str]:
     terms, reasons = layout.terms, {}
     drifts = [layout.drift(state, passes.theta)[0] for state in range(len(layout.equations))]
     for state, (name, rows) in enumerate(zip(terms.states, drifts, strict=True)):
-        memoryless = rows[passes.memoryless_terms[rows]].tolist()
-        if held := [row for row in memoryless if max(terms.columns_of(row), default=0) >= len(drifts)]:
-            reasons[state] = f"The term {terms.texts[held[0]]} in the drift of {name} {_MEMORYLESS} {_HELD}"
+        unfollowed, new = (rows[mask[rows]].tolist() for mask in (passes.unfollowed_terms, passes.memoryless_terms))
+        if inputs := [row for row in unfollowed if max(terms.columns_of(row), default=0) >= len(drifts)]:
+            reasons[state] = f"The term {terms.texts[inputs[0]]} in the drift of {name} {_UNFOLLOWED} {_REMEDY}"
         elif truncated[state] or passes.persistence[state] < LEAST_PERSISTENCE:
             reasons[state] = f"The step is too long for the dynamics of {name}: truncation outweighs noise. {_REMEDY}"
-        elif memoryless:
-            reasons[state] = f"The term {terms.texts[memoryless[0]]} in the drift of {name} {_MEMORYLESS} {_REMEDY}"
+        elif unfollowed:
+            reasons[state] = f"The term {terms.texts[unfollowed[0]]} in the drift of {name} {_UNFOLLOWED} {_REMEDY}"
+        elif new and residuals.lag_one.noisy[state]:
+            reasons[state] = (
+                f"There is measurement noise in {name}, and its bias cannot be removed beside {terms.texts[new[0]]},"
+                " which is new at every row. Hold that input for several rows at a time."
+            )
     unresolved, spiky = len(reasons), set(np.flatnonzero(truncated).tolist())
     for state, rows in enumerate(drifts if spiky else []):
         if drivers := spiky & {column for row in rows.tolist() for column in terms.columns_of(row)}:

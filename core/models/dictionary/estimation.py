@@ -151,6 +151,8 @@ def mean_jacobian(passes: Passes, theta: Vector) -> Matrix:
 def rates(residuals: Residuals, jacobian: Matrix) -> Vector:
     """How fast each column moves for its spread, or relaxes if that is faster. Only the unit of time matters."""
     spread = residuals.sampled_columns[: len(jacobian)].std(axis=1)
-    speed = residuals.sampled_drift.std(axis=1) / np.where(spread > 0, spread, np.inf)
+    # What a held input adds afresh at each row does not move within a step.
+    steady = residuals.sampled_drift.var(axis=1) - np.mean(residuals.sampled_shifts**2, axis=1) / 2
+    speed = np.sqrt(np.maximum(steady, 0)) / np.where(spread > 0, spread, np.inf)
     fastest: Vector = np.maximum(speed, np.abs(jacobian.diagonal()))
     return fastest

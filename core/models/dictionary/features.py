@@ -98,6 +98,13 @@ class Features:
         names = self.formulas[row - len(self.monomials)].names
         return {self.columns.index(name) for name in names if name in self.columns}
 
+    def term(self, row: int, columns: Matrix, time: Vector) -> Vector:
+        """One row of the feature matrix, neither centred nor corrected."""
+        if row < len(self.monomials):
+            return np.asarray(np.prod(columns[list(self.monomials[row])], axis=0))
+        (value,) = evaluator([self.formulas[row - len(self.monomials)]])(self._named(columns, time))
+        return np.broadcast_to(_finite(value), time.shape)
+
     def slopes(self, row: int, columns: Matrix, time: Vector) -> Iterator[tuple[int, Vector | float]]:
         """The states on which a term depends, each with the derivative by it on these rows of data."""
         if row < len(self.monomials):
@@ -122,9 +129,9 @@ class Features:
         return {"t": time, **dict(zip(self.columns, columns, strict=True))}
 
 
-def _finite(derivative: Vector) -> Vector:
-    """At a kink or a pole a derivative counts as zero."""
-    return np.where(np.isfinite(derivative), derivative, 0.0)
+def _finite(values: Vector) -> Vector:
+    """At a kink or a pole a value counts as zero."""
+    return np.where(np.isfinite(values), values, 0.0)
 
 
 @compiled

@@ -9,6 +9,7 @@ from driftfit.core.arrays import Arrays, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.gaps import gaps
+from driftfit.core.extensions.held_inputs import HeldInputs
 from driftfit.core.extensions.measurement_noise import measurement_noise
 from driftfit.core.extensions.noise_weights import noise_weights
 from driftfit.core.extensions.rule_order import RuleOrder
@@ -70,7 +71,7 @@ class DictionaryDrift(Model[DictionaryPilot]):
         return diffusion_scheme(self.observations, 4 if self.observations.rows > _LONG_RECORD else 2)
 
     def extensions(self) -> Sequence[Extension[DictionaryPilot]]:
-        return StiffSteps(), RuleOrder(), gaps, measurement_noise, noise_weights
+        return StiffSteps(), HeldInputs(), RuleOrder(), gaps, measurement_noise, noise_weights
 
     def rough_loss(self, earlier: DictionaryPilot | None) -> Loss:
         estimation, variances = self._start(earlier)

@@ -13,6 +13,7 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.extensions.gaps import Spacing
+from driftfit.core.extensions.held_inputs import Responses
 from driftfit.core.extensions.measurement_noise import Instruments
 from driftfit.core.extensions.rule_order import Truncation
 from driftfit.core.extensions.stiff_steps import Stiffness
@@ -24,6 +25,7 @@ from driftfit.core.models.dictionary.equations import equation_texts, fitted_pro
 from driftfit.core.models.dictionary.estimation import Estimation, Round, mean_jacobian
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
+from driftfit.core.models.dictionary.responses import acting_inputs, input_responses
 from driftfit.core.models.dictionary.scores import fit_block, joint_covariance
 from driftfit.core.result.fit import Dropped
 from driftfit.core.sampling.lag_one import LagOne
@@ -58,6 +60,12 @@ class DictionaryPilot(Pilot):
     def spacing(self) -> Spacing:
         step = self.estimation.record.observations.step
         return Spacing(step, self.estimation.sums.time_by_step, self.settled.rates.max())
+
+    def acting_inputs(self) -> Sequence[str]:
+        return acting_inputs(self.settled.passes)
+
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
+        return input_responses(self.settled.passes, inputs)
 
     def lag_one(self) -> LagOne:
         return self.settled.passes.residuals.lag_one
@@ -164,7 +172,8 @@ class DictionaryPilot(Pilot):
             "longest_step": scheme.longest
             if sums.time_by_step.sum() > sums.duration * 1.000001 and scheme.order > 1
             else None,
-            "input_jumps": sums.jumps,
+            "held_inputs": [name for name in self._layout.terms.columns if name in scheme.held],
+            "input_jumps": sums.switches,
             "stiff_steps": sums.stiff_steps,
             "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
             "standard_errors": "model" if scheme.order == 1 else "sandwich",

@@ -11,7 +11,7 @@ from driftfit.core.extensions.stiff_steps import FAST, TOO_FAST
 from driftfit.core.models.dictionary.chunks import Chunk, Regression
 from driftfit.core.models.dictionary.sums import add_into, integrals
 from driftfit.core.sampling.lag_one import LagOne
-from driftfit.core.sampling.quadrature import forward_weights, integrate
+from driftfit.core.sampling.quadrature import integrate
 from driftfit.core.sampling.scheme import Scheme
 
 _MOST_BATCHES, _FEWEST_BATCHES, _BATCH_SUMS = 2048, 64, 2**21
@@ -68,13 +68,13 @@ class Residuals:
     along_counts: Matrix
     """For each batch: the time used, the steps used, and those of them that follow another."""
     along_sample: Matrix
-    """At some windows of rows: u/√Δ, NaN where there is no step; the drift; all columns; the time."""
+    """At some windows of rows: u/√Δ, NaN where there is no step; the drift; its shift; all columns; the time."""
     comovements: Vector
     """Σ Δφ u, for each listed term."""
     totals: Matrix
     """For each equation: Σ r², Σ ω r² and Σ e²."""
     term_totals: Matrix
-    """For each term: Σ φ, Σ φ² and Σ (Δφ)²."""
+    """For each term: Σ φ, Σ φ², Σ (Δφ)² from row to row, and the same within the steps."""
     products: Matrix
     """Σ u uᵀ."""
     step_cubes: Vector
@@ -110,6 +110,11 @@ class Residuals:
     def sampled_drift(self) -> Matrix:
         return self.along_sample[len(self.totals) : 2 * len(self.totals)]
 
+    @property
+    def sampled_shifts(self) -> Matrix:
+        """How far the drift jumps at the end of each step, as held inputs take their next values."""
+        return self.along_sample[2 * len(self.totals) : 3 * len(self.totals)]
+
     def drift_persistence(self, lag: int) -> Vector:
         """The share of each equation's drift that is left after a step. Measurement noise cancels if `lag` is one."""
         present = ~np.isnan(self.sampled_residuals[0])
@@ -118,6 +123,7 @@ class Residuals:
         if not len(starts):
             return np.ones(len(drift))
         now, then, later = (drift.take(starts + shift, axis=1) for shift in (0, lag, lag + 1))
+        later -= self.sampled_shifts.take(starts + lag, axis=1)
         before = np.einsum("ij,ij->i", now, then) + np.einsum("ij,ij->i", later, later if lag == 0 else then)
         varies = self.sampled_drift.min(axis=1) < self.sampled_drift.max(axis=1)
         after = 2 * np.einsum("ij,ij->i", now, later)
@@ -151,7 +157,7 @@ class Residuals:
 
     @property
     def sampled_columns(self) -> Matrix:
-        return self.along_sample[2 * len(self.totals) : -1]
+        return self.along_sample[3 * len(self.totals) : -1]
 
     @property
     def sampled_time(self) -> Vector:
@@ -171,21 +177,22 @@ def residual_span(
     samples = []
     for chunk in chunks:
         used = chunk.used > 0
-        follows = used & (chunk.spans[: chunk.count] > 0)
-        weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * used
-        check = forward_weights(chunk.spans[1:], chunk.count, scheme.check_order) * used
+        follows = used & (chunk.steps.spans[: chunk.count] > 0)
+        weights = chunk.weights(scheme.order) * used
+        check = chunk.weights(scheme.check_order) * used
         unchecked = chunk.used[check[-1 if scheme.order == 1 else 2] == 0]
         check[: scheme.order] -= weights
-        plain = forward_weights(chunk.spans, chunk.count + 1, min(scheme.order, 2))
+        plain = chunk.steps.weights(min(scheme.order, 2), 0, chunk.count + 1)
         weight_rows, noise_weights = _noise_weights(scheme, chunk, states)
 
         first_batch, skipped = divmod(chunk.start - start, length)
         edges = np.clip(np.arange(-skipped, chunk.count + length, length), 0, chunk.count)
         sampled, window_ends = _sampled_steps(chunk, record.observations.rows, states)
         plains, drifts = _residual_chunk(
-            (chunk.columns, chunk.features, weights, check, plain, noise_weights),
+            (chunk.steps.values, chunk.features, weights, check, plain, noise_weights),
             (used.astype(float), follows.astype(float), trial.drift_values, comovements),
-            (trial.drift_starts, trial.drift_rows, trial.listed_starts, trial.listed_rows, weight_rows, edges, sampled),
+            (trial.drift_starts, trial.drift_rows, trial.listed_starts, trial.listed_rows, weight_rows, edges),
+            (sampled, chunk.steps.ends[sampled + 1], chunk.steps.changes),
             (scores, truncations, squares, lag_products, lag_weights, totals),
             (scheme.lag, first_batch),
         )
@@ -193,11 +200,13 @@ def residual_span(
         counts[:, first_batch : first_batch + len(edges) - 1] += by_batch
         roots = np.sqrt(np.where(used[sampled] & ~window_ends, chunk.used[sampled], np.nan))
         samples.append(
-            np.vstack([plains[:, sampled] / roots, drifts, chunk.columns[:, sampled + 1], chunk.time[sampled + 1]])
+            np.vstack(
+                [plains[:, sampled] / roots, drifts, chunk.steps.values[:, sampled + 1], chunk.steps.time[sampled + 1]]
+            )
         )
         sums: Arrays = {
             "products": plains @ plains.T,
-            "term_totals": _term_totals(chunk.features, used.astype(float)),
+            "term_totals": _term_totals(chunk.features, used.astype(float), chunk.changes),
             "step_cubes": np.array([chunk.used @ chunk.used**2, unchecked @ unchecked**2]),
             "fast_steps": np.zeros(2, np.int64),
         }
@@ -208,7 +217,7 @@ def residual_span(
             rows = trial.listed_rows[trial.listed(state)]
             terms = chunk.features[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]
             instruments = terms * noise_weights[weight_rows[state]]
-            design = instruments @ integrals(chunk.features, rows, weights).T
+            design = instruments @ integrals(chunk.features, rows, weights, chunk.changes).T
             sums[f"weighted_{state}"] = np.stack([(instruments * chunk.used) @ terms.T, design])
         add_into(total, sums)
     return total | {
@@ -233,7 +242,7 @@ def _noise_weights(scheme: Scheme, chunk: Chunk, states: int) -> tuple[Indices, 
     rows, weights = np.zeros(states, np.int64), np.ones((len(scheme.noise_shapes) + 1, chunk.count))
     for row, (state, (knots, sigmas)) in enumerate(scheme.noise_shapes.items(), 1):
         rows[state] = row
-        weights[row] = np.interp(chunk.columns[state, 1 - scheme.lag :][: chunk.count], knots, sigmas) ** -2
+        weights[row] = np.interp(chunk.steps.values[state, 1 - scheme.lag :][: chunk.count], knots, sigmas) ** -2
     return rows, weights
 
 
@@ -247,8 +256,8 @@ def _sampled_steps(chunk: Chunk, rows: int, states: int) -> tuple[Indices, Indic
 
 
 @compiled
-def _term_totals(features: Matrix, used: Vector) -> Matrix:
-    totals = np.empty((len(features), 3))
+def _term_totals(features: Matrix, used: Vector, changes: Indices) -> Matrix:
+    totals = np.empty((len(features), 4))
     for row in range(len(features)):
         now, then = features[row][1:], features[row][2:]
         plain, square, change = 0.0, 0.0, 0.0
@@ -256,7 +265,11 @@ def _term_totals(features: Matrix, used: Vector) -> Matrix:
             plain += used[t] * now[t]
             square += used[t] * now[t] ** 2
             change += used[t] * (then[t] - now[t]) ** 2
-        totals[row, 0], totals[row, 1], totals[row, 2] = plain, square, change
+        within = change
+        for place, t in enumerate(changes):
+            if 0 <= t < len(used):
+                within += used[t] * ((now[place - len(changes)] - now[t]) ** 2 - (then[t] - now[t]) ** 2)
+        totals[row, 0], totals[row, 1], totals[row, 2], totals[row, 3] = plain, square, change, within
     return totals
 
 
@@ -265,17 +278,19 @@ def _residual_chunk(
     matrices: tuple[Matrix, ...],
     vectors: tuple[Vector, ...],
     lists: tuple[Indices, ...],
+    places: tuple[Indices, ...],
     sums: tuple[Matrix, ...],
     shifts: tuple[int, int],
 ) -> tuple[Matrix, Matrix]:
-    """Adds to the sums, one equation at a time while its rows are in cache. Gives u, and the sampled drift."""
+    """Adds to the sums, an equation at a time while its rows are in cache. Gives u, the sampled drift and shifts."""
     columns, features, weights, check, plain, noise_weights = matrices
     used, follows, drift_values, comovements = vectors
-    drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges, sampled = lists
+    drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges = lists
+    sampled, sampled_ends, changes = places
     scores, truncations, squares, lag_products, lag_weights, totals = sums
     lag, first_batch = shifts
     count, states = len(used), len(totals)
-    plains, drifts = np.empty((states, count)), np.empty((states, len(sampled)))
+    plains, drifts = np.empty((states, count)), np.empty((2 * states, len(sampled)))
     drift, earlier = np.empty(features.shape[1]), np.empty(count + 1)
     residual, error, lagged = np.empty(count), np.empty(count), np.empty(count)
     for state in range(states):
@@ -286,9 +301,10 @@ def _residual_chunk(
                 drift[t] += value * term[t]
         for place in range(len(sampled)):
             drifts[state, place] = drift[sampled[place] + 1]
-        integrate(drift[1:], weights, residual)
-        integrate(drift[1:], check, error)
-        integrate(drift, plain, earlier)
+            drifts[states + state, place] = drift[sampled[place] + 2] - drift[sampled_ends[place]]
+        integrate(drift[1:], weights, changes - 1, residual)
+        integrate(drift[1:], check, changes - 1, error)
+        integrate(drift, plain, changes, earlier)
 
         before, now, then = columns[state], columns[state][1:], columns[state][2:]
         current, own, weight = earlier[1:], plains[state], noise_weights[weight_rows[state]]

@@ -42,11 +42,19 @@ class Passes:
 
     @cached_property
     def memoryless_terms(self) -> Mask:
-        """Those that change wholly within one step. Measurement noise looks the same, but does no harm under a lag."""
-        total, square, change = self.residuals.term_totals.T
+        """Those that are new at every row. Measurement noise looks the same, but does no harm under a lag."""
+        return self._changes_wholly(self.residuals.term_totals[:, 2])
+
+    @cached_property
+    def unfollowed_terms(self) -> Mask:
+        """Those that change wholly within a step, and not between two steps as a held input does."""
+        return self._changes_wholly(self.residuals.term_totals[:, 3])
+
+    def _changes_wholly(self, change: Vector) -> Mask:
+        total, square = self.residuals.term_totals[:, :2].T
         variance = square - total**2 / self.residuals.steps
-        memoryless: Mask = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (self.scheme.lag == 0)
-        return memoryless
+        wholly: Mask = (change > 2 * variance * (1 - LEAST_PERSISTENCE)) & (change > 0) & (self.scheme.lag == 0)
+        return wholly
 
     def standardized_residuals(self) -> Matrix:
         """The sampled residuals, each over the size of the noise where it arose."""

@@ -10,9 +10,9 @@ from driftfit.core.factorisation import inverse_root
 from driftfit.core.loss import Block, Loss
 from driftfit.core.models.dictionary.chunks import Chunk, Regression
 from driftfit.core.models.dictionary.layout import Layout
-from driftfit.core.sampling.quadrature import forward_weights, integrate
+from driftfit.core.sampling.quadrature import integrate
 from driftfit.core.sampling.scheme import Scheme
-from driftfit.core.sampling.steps import STEP_EDGES
+from driftfit.core.sampling.steps import time_by_step
 
 # With fewer steps than this for each term, the instruments reproduce the forward integrals, noise and all.
 _STEPS_AN_INSTRUMENT = 10
@@ -31,11 +31,10 @@ class Sums:
     squares: Vector
     """For each equation, Σ (ΔX - ∫ offset dt)²."""
     steps: int
-    jumps: int
+    switches: int
     stiff_steps: int
     duration: float
     time_by_step: Vector
-    """The time in steps below each of `STEP_EDGES` and above the one before, gaps included."""
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, panels: int) -> "Sums":
@@ -46,7 +45,7 @@ class Sums:
             [arrays[f"target_{panel}"] for panel in range(panels)],
             arrays["squares"],
             int(arrays["steps"]),
-            int(arrays["jumps"]),
+            int(arrays["switches"]),
             int(arrays["stiff_steps"]),
             float(arrays["duration"]),
             arrays["time_by_step"],
@@ -73,15 +72,17 @@ def _sum_chunk(record: Regression, scheme: Scheme, chunk: Chunk) -> Arrays:
     # With √Δ on one side and 1/√Δ on the other, the Gram matrix is a symmetric product, at half the cost.
     root = np.sqrt(chunk.used)
     inverse_root = np.divide(1, root, out=np.zeros(chunk.count), where=root > 0)
-    weights = forward_weights(chunk.spans[1:], chunk.count, scheme.order) * inverse_root
-    increments, squares = _increments(chunk.columns, chunk.features, layout.offset_rows, weights, root, inverse_root)
+    weights = chunk.weights(scheme.order) * inverse_root
+    increments, squares = _increments(
+        chunk.steps.values, chunk.features, layout.offset_rows, weights, chunk.changes, root, inverse_root
+    )
     sums: Arrays = {
         "squares": squares,
         "steps": np.array(np.count_nonzero(root)),
-        "jumps": np.array(chunk.jumps),
+        "switches": np.array(chunk.steps.switched[1 : chunk.count + 1].sum()),
         "stiff_steps": np.array(chunk.stiff),
         "duration": chunk.used.sum(),
-        "time_by_step": _time_by_step(record, chunk),
+        "time_by_step": time_by_step(record.observations, chunk.steps.lengths[1 : chunk.count + 1]),
     }
     for place, panel in enumerate(layout.panels):
         instruments = _instruments(chunk.features, panel.rows, 1 - scheme.lag, root)
@@ -89,23 +90,16 @@ def _sum_chunk(record: Regression, scheme: Scheme, chunk: Chunk) -> Arrays:
             sums[f"gram_{place}"] = instruments @ instruments.T
             sums[f"target_{place}"] = increments[panel.equations.start : panel.equations.stop] @ instruments.T
             if scheme.order > 1:
-                sums[f"design_{place}"] = instruments @ integrals(chunk.features, panel.rows, weights).T
+                sums[f"design_{place}"] = instruments @ integrals(chunk.features, panel.rows, weights, chunk.changes).T
     return sums
 
 
-def _time_by_step(record: Regression, chunk: Chunk) -> Vector:
-    if record.observations.regular:
-        return np.zeros(len(STEP_EDGES) + 1)
-    bins = np.searchsorted(STEP_EDGES * record.observations.step, chunk.steps)
-    return np.bincount(bins, chunk.steps, len(STEP_EDGES) + 1).astype(float)
-
-
 @compiled
-def integrals(features: Matrix, rows: Indices, weights: Matrix) -> Matrix:
+def integrals(features: Matrix, rows: Indices, weights: Matrix, changes: Indices) -> Matrix:
     """These terms, integrated over each step of a chunk."""
     out = np.empty((len(rows), weights.shape[1]))
     for place in range(len(rows)):
-        integrate(features[rows[place]][1:], weights, out[place])
+        integrate(features[rows[place]][1:], weights, changes, out[place])
     return out
 
 
@@ -121,12 +115,18 @@ def _instruments(features: Matrix, rows: Indices, first: int, root: Vector) -> M
 
 @compiled
 def _increments(
-    columns: Matrix, features: Matrix, offset_rows: Indices, weights: Matrix, root: Vector, inverse_root: Vector
+    columns: Matrix,
+    features: Matrix,
+    offset_rows: Indices,
+    weights: Matrix,
+    changes: Indices,
+    root: Vector,
+    inverse_root: Vector,
 ) -> tuple[Matrix, Vector]:
     out, squares, known = np.empty((len(offset_rows), len(root))), np.zeros(len(offset_rows)), np.zeros(len(root))
     for state in range(len(offset_rows)):
         if offset_rows[state] >= 0:
-            integrate(features[offset_rows[state]][1:], weights, known)
+            integrate(features[offset_rows[state]][1:], weights, changes, known)
         else:
             known[:] = 0.0
         now, then, scaled, total = columns[state][1:], columns[state][2:], out[state], 0.0

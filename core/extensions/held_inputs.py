@@ -1,0 +1,99 @@
+"""Whether each input keeps its value through a step, as a dose does, or moves towards the next row's.
+
+Holding an input that moves shrinks its coefficient, and credits the rest to whatever drives it. Interpolating one that
+is held can double it. The residuals tell the two apart: only if it moves do they follow its change to the next row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.extensions import Proposal
+from driftfit.core.factorisation import pseudo_inverse
+from driftfit.core.sampling.scheme import Scheme
+
+EVIDENT = 3.0
+_DOUBT = 2.5
+# A response is 0 for a held input, and from 1 to 2 for a moving one as the steps grow coarse. An input that the
+# process itself pushes, such as a past count or a controller's output, seems to have one far outside both ranges.
+_HELD, _MOVING = (-0.5, 0.5), (0.5, 2.0)
+_NOTHING_NEW = 1e-8
+
+
+@dataclass(frozen=True)
+class Responses:
+    """The regression of a fit's residuals, as if these inputs were held, on what interpolating each would add."""
+
+    score: Vector
+    curvature: Matrix
+    variance: Matrix
+    """Of the score."""
+
+    @classmethod
+    def beyond(cls, fitted: int, score: Vector, gram: Matrix, squares: Matrix) -> "Responses":
+        """From sums over the slopes of the `fitted` parameters and then the inputs' changes.
+
+        A change that the parameters can mimic, as friction does that of an angle, leaves no trace in the residuals.
+        """
+        loadings = gram[fitted:, :fitted] @ pseudo_inverse(gram[:fitted, :fitted])
+        rest = np.hstack([-loadings, np.eye(len(score) - fitted)])
+        rest[((rest @ gram) * rest).sum(axis=1) <= _NOTHING_NEW * gram.diagonal()[fitted:]] = 0
+        return cls(rest @ score, rest @ gram @ rest.T, rest @ squares @ rest.T)
+
+    @cached_property
+    def estimates(self) -> tuple[Vector, Vector]:
+        """Each response and its standard error, which is infinite where the record says nothing."""
+        told = np.flatnonzero(self.curvature.diagonal() > 0)
+        curvature, variance = self.curvature[np.ix_(told, told)], self.variance[np.ix_(told, told)]
+        inverse = np.linalg.inv(curvature + _NOTHING_NEW * np.diag(curvature.diagonal()))
+        responses, errors = np.zeros(len(self.score)), np.full(len(self.score), np.inf)
+        responses[told] = inverse @ self.score[told]
+        errors[told] = np.sqrt(np.abs(np.einsum("ij,ji->i", inverse @ variance, inverse)))
+        return responses, errors
+
+    def could_be(self, limits: tuple[float, float]) -> Mask:
+        responses, errors = self.estimates
+        return (responses + _DOUBT * errors > limits[0]) & (responses - _DOUBT * errors < limits[1])
+
+    def overturned(self, held: Mask) -> Mask:
+        """Of those presumed held, and likewise of the others: all that could be otherwise, if together they are."""
+        overturned, departures = np.zeros(len(held), bool), self.score - self.curvature @ ~held
+        for sign, could in ((1, held & self.could_be(_MOVING)), (-1, ~held & self.could_be(_HELD))):
+            could &= np.isfinite(self.estimates[1])
+            halfway = could @ self.curvature @ could / 2
+            if sign * (could @ departures) > max(EVIDENT * np.sqrt(abs(could @ self.variance @ could)), halfway):
+                overturned |= could
+        return overturned
+
+
+class HasInputs(Protocol):
+    @property
+    def scheme(self) -> Scheme: ...
+    def acting_inputs(self) -> Sequence[str]:
+        """Those on which the fit depends."""
+
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
+        """Also which of them are new in every step, so that no rule could follow them if they moved."""
+
+
+class HeldInputs:
+    """Each input is decided once, when it first acts. Short of evidence it stays as it is, or is held if it is new in
+    every step."""
+
+    def __init__(self) -> None:
+        self._decided: set[str] = set()
+
+    def __call__(self, pilot: HasInputs) -> Proposal | None:
+        inputs, present = [name for name in pilot.acting_inputs() if name not in self._decided], pilot.scheme.held
+        if not inputs:
+            return None
+        self._decided.update(inputs)
+        found, memoryless = pilot.responses(inputs)
+        presumed = np.isin(inputs, list(present)) | (memoryless & found.could_be(_HELD))
+        verdicts = zip(inputs, presumed ^ found.overturned(presumed), strict=True)
+        held = present.difference(inputs).union(name for name, is_held in verdicts if is_held)
+        return None if held == present else Proposal({"held": held})
