@@ -7,6 +7,7 @@ is held can double it. The residuals tell the two apart: only if it moves do the
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ _DOUBT = 2.5
 # A response is 0 for a held input, and from 1 to 2 for a moving one as the steps grow coarse. An input that the
 # process itself pushes, such as a past count or a controller's output, seems to have one far outside both ranges.
 _HELD, _MOVING = (-0.5, 0.5), (0.5, 2.0)
+_SHORT_MEMORY = 0.5
 _NOTHING_NEW = 1e-8
 
 
@@ -76,24 +78,34 @@ class HasInputs(Protocol):
     def acting_inputs(self) -> Sequence[str]:
         """Those on which the fit depends."""
 
-    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
-        """Also which of them are new in every step, so that no rule could follow them if they moved."""
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
+        """Also the persistence of each."""
 
 
 class HeldInputs:
-    """Each input is decided once, when it first acts. Short of evidence it stays as it is, or is held if it is new in
-    every step."""
+    """Each input is decided once, when it first acts.
+
+    It stays as it is unless the evidence is clear. But if it changes much in a step, either mistake is costly, and the
+    nearer response is taken.
+    """
 
     def __init__(self) -> None:
-        self._decided: set[str] = set()
+        self._verdicts: dict[str, bool] = {}
 
     def __call__(self, pilot: HasInputs) -> Proposal | None:
-        inputs, present = [name for name in pilot.acting_inputs() if name not in self._decided], pilot.scheme.held
+        present = pilot.scheme.held
+        # A verdict that lost to a rival's evidence was not adopted, and is reached afresh.
+        inputs = [name for name in pilot.acting_inputs() if self._verdicts.get(name) != (name in present)]
         if not inputs:
             return None
-        self._decided.update(inputs)
-        found, memoryless = pilot.responses(inputs)
-        presumed = np.isin(inputs, list(present)) | (memoryless & found.could_be(_HELD))
-        verdicts = zip(inputs, presumed ^ found.overturned(presumed), strict=True)
-        held = present.difference(inputs).union(name for name, is_held in verdicts if is_held)
-        return None if held == present else Proposal({"held": held})
+        found, persistence = pilot.responses(inputs)
+        looks_held = found.could_be(_HELD) & (found.estimates[0] < _HELD[1])
+        were_held = np.isin(inputs, list(present))
+        presumed = were_held | (looks_held & (persistence < _SHORT_MEMORY))
+        changed = presumed ^ found.overturned(presumed) ^ were_held
+        self._verdicts.update(zip(inputs, (were_held ^ changed).tolist(), strict=True))
+        if not changed.any():
+            return None
+        # An input that is treated wrongly leaves residuals that follow one another, like measurement noise.
+        evidence = float(changed @ found.curvature @ changed)
+        return Proposal({"held": present.symmetric_difference(compress(inputs, changed))}, evidence)

@@ -20,7 +20,7 @@ class Instruments:
     """What decides whether earlier rows can serve as instruments, and whether they must."""
 
     persistence: Vector
-    """For each equation, the share of its drift that is left after a step."""
+    """For each equation, the share of its drift that is left at the next row."""
     memoryless: Mask
     """The equations with a term of which the row before says nothing."""
     truncation: float

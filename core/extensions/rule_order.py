@@ -1,6 +1,7 @@
 """Raises the order of the quadrature rule while that takes away a bias that matters."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -44,29 +45,34 @@ class RuleOrder:
     """
 
     def __init__(self) -> None:
-        # By the steps that were left out as stiff, since biases on other steps cannot be compared.
-        self._costs: dict[tuple[bytes, int, int], float] = {}
-        self._final: set[bytes] = set()
-        self._is_coarse = False
+        self._trials: dict[tuple[bytes, frozenset[str]], _Trials] = defaultdict(_Trials)
 
     def __call__(self, pilot: HasTruncation) -> Proposal | None:
         scheme, found = pilot.scheme, pilot.truncation()
-        self._is_coarse |= scheme.order <= 4 and found.shares.max() > _COARSE_TRUNCATION
+        # What was learnt on other steps, or with other inputs held, no longer applies.
+        trials = self._trials[scheme.stiff_drift.tobytes(), scheme.held]
+        trials.is_coarse |= scheme.order <= 4 and found.shares.max() > _COARSE_TRUNCATION
+        trials.is_final |= not found.resolved.any()
         following = pilot.lag_one().smooth & (found.shares < LARGE_TRUNCATION)
-        smooth = not self._is_coarse and (scheme.smooth or bool(following.mean() >= 0.5))
-        if not found.resolved.any():
-            self._final.add(scheme.stiff_drift.tobytes())
-        order = 2 if smooth or not found.resolved.any() else self._order(scheme, found.biases * found.resolved)
+        smooth = not trials.is_coarse and (scheme.smooth or bool(following.mean() >= 0.5))
+        order = 2 if smooth or not found.resolved.any() else trials.next_order(scheme, found.biases * found.resolved)
         if (order, smooth) == (scheme.order, scheme.smooth):
             return None
         return Proposal({"order": order, "smooth": smooth})
 
-    def _order(self, scheme: Scheme, biases: Vector) -> int:
-        steps = scheme.stiff_drift.tobytes()
-        if steps in self._final:
+
+@dataclass
+class _Trials:
+    costs: dict[tuple[int, int], float] = field(default_factory=dict)
+    """By order and lag."""
+    is_final: bool = False
+    is_coarse: bool = False
+
+    def next_order(self, scheme: Scheme, biases: Vector) -> int:
+        if self.is_final:
             return scheme.order
-        self._costs[steps, scheme.order, scheme.lag] = cost = float(np.log1p(biases).sum())
-        if cost > self._costs.get((steps, scheme.order - 2, scheme.lag), np.inf):
-            self._final.add(steps)
+        self.costs[scheme.order, scheme.lag] = cost = float(np.log1p(biases).sum())
+        if cost > self.costs.get((scheme.order - 2, scheme.lag), np.inf):
+            self.is_final = True
             return scheme.order - 2
         return min(scheme.order + 2, _HIGHEST_ORDER) if biases.max() > _TOLERATED_BIAS**2 else scheme.order

@@ -38,6 +38,7 @@ from driftfit.core.models.likelihood import (
 )
 from driftfit.core.process import TIME
 from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.tables.roles import find_axes
 
@@ -192,9 +193,10 @@ class CoxPilot(LikelihoodPilot):
     def acting_inputs(self) -> Sequence[str]:
         return self.model.intervals.names
 
-    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
-        """All act from the first, and all are presumed held, since a count belongs to its row."""
-        return self.all_responses, np.zeros(len(inputs), bool)
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
+        """All covariates act from the first, so all are asked for."""
+        intervals = self.model.intervals
+        return self.all_responses, np.array([*map(persistence, intervals.covariates, intervals.changes)])
 
     @cached_property
     def all_responses(self) -> Responses:

@@ -64,7 +64,7 @@ class DictionaryPilot(Pilot):
     def acting_inputs(self) -> Sequence[str]:
         return acting_inputs(self.settled.passes)
 
-    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Mask]:
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
         return input_responses(self.settled.passes, inputs)
 
     def lag_one(self) -> LagOne:
@@ -74,7 +74,7 @@ class DictionaryPilot(Pilot):
         passes = self.settled.passes
         states, rows = passes.trial.drift[:, :2].astype(int).T
         return Instruments(
-            passes.persistence,
+            passes.residuals.drift_persistence(self.scheme.lag, True) if self.scheme.held else passes.persistence,
             _mask(len(passes.persistence), states[passes.memoryless_terms[rows]]),
             np.sqrt(self.truncation().biases.max() / passes.residuals.steps),
             passes.residuals.inputs_z(),

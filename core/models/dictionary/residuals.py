@@ -115,15 +115,18 @@ class Residuals:
         """How far the drift jumps at the end of each step, as held inputs take their next values."""
         return self.along_sample[2 * len(self.totals) : 3 * len(self.totals)]
 
-    def drift_persistence(self, lag: int) -> Vector:
-        """The share of each equation's drift that is left after a step. Measurement noise cancels if `lag` is one."""
+    def drift_persistence(self, lag: int, to_next_row: bool = False) -> Vector:
+        """The share of each equation's drift that is left at a step's end, or else after held inputs have changed too.
+
+        Measurement noise cancels if `lag` is one.
+        """
         present = ~np.isnan(self.sampled_residuals[0])
         starts = np.flatnonzero(present[:-2] & (present[1:-1] | (lag == 0)))
         drift = self.sampled_drift - self.sampled_drift.mean(axis=1, keepdims=True)
         if not len(starts):
             return np.ones(len(drift))
         now, then, later = (drift.take(starts + shift, axis=1) for shift in (0, lag, lag + 1))
-        later -= self.sampled_shifts.take(starts + lag, axis=1)
+        later -= 0 if to_next_row else self.sampled_shifts.take(starts + lag, axis=1)
         before = np.einsum("ij,ij->i", now, then) + np.einsum("ij,ij->i", later, later if lag == 0 else then)
         varies = self.sampled_drift.min(axis=1) < self.sampled_drift.max(axis=1)
         after = 2 * np.einsum("ij,ij->i", now, later)

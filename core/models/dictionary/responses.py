@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftfit.core.arrays import Mask
+from driftfit.core.arrays import Vector
 from driftfit.core.extensions.held_inputs import Responses
 from driftfit.core.models.dictionary.scores import Passes
-from driftfit.core.sampling.steps import LEAST_PERSISTENCE, persistence
+from driftfit.core.sampling.steps import persistence
 
 
 def acting_inputs(passes: Passes) -> list[str]:
@@ -18,7 +18,7 @@ def acting_inputs(passes: Passes) -> list[str]:
     return [terms.columns[column] for column in sorted(used) if column >= len(terms.states)]
 
 
-def input_responses(passes: Passes, inputs: Sequence[str]) -> tuple[Responses, Mask]:
+def input_responses(passes: Passes, inputs: Sequence[str]) -> tuple[Responses, Vector]:
     """Each equation adds its share, in units of its own noise."""
     terms, residuals, size = passes.layout.terms, passes.residuals, len(inputs)
     steps = np.flatnonzero(~np.isnan(residuals.sampled_residuals[0, :-1]))
@@ -49,4 +49,4 @@ def input_responses(passes: Passes, inputs: Sequence[str]) -> tuple[Responses, M
     # The residuals already lack the share of those that the scheme interpolates.
     score += curvature @ [name not in passes.scheme.held for name in inputs]
     memory = [persistence(start[column], later[column] - start[column]) if len(steps) else 1.0 for column in columns]
-    return Responses(score, curvature, variance), np.array(memory) < LEAST_PERSISTENCE
+    return Responses(score, curvature, variance), np.array(memory)

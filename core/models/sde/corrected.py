@@ -9,7 +9,7 @@ multiplied by what the quasi-likelihood would multiply it by. That and m are tak
 The sum U(θ) has a variance near Fisher's information V, and the loss is ½ UᵀV⁻¹U.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +21,9 @@ from driftfit.core.models.sde.euler import add_information, whiten
 from driftfit.core.models.sde.prediction import expected_terms, noiseless_paths
 from driftfit.core.models.sde.quadrature import Rule, forward_rule
 from driftfit.core.models.sde.system import Moments, NoiseGroup
-from driftfit.core.models.sde.transitions import Transitions, Window
+from driftfit.core.models.sde.transitions import ORDER, Transitions, Window
 from driftfit.core.models.sde.whitening import by_step, flat, sandwiched, times, transposed, whitener
 
-ORDER = 6
 # Neighbouring steps share nodes. Batches of this many rows hold nearly all of that overlap.
 _BATCH_ROWS, _FEWEST_BATCHES = 8, 100
 
@@ -48,8 +47,8 @@ class _Anchored:
 class CorrectedEquations(Likelihood):
     """One equation for each `active` parameter, with instruments taken at `anchor`."""
 
-    def __init__(self, record: Transitions, held: Sequence[str], anchor: Vector, active: Mask) -> None:
-        self.record, self.held, self._anchor = record, held, anchor
+    def __init__(self, record: Transitions, anchor: Vector, active: Mask) -> None:
+        self.record, self._anchor = record, anchor
         # Each fitted parameter of the drift takes up one step's worth of variance.
         self._unfitted = [
             max(1 - active[group.in_drift].sum() / (record.totals[0] * group.size), 0.5)
@@ -92,10 +91,10 @@ class CorrectedEquations(Likelihood):
         system = self.record.system
         for rule, anchored, _ in self._prepared():
             if order != ORDER:
-                rule = forward_rule(self.record, rule.window, order, self.held)
-            shares, values = np.zeros((len(theta), rule.window.count)), system.bind(rule.points, theta)
+                rule = forward_rule(rule.window, order)
+            shares, values = np.zeros((len(theta), rule.window.count)), system.bind(rule.window.points, theta)
             for group, each in zip(system.groups, anchored, strict=True):
-                terms = group.at(values, rule.states.shape[1], jacobian is not None)
+                terms = group.at(values, len(rule.window.steps.time), jacobian is not None)
                 _add_group(shares, jacobian, rule, group, terms, each)
             yield rule.window, shares
 
@@ -109,9 +108,9 @@ class CorrectedEquations(Likelihood):
 
     def _prepare(self, window: Window) -> tuple[Rule, list[_Anchored], Matrix]:
         system, anchored, information = self.record.system, [], np.zeros((len(self._anchor),) * 2)
-        rule = forward_rule(self.record, window, ORDER, self.held)
+        rule = forward_rule(window, ORDER)
         path, velocities = noiseless_paths(system, window, self._anchor, rule.elapsed)
-        departures = rule.states.take(rule.nodes, axis=1) - path
+        departures = window.steps.values[: len(path)].take(rule.nodes, axis=1) - path
         expected = expected_terms(system, window, self._anchor, True)
         for group, terms, unfitted in zip(system.groups, expected, self._unfitted, strict=True):
             steps = whiten(terms, window, group)

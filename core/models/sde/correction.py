@@ -24,11 +24,10 @@ _TAIL = 2.5
 
 @dataclass(frozen=True)
 class Corrector:
-    """The steps that the corrected equations use, and the covariates that are held through them."""
+    """Solves the corrected equations on the steps of `record`."""
 
     record: Transitions
     surveyed: Survey
-    held: tuple[str, ...]
     space: Space
 
     def correct(self, euler: Solution) -> Solution:
@@ -78,7 +77,7 @@ class Corrector:
     def _root(self, euler: Solution, theta: Vector, moving: Mask) -> Solution:
         iterations = euler.optimum.iterations
         for _ in range(_MOST_ANCHORINGS):
-            equations = CorrectedEquations(self.record, self.held, theta, moving)
+            equations = CorrectedEquations(self.record, theta, moving)
             solution = solve(equations, theta, moving, self.space, _TOLERANCE, _ITERATIONS)
             if solution.optimum.outcome == "undefined" and theta is euler.theta:
                 raise undefined(self.record, theta)

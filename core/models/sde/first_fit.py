@@ -66,7 +66,7 @@ def undefined(record: Transitions, theta: Vector) -> InputError:
     for values in (theta, theta * 1.001):
         for window in record:
             for formula in system.formulas:
-                require_defined(formula, system.bind(window.points, values), window.rows.source_row)
+                require_defined(formula, system.bind(window.points, values), window.steps.source_row)
     for window in record:
         for group, _, steps in EulerLikelihood(record).groups(window, theta, True):
             names = ", ".join(quote(system.states[column]) for column in group.columns)
@@ -78,7 +78,7 @@ def undefined(record: Transitions, theta: Vector) -> InputError:
             for problem, array in problems.items():
                 if (bad := ~np.isfinite(array.reshape(-1, window.count)).all(axis=0)).any():
                     return InputError(
-                        f"{problem} at row {window.rows.source_row[window.left[bad.argmax()]]}. Each column needs a "
+                        f"{problem} at row {window.steps.source_row[window.left[bad.argmax()]]}. Each column needs a "
                         "noise that is no mixture of the others', so leave out one that the rest determine; or give "
                         "`start` values in `parameters` at which the formulas are smooth."
                     )

@@ -8,7 +8,9 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
-from driftfit.core.extensions import Extension, Proposal
+from driftfit.core.extensions import Extension
+from driftfit.core.extensions.gaps import Spacing, gaps
+from driftfit.core.extensions.held_inputs import HeldInputs, Responses
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Shortlist
 from driftfit.core.models.contract import FitDescription, Model, Refit, Task
@@ -21,22 +23,23 @@ from driftfit.core.models.likelihood import (
     searched_frequencies,
     structure_of,
 )
+from driftfit.core.models.likelihood.pilot import require_converged
 from driftfit.core.models.sde import description, sampling
-from driftfit.core.models.sde.corrected import ORDER, CorrectedEquations
+from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.correction import COARSEST, Corrector
 from driftfit.core.models.sde.first_fit import EulerFit, fit_euler
 from driftfit.core.models.sde.system import system_of
-from driftfit.core.models.sde.transitions import Transitions
+from driftfit.core.models.sde.transitions import ORDER, Transitions
 from driftfit.core.models.sde.writing import write
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
 from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import observations_of
 
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
 _MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
-_EVIDENT_NOISE = 4.0
 _SHORTEST_HORIZON = 10.0
 
 _TOO_COARSE = "The step is too coarse for this model: {}. Sample more often."
@@ -83,42 +86,23 @@ class WrittenDiffusion(Model["SdePilot"]):
     structure: Structure
 
     def first_scheme(self) -> Scheme:
-        return Scheme(ORDER, longest=4 * self.record.observations.step)
+        return diffusion_scheme(self.record.observations, ORDER)
 
     def extensions(self) -> Sequence[Extension["SdePilot"]]:
-        return _held, _gaps
+        return HeldInputs(), gaps
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "SdePilot | None") -> "SdePilot":
         """Euler's fit is made once. It is corrected only when the scheme has settled and the optimum is asked for."""
         if earlier is not None:
-            return replace(
-                earlier,
-                model=self,
-                record=replace(earlier.record, longest=self.scheme.longest)
-                if self.scheme.longest != earlier.record.longest
-                else earlier.record,
-            )
+            return replace(earlier, model=self, record=replace(earlier.record, scheme=self.scheme))
         space = Space.of(self.structure, self.parameters, self.spec.parameters)
         self.task.runtime.progress(0.1, "quasi-likelihood")
         with np.errstate(all="ignore"):
-            euler = fit_euler(replace(self.record, longest=self.scheme.longest), space)
+            euler = fit_euler(replace(self.record, scheme=self.scheme), space)
         self.task.runtime.progress(0.4, "correction for the step")
         return SdePilot(
             model=self, space=space, first=euler.solution, starts=euler.starts, euler=euler, record=euler.record
         )
-
-
-def _held(pilot: "SdePilot") -> Proposal | None:
-    with np.errstate(all="ignore"):
-        held = frozenset(sampling.held_covariates(pilot.euler.record, pilot.euler.surveyed, pilot.first))
-    return Proposal({"held": held}) if held != pilot.scheme.held else None
-
-
-def _gaps(pilot: "SdePilot") -> Proposal | None:
-    longest = sampling.longest_step(pilot.record.observations.step, pilot._rate(pilot.first))
-    return (
-        None if pilot.record.observations.regular or longest == pilot.scheme.longest else Proposal({"longest": longest})
-    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -130,6 +114,22 @@ class SdePilot(LikelihoodPilot):
     record: Transitions
     """The steps that the scheme uses."""
     _doubts_by_support: dict[bytes, _Doubts] = field(default_factory=dict, init=False)
+
+    def acting_inputs(self) -> Sequence[str]:
+        """Time, and a column whose law is known, move for certain."""
+        system = self.record.system
+        return [name for name in system.covariates if name not in (*self.record.clocks, *system.known)]
+
+    def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
+        require_converged(self.first, self.space)
+        memory = np.array([self.euler.surveyed.persistence(name) for name in inputs])
+        with np.errstate(all="ignore"):
+            return sampling.responses(self.euler.record, self.first, inputs, memory), memory
+
+    def spacing(self) -> Spacing:
+        observations = self.record.observations
+        lengths = np.concatenate([window.steps.lengths[:-ORDER] for window in self.euler.record.sample])
+        return Spacing(observations.step, time_by_step(observations, lengths), self._rate(self.first))
 
     def finished(self, solution: Solution) -> Solution:
         with np.errstate(all="ignore"):
@@ -162,8 +162,7 @@ class SdePilot(LikelihoodPilot):
         system, doubts, theta = record.system, self._doubts(solution), solution.theta.copy()
         theta[refit.indices] = reported
         corrected = isinstance(solution.likelihood, CorrectedEquations)
-        held = self._held if corrected else None
-        parts = [sampling.residuals(record, window, solution.theta, held) for window in record.sample]
+        parts = [sampling.residuals(record, window, solution.theta, not corrected) for window in record.sample]
         gap = np.full((len(system.states), 1), np.nan)
         checks, plots = residual_checks(list(system.states), np.hstack([x for part in parts for x in (part, gap)]))
         checks |= {"convergence": self.convergence(solution), "resolution": self._resolution(doubts)}
@@ -179,7 +178,7 @@ class SdePilot(LikelihoodPilot):
                 "standard_errors": "hessian" if self.scheme.is_euler else "sandwich",
                 "parameters": [*system.parameters],
                 "covariates": [*system.covariates],
-                "held_covariates": [*self._held],
+                "held_covariates": [name for name in system.covariates if name in self.scheme.held],
                 "steps": steps,
                 "gaps": record.observations.rows - record.observations.tracks - steps - vanishing,
                 "steps_without_noise": vanishing,
@@ -195,17 +194,13 @@ class SdePilot(LikelihoodPilot):
             ),
         )
 
-    @property
-    def _held(self) -> tuple[str, ...]:
-        return tuple(name for name in self.record.system.covariates if name in self.scheme.held)
-
     @cached_property
     def _corrector(self) -> Corrector | None:
-        return None if self.scheme.is_euler else Corrector(self.record, self.euler.surveyed, self._held, self.space)
+        return None if self.scheme.is_euler else Corrector(self.record, self.euler.surveyed, self.space)
 
     def _rate(self, solution: Solution) -> float:
         with np.errstate(all="ignore"):
-            return sampling.fastest_rate(self.record, self.euler.surveyed, solution.theta, self._held)
+            return sampling.fastest_rate(self.record, self.euler.surveyed, solution.theta)
 
     def _doubts(self, solution: Solution) -> _Doubts:
         key = solution.free.tobytes() + solution.regular.tobytes()
@@ -234,8 +229,8 @@ class SdePilot(LikelihoodPilot):
         reason = _TOO_COARSE.format("the drift changes within it by more than the noise, and this is Euler's estimate")
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
-        correlation, error = sampling.lag_one_correlation(record, solution.theta, self._held)
-        evident, noisy = correlation < -_EVIDENT_NOISE * error, dict[int, str]()
+        found = sampling.lag_one(record, solution.theta)
+        correlation, evident, noisy = found.correlation, found.noisy, dict[int, str]()
         for group in record.system.groups:
             for column in group.columns[evident[group.columns]]:
                 # Measurement noise inflates both the variance and the pull to the mean by about twice the correlation.

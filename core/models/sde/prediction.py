@@ -42,7 +42,7 @@ def noiseless_paths(system: System, window: Window, theta: Vector, elapsed: Matr
         positions.append(here + span / 6 * (stages[0] + 2 * (stages[1] + stages[2]) + stages[3]))
         velocities.append(_drift(system, window, theta, positions[-1], after))
     path, speed = np.stack(positions, axis=1), np.stack(velocities, axis=1)
-    reach = 2 * np.ptp(window.rows.values[: len(path)], axis=1)[:, None, None]
+    reach = 2 * np.ptp(window.steps.values[: len(path)], axis=1)[:, None, None]
     lost = ~((np.abs(path - path[:, :1]) <= reach) & np.isfinite(speed)).all(axis=(0, 1))
     path[..., lost] = path[:, :1, lost] + elapsed[:, lost] * speed[:, :1, lost]
     speed[..., lost] = speed[:, :1, lost]

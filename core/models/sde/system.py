@@ -57,6 +57,9 @@ class NoiseGroup:
             table[second:].reshape(-1, size, size, count),
         )
 
+    def depends_on(self, name: str) -> bool:
+        return any(name in formula.tree.names for formula in self._formulas)
+
     def add_curvature(self, hessian: Matrix, values: Values, drift_weights: Matrix, variance_weights: Matrix) -> None:
         """Adds the second derivatives of drift and variance, summed over the points with these weights."""
         weights = [*drift_weights, *variance_weights.reshape(self.size**2, -1)]

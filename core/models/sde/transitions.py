@@ -11,10 +11,13 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.formulas import Values, evaluator
 from driftfit.core.models.sde.system import System
 from driftfit.core.process import TIME
-from driftfit.core.tables import Observations, Rows
+from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.steps import Steps
+from driftfit.core.tables import Observations
 
-LOOKAHEAD = 256
-"""How many rows past a step its quadrature rule may reach."""
+ORDER = 6
+"""Of the rule that corrects for the step."""
+_FEWEST_WINDOW_ROWS = 512
 _WINDOW_CELLS, _KEPT_CELLS = 2**19, 2**24
 # What a row costs beside its columns and derivatives: mostly the nodes and weights of its rule.
 _CELLS_PER_ROW = 32
@@ -26,12 +29,12 @@ Made = TypeVar("Made")
 
 @dataclass(frozen=True)
 class Window:
-    """The steps that start in a span of rows. `rows` and `points` reach further, for rules that look ahead."""
+    """The steps that start in a span of rows. `steps` and `points` reach further, for rules that look ahead."""
 
     first_row: int
-    rows: Rows
+    steps: Steps
     points: Values
-    """Each name's values at all the rows."""
+    """Each name's values at all the points of `steps`."""
     clocks: tuple[str, ...]
     left: Indices
     """The row at which each step starts."""
@@ -45,17 +48,24 @@ class Window:
     def count(self) -> int:
         return len(self.left)
 
+    def at(self, points: Indices) -> Values:
+        return {name: values[points] for name, values in self.points.items()}
+
+    @property
+    def end(self) -> Values:
+        return self.at(self.steps.ends[self.left])
+
 
 @dataclass(frozen=True)
 class Transitions:
-    """Steps within trajectories that are no longer than `longest`, and from points where there is noise.
+    """The steps that a scheme uses, from points where there is noise.
 
     Whether there is noise is judged at the parameters `reference`, so that every fit sees the same steps.
     """
 
     observations: Observations
     system: System
-    longest: float = np.inf
+    scheme: Scheme = field(default_factory=Scheme)
     reference: Vector | None = None
     runs: tuple[tuple[int, int], ...] = field(default=())
     """The spans of rows to use; by default all."""
@@ -107,7 +117,7 @@ class Transitions:
 
     @cached_property
     def _windows(self) -> Callable[[], Iterable[Window]]:
-        size = max(_WINDOW_CELLS // (16 + max(group.width for group in self.system.groups)), 2 * LOOKAHEAD)
+        size = max(_WINDOW_CELLS // (16 + max(group.width for group in self.system.groups)), _FEWEST_WINDOW_ROWS)
         spans = self.runs or [(start, start + size) for start in range(0, self.observations.rows, size)]
         return self._kept(lambda: (window for span in spans if (window := self._read(*span)).count))
 
@@ -118,17 +128,17 @@ class Transitions:
         return make
 
     def _read(self, start: int, stop: int) -> Window:
-        rows = self.observations.read(start, stop + LOOKAHEAD)
-        points = {TIME: rows.time, **dict(zip(self.observations.names, rows.values, strict=True))}
-        lengths = (
-            np.full(len(rows.time) - 1, self.observations.step) if self.observations.regular else np.diff(rows.time)
-        )
-        usable = ((rows.track[1:] == rows.track[:-1]) & (lengths <= self.longest))[: stop - start]
-        steps = int(usable.sum())
+        stop = min(stop, self.observations.rows)
+        steps = Steps.between(self.observations, self.scheme, start, stop + ORDER)
+        points = {TIME: steps.time, **dict(zip(self.observations.names, steps.values, strict=True))}
+        usable = steps.spans[: stop - start] > 0
+        count = int(usable.sum())
         if self.reference is not None:
             for variance in evaluator(self.system.variances)(self.system.bind(points, self.reference)):
-                usable &= np.broadcast_to(variance != 0, rows.time.shape)[: len(usable)]
-        left, states = np.flatnonzero(usable), rows.values[: len(self.system.states)]
+                usable &= np.broadcast_to(variance != 0, steps.time.shape)[: len(usable)]
+        left, states = np.flatnonzero(usable), steps.values[: len(self.system.states)]
         at_left = {name: values[left] for name, values in points.items()}
         increments = states.take(left + 1, axis=1) - states.take(left, axis=1)
-        return Window(start, rows, points, self.clocks, left, at_left, lengths[left], increments, steps - len(left))
+        return Window(
+            start, steps, points, self.clocks, left, at_left, steps.spans[left], increments, count - len(left)
+        )

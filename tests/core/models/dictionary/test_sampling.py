@@ -126,10 +126,11 @@ def test_a_stimulus_that_switches():
     assert results[0]["settings"]["chosen"]["input_jumps"] == 199
 
 
-def test_an_input_that_is_new_in_every_step_gives_no_interval():
+def test_measurement_noise_beside_an_input_that_is_new_at_every_row_gives_no_interval():
     rng = np.random.default_rng(0)
-    result = fit(driven(rng, rng.standard_normal(3000)), {"data": {"dt": 0.2, "inputs": ["u"]}})
-    assert "held through each step" in by_name(result)["x:u"]["reason"]
+    table = driven(rng, rng.standard_normal(3000))
+    table["x"] += rng.normal(0, 0.1, 3000)
+    assert "new at every row" in by_name(fit(table, {"data": {"dt": 0.2, "inputs": ["u"]}}))["x:u"]["reason"]
 
 
 def test_measurement_noise_on_an_input():

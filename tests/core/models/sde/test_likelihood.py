@@ -64,7 +64,7 @@ def test_gradient_hessian_and_scores_match_finite_differences(coupled):
 
 
 def test_the_corrected_loss_has_its_exact_gradient(coupled):
-    equations = CorrectedEquations(coupled[1], (), THETA * 0.9, np.ones(len(THETA), bool))
+    equations = CorrectedEquations(coupled[1], THETA * 0.9, np.ones(len(THETA), bool))
     assert equations.expand(THETA, False).gradient == pytest.approx(differences(equations.value, THETA), rel=1e-5)
 
 
