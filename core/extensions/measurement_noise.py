@@ -11,7 +11,7 @@ from driftfit.core.sampling.lag_one import LagOne, clear_z
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 
-_SLIGHT_BIAS, _GROSS_BIAS = 0.1, 0.5
+_GROSS_BIAS = 0.5
 _LIKELY_Z, _CHEAP_PERSISTENCE, _FEWEST_PAIRS = 1.5, 0.5, 100
 
 
@@ -52,7 +52,7 @@ def _wants_lag(scheme: Scheme, found: LagOne, instruments: Instruments) -> bool:
     """A lag would lose the terms that do not persist."""
     resolved = (instruments.persistence >= LEAST_PERSISTENCE) & ~instruments.memoryless
     noisy, smooth = found.noisy & resolved, found.smooth
-    if not resolved.all() or instruments.truncation > _SLIGHT_BIAS:
+    if not resolved.all():
         return bool(noisy.any() and smooth.sum() <= noisy.sum())
     needed, likely = clear_z(len(resolved) + len(instruments.inputs_z)), False
     # Noise that is not clear still biases. While the drift persists, the lag costs less variance than that.

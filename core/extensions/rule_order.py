@@ -46,15 +46,16 @@ class RuleOrder:
 
     def __init__(self) -> None:
         self._trials: dict[tuple[bytes, frozenset[str]], _Trials] = defaultdict(_Trials)
+        self._is_coarse = False
 
     def __call__(self, pilot: HasTruncation) -> Proposal | None:
         scheme, found = pilot.scheme, pilot.truncation()
-        # What was learnt on other steps, or with other inputs held, no longer applies.
+        # Biases on other steps, or with other inputs held, cannot be compared.
         trials = self._trials[scheme.stiff_drift.tobytes(), scheme.held]
-        trials.is_coarse |= scheme.order <= 4 and found.shares.max() > _COARSE_TRUNCATION
+        self._is_coarse |= scheme.order <= 4 and found.shares.max() > _COARSE_TRUNCATION
         trials.is_final |= not found.resolved.any()
         following = pilot.lag_one().smooth & (found.shares < LARGE_TRUNCATION)
-        smooth = not trials.is_coarse and (scheme.smooth or bool(following.mean() >= 0.5))
+        smooth = not self._is_coarse and (scheme.smooth or bool(following.mean() >= 0.5))
         order = 2 if smooth or not found.resolved.any() else trials.next_order(scheme, found.biases * found.resolved)
         if (order, smooth) == (scheme.order, scheme.smooth):
             return None
@@ -66,7 +67,6 @@ class _Trials:
     costs: dict[tuple[int, int], float] = field(default_factory=dict)
     """By order and lag."""
     is_final: bool = False
-    is_coarse: bool = False
 
     def next_order(self, scheme: Scheme, biases: Vector) -> int:
         if self.is_final:
