@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import time
 
-FORMAT = 1
+FORMAT = 2
 """The version of what is stored, kept in the row of each dataset and job."""
 
 ID_PATTERN = "[0-9a-f]{32}"

@@ -32,6 +32,7 @@ class EventTimes:
     summary: DataSummary
 
 
+@np.errstate(over="ignore")
 def event_times(table: Table, selection: Selection, mark: str | None = None) -> EventTimes:
     """The events inside the window. `mark` is the column of their types; without it the one type is `event`."""
     if selection.dt is not None:
@@ -42,7 +43,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     require_finite(table, axes.names)
     if selection.detect:
         refuse_packed_times(table, axes.time, by_rows=False)
-    # EventTimes are often listed type by type, so time stepping back is no sign of a new record.
+    # Events are often listed type by type, so time stepping back is no sign of a new record.
     if selection.restarts is None and (marks or axes.group):
         selection = selection.model_copy(update={"restarts": False})
     ordered = put_in_order(table, axes, marks, selection, ties=True, source=None)

@@ -149,6 +149,7 @@ class Observations:
         return [Series(name=name, time=times, values=line) for name, line in zip(names, lines, strict=True)]
 
 
+@np.errstate(over="ignore")
 def observations_of(
     table: Table,
     selection: Selection,

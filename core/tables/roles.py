@@ -86,7 +86,7 @@ def find_axes(table: Table, selection: Selection, reserved: Sequence[str]) -> Ax
     if selection.time is not None:
         time: Column | None = usable(table.column(selection.time, "time"), ("number", "datetime", "duration"))
     elif time := _evident_time(table, [column for column in free if column is not group], group):
-        if {"age", "bp", "ago"} & set(words(time.name.replace("(", " "))) and not selection.reverse_time:
+        if _is_age(time.name) and not selection.reverse_time:
             raise InputError(
                 f"Column {shown(time.name)} looks like the time axis, but an age can run either way. "
                 "Name it as `time`, with `reverse_time` if the largest value is the earliest."
@@ -231,6 +231,14 @@ def _evident_time(table: Table, free: list[Column], group: Column | None) -> Col
 def _counts_rows(table: Table, column: Column) -> bool:
     """Whether the column counts by one, without ever starting again."""
     return column.step in (1, -1) and (column.maximum or 0) - (column.minimum or 0) + 1 >= table.rows - column.missing
+
+
+def is_named_like_time(name: str) -> bool:
+    return bool(_time_hints(name)) and not _is_age(name)
+
+
+def _is_age(name: str) -> bool:
+    return bool({"age", "bp", "ago"} & set(words(name.replace("(", " "))))
 
 
 def _time_hints(name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,23 +14,24 @@ from pydantic import ValidationError
 from driftfit.core.errors import InputError
 from driftfit.core.result.fit import FitResult
 from driftfit.core.spec.data import ReadOptions, Selection
-from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.spec.estimator import Estimator
-from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.fit import MODELS, FitRequest
 
 STANDARD_STREAM = Path("-")
+_DEFAULT_KIND = FitRequest().model.kind
 
-# Where each field stands in a request. A flag has the name of the field that it sets.
+_MODEL_FIELDS = [(name, kind) for kind, model in MODELS.items() if model.takes_data for name in model.model_fields]
+# Where each field stands in a request. A flag has the name of the field that it sets, but --events is a file.
 _SECTIONS = {
     **dict.fromkeys(Selection.model_fields, ("data",)),
     **dict.fromkeys(ReadOptions.model_fields, ("data", "read")),
-    **dict.fromkeys([*DictionaryModel.model_fields, "drift", "diffusion", "parameters"], ("model",)),
-    **dict.fromkeys(["intensity", "counts", "mark", "decay"], ("model",)),
+    **dict.fromkeys((name for name, _ in _MODEL_FIELDS if name != "events"), ("model",)),
     **dict.fromkeys(Estimator.model_fields, ("estimator",)),
     "level": (),
 }
-_IMPLIED_KINDS = {"drift": "sde", "diffusion": "sde", "counts": "cox", "intensity": "cox"}
-_IMPLIED_KINDS |= {"mark": "hawkes", "decay": "hawkes"}
+# A field that only one kind of model has implies that kind.
+_OWNERS = Counter(name for name, _ in _MODEL_FIELDS)
+_IMPLIED_KINDS = {name: kind for name, kind in _MODEL_FIELDS if _OWNERS[name] == 1}
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Order:
             place = field.split(".")
             _assign(document, (*_SECTIONS.get(place[0], ()), *place), _json_or_text(text))
         if isinstance(model := document.setdefault("model", {}) if self.events else document.get("model"), dict):
-            implied = [_IMPLIED_KINDS[name] for name in model if name in _IMPLIED_KINDS] + ["cox"] * bool(self.events)
-            model.setdefault("kind", next(iter(implied), "dictionary"))
+            implied = (_IMPLIED_KINDS.get(name) for name in [*model, *["events"] * bool(self.events)])
+            model.setdefault("kind", next(filter(None, implied), _DEFAULT_KIND))
         try:
             request = FitRequest.model_validate(document)
         except ValidationError as error:

@@ -40,7 +40,7 @@ from driftfit.core.process import TIME
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.point_process import CoxModel
-from driftfit.core.tables.roles import find_axes
+from driftfit.core.tables.roles import find_axes, is_named_like_time
 
 # Where the intensity depends on time itself, event times are resolved to at least this many intervals.
 _INTERVALS_FOR_TIME = 50_000
@@ -90,6 +90,9 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> "CoxIntensity":
     if spec.counts in formula.names:
         raise InputError(f"The `intensity` uses {spec.counts!r}, the counts that it is to explain. Leave that out.")
     clock = find_axes(table, selection, [name for name in formula.names if name != "t"]).time
+    if clock is None and selection.dt is None:
+        # The formula may use the table's only clock, which then is no covariate.
+        clock = find_axes(table, selection, [name for name in formula.names if not is_named_like_time(name)]).time
     times = [name for name in formula.names if (clock and name == clock.name) or name in {"t"} - set(table.by_name)]
     columns = [name for name in formula.names if name in table.by_name and name not in (*times, *selection.inputs)]
     if {*formula.names} <= {*table.by_name, *times}:

@@ -120,3 +120,10 @@ def test_a_fit_without_dynamics_is_refused():
     origin = fitted(model={"kind": "quadratic", "names": ["a"], "estimate": [5], "covariance": [[1]]})
     with pytest.raises(InputError, match="can be simulated"):
         study(origin)
+
+
+def test_a_term_that_calls_time_by_the_name_of_its_column():
+    seconds = 5 + np.arange(3000) / 10
+    table = {"seconds": seconds, "x": euler_path(lambda x, t: 2 * np.sin(t) - x, 0.0, seconds, 0.5)}
+    request = {"model": {"terms": ["sin(seconds)"]}, "estimator": {"scheme": "euler"}}
+    assert_repeats_the_fit(fitted(table, **request))

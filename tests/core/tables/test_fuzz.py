@@ -22,8 +22,7 @@ from tests.core.tables.support import T, X, Y, cells, everything, read
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "100"))
 seeded = settings(max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
-# The second filter goes when test_huge_values_raise_no_warning passes.
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:overflow encountered:RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 WORDS = [
     "",
@@ -161,7 +160,6 @@ def test_any_selection():
     assert_accepted(outcomes, trajectories=0.05, events=0.1)
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="arithmetic on values near 1e308 overflows")
 @pytest.mark.parametrize(
     "columns", [{"t": [0, 0.5, 1e308]}, {"t": [-1e308, 0, 1e308]}, {"t": [0, 1, 2], "x": [0, 1e308, -1e308]}]
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import binom
 
 from benchmarks import accuracy, processes, systems
 from driftfit.core import fit
@@ -63,8 +64,13 @@ def test_intervals_hold_their_level_where_the_papers_do_not(dt, rows, measuremen
     ],
 )
 def test_support_and_coverage(name):
-    figures = accuracy.measure(systems.SYSTEMS[name], runs=10)
-    assert figures.exact >= 0.8 and figures.coverage >= 0.85 and 0.6 < figures.z_spread < 1.4
+    """A method with the stated levels fails each of these about once in a thousand times."""
+    runs = [(case, fit_case(case)) for case in accuracy.cases(systems.SYSTEMS[name], 40, seed=0)]
+    figures, terms = accuracy.figures(runs), sum(len(case.truth) for case, _ in runs)
+    assert figures.recall > 0.98 and figures.false_runs * len(runs) <= binom.ppf(0.999, len(runs), 0.05)
+    found = [(by_name(result).get(term), value) for case, result in runs for term, value in case.truth.items()]
+    assert is_share([each is not None and covers(each, value) for each, value in found])
+    assert abs(figures.z_spread - 1) < 0.1 + 3.3 / np.sqrt(2 * terms)
 
 
 def test_random_walks_get_false_terms_no_more_often_than_alpha():

@@ -10,6 +10,7 @@ from sklearn.linear_model import PoissonRegressor
 from benchmarks.accuracy import measure
 from benchmarks.point_process_accuracy import held
 from driftfit.core import fit
+from tests.core.support import by_name, covers
 
 COUNTS = {"kind": "cox", "counts": "n"}
 EVERYTHING = {"method": "mle"}
@@ -269,3 +270,11 @@ def test_a_covariate_may_be_fixed_within_each_trial():
     dose, other = rng.uniform(0, 2, 20).repeat(50), rng.standard_normal(1000)
     table = {"trial": np.arange(20).repeat(50), "dose": dose, "other": other, "n": rng.poisson(np.exp(dose))}
     assert fit(table, {"model": {"kind": "cox", "counts": "n"}})["support"] == ["dose"]
+
+
+def test_a_formula_may_use_the_time_column_without_its_being_named():
+    rng, seconds = np.random.default_rng(0), np.arange(3000) / 10
+    table = {"seconds": seconds, "n": rng.poisson(0.1 * 5 * np.exp(0.5 * np.sin(seconds + 0.05)))}
+    result = fit(table, {"model": COUNTS | {"intensity": "k*exp(c*sin(seconds))"}, "level": 0.999})
+    assert result["data"]["time"] == "seconds"
+    assert covers(by_name(result)["k"], 5) and covers(by_name(result)["c"], 0.5)

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from driftfit.service.resources import Job
 from tests.jobs import assert_close, ended, result_of, run, submit
 from tests.processes import Server
-from tests.service.first_version import ARCHIVE, FITS_ARCHIVE, TABLE, simulated_tables
+from tests.service.data_folders import ARCHIVE, FITS_ARCHIVES, TABLE, simulated_tables
 
 KINDS = [*["dictionary"] * 7, *["sde"] * 4, *["cox"] * 3, "hawkes", "quadratic"]
 """Of the stored fits, oldest first."""
@@ -24,9 +24,9 @@ def request_of(http, job):
     return http.get(f"/v1/jobs/{job}/request").json()
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    with serving(FITS_ARCHIVE, tmp_path_factory.mktemp("fits")) as server:
+@pytest.fixture(scope="module", params=FITS_ARCHIVES, ids="format {}".format)
+def old(tmp_path_factory, request):
+    with serving(FITS_ARCHIVES[request.param], tmp_path_factory.mktemp("fits")) as server:
         yield server.http
 
 

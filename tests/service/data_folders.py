@@ -1,8 +1,8 @@
-"""How the data folders of the first version were made: `python -m tests.service.first_version`.
+"""How the data folders of each format version were made: `python -m tests.service.data_folders`.
 
 first_version.tar.gz holds a job of each kind and ending. first_version_fits.tar.gz holds a fit of each kind of model
 and each form of fitted process, with a forecast and a study from it; release 0.1.0 (commit b2330f0) wrote it.
-All data are simulated.
+second_version_fits.tar.gz holds the same in format 2. All data are simulated.
 
 Once a version is released its folder stands for what users have, and is never made again.
 """
@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from driftfit.worker.layout import FORMAT
 from tests.jobs import as_csv, driven_pair, pid_of, result_of, run, study, submit, upload
 from tests.processes import Server
 
-ARCHIVE = Path(__file__).with_suffix(".tar.gz")
-FITS_ARCHIVE = ARCHIVE.with_name("first_version_fits.tar.gz")
+ARCHIVE = Path(__file__).with_name("first_version.tar.gz")
+FITS_ARCHIVES = {1: ARCHIVE.with_name("first_version_fits.tar.gz"), 2: ARCHIVE.with_name("second_version_fits.tar.gz")}
 TABLE = driven_pair(600)
 STEP = 0.1
-BY_CLOCK_NAME = {"terms": ["sin(seconds)"]}
 
 
 def write(folder):
@@ -126,7 +126,7 @@ def fit_requests(datasets):
     return [
         on("pair", {}),
         on("forced", {"terms": ["sin(t)"]}, time="seconds", inputs=["u"]),
-        on("forced", BY_CLOCK_NAME, time="seconds", inputs=["u"]),
+        on("forced", {"terms": ["sin(seconds)"]}, time="seconds", inputs=["u"]),
         on("pair", {"polynomial": None, "shared": ["self", {"y": "x"}, "self^3"], "offset": {"y": "-y"}}),
         on("noisy", {}),
         on("growth", {}, transform="log"),
@@ -166,11 +166,8 @@ def write_fits(folder):
             small = {"fit": fit, "replicates": 2, "sweep": {"horizon": [50]}, "seed": 1}
             if names := moving.get(request["data"]["dataset"]):
                 small["covariates"] = {"drift": dict.fromkeys(names, "-self"), "diffusion": dict.fromkeys(names, "1")}
-            if request["model"] == BY_CLOCK_NAME:
-                # The release refuses to study this model unless time is called `t`.
-                small["model"] = {"terms": ["sin(t)"]}
             run(http, "studies", small)
-    pack(server.data_dir, FITS_ARCHIVE)
+    pack(server.data_dir, FITS_ARCHIVES[FORMAT])
 
 
 def pack(data_dir, path):
@@ -183,7 +180,7 @@ def pack(data_dir, path):
 
 
 if __name__ == "__main__":
-    for path, make in ((ARCHIVE, write), (FITS_ARCHIVE, write_fits)):
+    for path, make in ((ARCHIVE, write), (FITS_ARCHIVES[FORMAT], write_fits)):
         if not path.exists():
             with tempfile.TemporaryDirectory() as scratch:
                 make(Path(scratch))
