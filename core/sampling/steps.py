@@ -52,7 +52,7 @@ class Steps:
             switched = _switches(_padded(observations, low - 1, high + 2).values[inputs]) & (spans > 0)
             spans[switched] = 0
 
-        held = np.flatnonzero([name in scheme.held for name in observations.names])
+        held = inputs.start + np.flatnonzero([name in scheme.held for name in observations.inputs])
         changes = np.flatnonzero((np.diff(rows.values[held]) != 0).any(axis=0) & (spans[:-1] > 0))
         values, time, source_row = rows.values, rows.time, rows.source_row
         if len(changes):

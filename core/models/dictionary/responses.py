@@ -11,11 +11,14 @@ from driftfit.core.sampling.steps import persistence
 
 
 def acting_inputs(passes: Passes) -> list[str]:
-    terms = passes.layout.terms
+    """Those in the fitted drift that change in some sampled step. Of the others there is nothing to learn."""
+    terms, residuals = passes.layout.terms, passes.residuals
     if len(terms.columns) == len(terms.states):
         return []
     used = {column for row in np.unique(passes.trial.drift_rows).tolist() for column in terms.columns_of(row)}
-    return [terms.columns[column] for column in sorted(used) if column >= len(terms.states)]
+    present = ~np.isnan(residuals.sampled_residuals[0, :-1])
+    inputs = (column for column in sorted(used) if column >= len(terms.states))
+    return [terms.columns[column] for column in inputs if np.diff(residuals.sampled_columns[column])[present].any()]
 
 
 def input_responses(passes: Passes, inputs: Sequence[str]) -> tuple[Responses, Vector]:
@@ -48,5 +51,5 @@ def input_responses(passes: Passes, inputs: Sequence[str]) -> tuple[Responses, V
         variance[np.ix_(own, own)] += found.variance
     # The residuals already lack the share of those that the scheme interpolates.
     score += curvature @ [name not in passes.scheme.held for name in inputs]
-    memory = [persistence(start[column], later[column] - start[column]) if len(steps) else 1.0 for column in columns]
+    memory = [persistence(start[column], later[column] - start[column]) for column in columns]
     return Responses(score, curvature, variance), np.array(memory)
