@@ -93,15 +93,21 @@ def _change(before: Block, after: Block) -> float:
 
 def _swap_costs(block: Block, clear: Indices) -> Vector:
     """For each term, the least rise in twice the loss if it took the place of a clear one."""
-    covariance = inverse(block.hessian[clear[:, None], clear])
+    hessian = block.hessian[clear[:, None], clear]
+    covariance = inverse(hessian) if (quick := distinct_inverse(hessian)) is None else quick
     near = Neighbours.of(block.hessian, block.target, clear, covariance @ block.target[clear], covariance)
-    # Only a look-alike stands in: a weak term can be swapped for anything at little cost.
-    alike = (near.rests[:-1] > (1 + _ALIKE) * near.rests[-1]) & (near.rests[-1] > 0)
-    leaving, joining = np.nonzero(alike)
-    rises = 2 * near.losses[leaving] - near.slopes[leaving, joining] ** 2 / near.rests[leaving, joining]
-    costs = np.full(len(block.indices), np.inf)
-    np.minimum.at(costs, joining, block.scale * rises)
-    return costs
+    return block.scale * _least_rises(near.losses, near.slopes, near.rests)
+
+
+@compiled
+def _least_rises(losses: Vector, slopes: Matrix, rests: Matrix) -> Vector:
+    rises, unexplained = np.full(rests.shape[1], np.inf), rests[-1]
+    for i in range(len(losses) - 1):
+        for j in range(len(rises)):
+            # Only a look-alike stands in: a weak term can be swapped for anything at little cost.
+            if rests[i, j] > (1 + _ALIKE) * unexplained[j] > 0:
+                rises[j] = min(rises[j], 2 * losses[i] - slopes[i, j] ** 2 / rests[i, j])
+    return rises
 
 
 def _score(block: Block, positions: Indices, charge: float) -> float:
