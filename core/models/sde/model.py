@@ -40,6 +40,8 @@ from driftfit.core.tables import observations_of
 
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
 _MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
+# In standard errors. Measurement noise costs the intervals here, so more evidence is asked than where it is removed.
+_EVIDENT_NOISE = 4.0
 _SHORTEST_HORIZON = 10.0
 
 _TOO_COARSE = "The step is too coarse for this model: {}. Sample more often."
@@ -230,7 +232,7 @@ class SdePilot(LikelihoodPilot):
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
         found = sampling.lag_one(record, solution.theta)
-        correlation, evident, noisy = found.correlation, found.noisy, dict[int, str]()
+        correlation, evident, noisy = found.correlation, found.z < -_EVIDENT_NOISE, dict[int, str]()
         for group in record.system.groups:
             for column in group.columns[evident[group.columns]]:
                 # Measurement noise inflates both the variance and the pull to the mean by about twice the correlation.
