@@ -21,7 +21,7 @@ EVIDENT = 3.0
 _DOUBT = 2.5
 # A response is 0 for a held input, and from 1 to 2 for a moving one as the steps grow coarse. An input that the
 # process itself pushes, such as a past count or a controller's output, seems to have one far outside both ranges.
-_HELD, _MOVING = (-0.5, 0.5), (0.5, 2.0)
+HELD, MOVING = (-0.5, 0.5), (0.5, 2.0)
 _SHORT_MEMORY = 0.5
 _NOTHING_NEW = 1e-8
 
@@ -57,14 +57,14 @@ class Responses:
         errors[told] = np.sqrt(np.abs(np.einsum("ij,ji->i", inverse @ variance, inverse)))
         return responses, errors
 
-    def could_be(self, limits: tuple[float, float]) -> Mask:
+    def could_be(self, limits: tuple[float, float | Vector]) -> Mask:
         responses, errors = self.estimates
         return (responses + _DOUBT * errors > limits[0]) & (responses - _DOUBT * errors < limits[1])
 
     def overturned(self, held: Mask) -> Mask:
         """Of those presumed held, and likewise of the others: all that could be otherwise, if together they are."""
         overturned, departures = np.zeros(len(held), bool), self.score - self.curvature @ ~held
-        for sign, could in ((1, held & self.could_be(_MOVING)), (-1, ~held & self.could_be(_HELD))):
+        for sign, could in ((1, held & self.could_be(MOVING)), (-1, ~held & self.could_be(HELD))):
             could &= np.isfinite(self.estimates[1])
             halfway = could @ self.curvature @ could / 2
             if sign * (could @ departures) > max(EVIDENT * np.sqrt(abs(could @ self.variance @ could)), halfway):
@@ -99,7 +99,7 @@ class HeldInputs:
         if not inputs:
             return None
         found, persistence = pilot.responses(inputs)
-        looks_held = found.could_be(_HELD) & (found.estimates[0] < _HELD[1])
+        looks_held = found.could_be(HELD) & (found.estimates[0] < HELD[1])
         were_held = np.isin(inputs, list(present))
         presumed = were_held | (looks_held & (persistence < _SHORT_MEMORY))
         changed = presumed ^ found.overturned(presumed) ^ were_held

@@ -24,8 +24,8 @@ class Scheme:
     """Steps are not used where this drift is too fast for them. Rows of an equation, a term and its coefficient."""
     held: frozenset[str] = frozenset()
     """The inputs that keep their value through each step. The others move within it, except under Euler's rule."""
-    skips_switches: bool = False
-    """A step in which an input switches is a gap, since it is not known when in the step that happened."""
+    switching: frozenset[str] = frozenset()
+    """The inputs whose switches are gaps, since it is not known when in the step they happened."""
     lag: int = 0
     """How far back the instrument φ is taken: one row makes it independent of the step's measurement noise."""
     measurement_variance: Vector = field(default_factory=lambda: np.zeros(0))
@@ -52,22 +52,23 @@ class Scheme:
     def as_arrays(self) -> Arrays:
         """What another worker needs for a share of those sums."""
         return {
-            "rule": np.array([self.order, self.lag, self.longest, self.skips_switches], float),
+            "rule": np.array([self.order, self.lag, self.longest], float),
             "stiff_drift": self.stiff_drift,
             "held": np.array(sorted(self.held), str),
+            "switching": np.array(sorted(self.switching), str),
             "measurement_variance": self.measurement_variance,
             **{f"noise_shape_{state}": shape for state, shape in self.noise_shapes.items()},
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Scheme":
-        order, lag, longest, skips_switches = arrays["rule"]
+        order, lag, longest = arrays["rule"]
         return cls(
             order=int(order),
             longest=float(longest),
             stiff_drift=arrays["stiff_drift"],
             held=frozenset(arrays["held"].tolist()),
-            skips_switches=bool(skips_switches),
+            switching=frozenset(arrays["switching"].tolist()),
             lag=int(lag),
             measurement_variance=arrays["measurement_variance"],
             noise_shapes={int(key.rpartition("_")[2]): arrays[key] for key in arrays if key.startswith("noise_shape_")},

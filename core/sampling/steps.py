@@ -1,6 +1,8 @@
 """The steps from one row to the next: which of them a scheme uses, where they end, and how to integrate over them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -43,16 +45,17 @@ class Steps:
     @classmethod
     def between(cls, observations: Observations, scheme: Scheme, low: int, high: int) -> "Steps":
         """Of the rows from `low` up to `high`. Rows beyond the record start no step."""
-        rows, inputs = _padded(observations, low, high), slice(len(observations.states), None)
+        rows = _padded(observations, low, high)
         lengths = np.append(np.diff(rows.time) * (np.diff(rows.track) == 0), 0.0)
         if observations.regular:
             lengths = np.where(lengths > 0, observations.step, 0.0)
         spans, switched = np.where(lengths > scheme.longest, 0.0, lengths), np.zeros(len(lengths), bool)
-        if scheme.skips_switches:
-            switched = _switches(_padded(observations, low - 1, high + 2).values[inputs]) & (spans > 0)
+        if scheme.switching:
+            wider = _padded(observations, low - 1, high + 2)
+            switched = _switches(wider.values[_places(observations, scheme.switching)]) & (spans > 0)
             spans[switched] = 0
 
-        held = inputs.start + np.flatnonzero([name in scheme.held for name in observations.inputs])
+        held = _places(observations, scheme.held)
         changes = np.flatnonzero((np.diff(rows.values[held]) != 0).any(axis=0) & (spans[:-1] > 0))
         values, time, source_row = rows.values, rows.time, rows.source_row
         if len(changes):
@@ -84,25 +87,21 @@ class Steps:
 
 
 def diffusion_scheme(observations: Observations, order: int) -> Scheme:
-    """From which a diffusion's extensions start, to judge by a few runs of rows.
-
-    Inputs that mostly stand still are held. Their switches are gaps, unless too few steps would be left.
-    """
-    longest = _FIRST_LONGEST * observations.step
-    if not observations.inputs:
-        return Scheme(order, longest=longest)
-    length = min(observations.rows, _SAMPLED_ROWS)
-    starts = np.linspace(0, observations.rows - length, min(observations.rows // length, _SAMPLED_RUNS)).astype(int)
-    switching, steps, unchanged = 0, 0, np.zeros(len(observations.inputs))
-    for start in starts.tolist():
-        run = Steps.between(observations, Scheme(skips_switches=True), start, start + length)
+    """From which a diffusion's extensions start. Inputs that mostly stand still are held."""
+    steps, unchanged = 0, np.zeros(len(observations.inputs))
+    for run in sampled_runs(observations, Scheme()) if observations.inputs else ():
         within = run.lengths[:-1] > 0
-        switching, steps = switching + int(run.switched.sum()), steps + int(within.sum())
+        steps += int(within.sum())
         unchanged += ((np.diff(run.values[len(observations.states) :]) == 0) & within).sum(axis=1)
-    held = frozenset(name for name, count in zip(observations.inputs, unchanged, strict=True) if 2 * count >= steps)
-    return Scheme(
-        order, longest=longest, held=held, skips_switches=steps - switching >= max(switching, 2 * FEWEST_STEPS)
-    )
+    held = frozenset(compress(observations.inputs, 2 * unchanged >= steps))
+    return Scheme(order, longest=_FIRST_LONGEST * observations.step, held=held)
+
+
+def sampled_runs(observations: Observations, scheme: Scheme) -> Iterator[Steps]:
+    """A few, spread over the record."""
+    length = min(observations.rows, _SAMPLED_ROWS)
+    starts = np.linspace(0, observations.rows - length, min(-(-observations.rows // length), _SAMPLED_RUNS))
+    return (Steps.between(observations, scheme, start, start + length) for start in starts.astype(int).tolist())
 
 
 def time_by_step(observations: Observations, lengths: Vector) -> Vector:
@@ -117,6 +116,10 @@ def persistence(values: Vector, changes: Vector) -> float:
     """About the correlation of a column with itself one step later."""
     variance = values.var()
     return float(1 - np.mean(changes**2) / (2 * variance)) if variance > 0 else 1.0
+
+
+def _places(observations: Observations, inputs: frozenset[str]) -> Indices:
+    return len(observations.states) + np.flatnonzero([name in inputs for name in observations.inputs])
 
 
 def _padded(observations: Observations, low: int, high: int) -> Rows:

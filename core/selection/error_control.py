@@ -8,10 +8,9 @@ from scipy import optimize, special
 from driftfit.core.arrays import Mask, Vector
 from driftfit.core.loss import Loss
 from driftfit.core.process.parameters import Parameters
-from driftfit.core.selection.choice import Choice
+from driftfit.core.selection.choice import Choice, omissions, rivalry
 from driftfit.core.selection.penalties import Penalty
 from driftfit.core.selection.problem import Problem, standardize
-from driftfit.core.selection.rivals import omissions, rivalry
 from driftfit.core.spec.estimator import Estimator
 
 # The Dickey-Fuller t-ratio, with a constant, is close to normal with this mean and spread.

@@ -28,6 +28,8 @@ def robust_covariance(likelihood: Poisson, solution: Solution) -> tuple[Matrix, 
     with np.errstate(all="ignore"):
         slopes = np.hstack([likelihood.log_slopes(solution.theta, rows) for rows in likelihood.chunks()])
     floor, floor_dof = _implied_covariance(slopes[solution.regular] * means, autocovariance, solution.covariance)
+    if not np.isfinite(floor).all():
+        return sandwich, dof
     root = inverse_root(sandwich)
     ratios, directions = np.linalg.eigh(root @ floor @ root.T)
     shortfall = sandwich @ root.T @ directions * np.sqrt(np.maximum(ratios - 1, 0))

@@ -14,6 +14,7 @@ from driftfit.core.extensions.measurement_noise import measurement_noise
 from driftfit.core.extensions.noise_weights import noise_weights
 from driftfit.core.extensions.rule_order import RuleOrder
 from driftfit.core.extensions.stiff_steps import StiffSteps
+from driftfit.core.extensions.switches import Switches
 from driftfit.core.loss import Loss, Shortlist
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.dictionary.chunks import Regression
@@ -71,7 +72,15 @@ class DictionaryDrift(Model[DictionaryPilot]):
         return diffusion_scheme(self.observations, 4 if self.observations.rows > _LONG_RECORD else 2)
 
     def extensions(self) -> Sequence[Extension[DictionaryPilot]]:
-        return StiffSteps(), HeldInputs(), RuleOrder(), gaps, measurement_noise, noise_weights
+        return (
+            StiffSteps(),
+            HeldInputs(),
+            Switches(self.scheme.held),
+            RuleOrder(),
+            gaps,
+            measurement_noise,
+            noise_weights,
+        )
 
     def rough_loss(self, earlier: DictionaryPilot | None) -> Loss:
         estimation, variances = self._start(earlier)

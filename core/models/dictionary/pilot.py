@@ -30,6 +30,7 @@ from driftfit.core.models.dictionary.scores import fit_block, joint_covariance
 from driftfit.core.result.fit import Dropped
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
+from driftfit.core.tables import Observations
 
 _PREVIEW_POINTS = 400
 _FEWEST_RELAXATIONS = 10
@@ -46,6 +47,10 @@ class DictionaryPilot(Pilot):
     """The fit of the clear terms, with scores for the shortlists."""
     _rounds: dict[bytes, Round] = field(default_factory=dict, init=False)
 
+    @property
+    def observations(self) -> Observations:
+        return self.estimation.record.observations
+
     def stiffness(self) -> Stiffness:
         passes, sums = self.settled.passes, self.estimation.sums
         fast, too_fast = passes.residuals.fast_steps.tolist()
@@ -58,8 +63,7 @@ class DictionaryPilot(Pilot):
         return Truncation(biases, resolved, passes.residuals.truncation_shares)
 
     def spacing(self) -> Spacing:
-        step = self.estimation.record.observations.step
-        return Spacing(step, self.estimation.sums.time_by_step, self.settled.rates.max())
+        return Spacing(self.observations.step, self.estimation.sums.time_by_step, self.settled.rates.max())
 
     def acting_inputs(self) -> Sequence[str]:
         return acting_inputs(self.settled.passes)
@@ -104,7 +108,7 @@ class DictionaryPilot(Pilot):
         return np.broadcast_to(relaxations, len(self.parameters)), sums.steps
 
     def folds(self) -> Sequence[Loss]:
-        edges = np.linspace(0, self.estimation.record.observations.rows, FOLDS + 1).astype(int).tolist()
+        edges = np.linspace(0, self.observations.rows, FOLDS + 1).astype(int).tolist()
         if edges[1] < 2:
             raise InputError(f"Cross-validation needs {2 * FOLDS} rows or more. Use the default `tuning`.")
         return [self.estimation.loss_between(*span, self.settled.variances) for span in pairwise(edges)]
@@ -133,7 +137,7 @@ class DictionaryPilot(Pilot):
         )
 
     def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
-        layout, data, latest = self._layout, self.estimation.record.observations, self._round_for(refit.indices)
+        layout, data, latest = self._layout, self.observations, self._round_for(refit.indices)
         passes, theta = latest.passes, np.zeros(len(layout.names))
         theta[refit.indices] = refit.estimate
         jacobian = mean_jacobian(passes, theta)

@@ -1,7 +1,7 @@
 """From the second pass to each block's estimating equations, their true variance, and their root on a support."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -74,7 +74,7 @@ class Scored:
     variance: ScoreVariance
     """It includes the truncation error."""
     scores: Matrix
-    """Features × batches."""
+    """Terms × batches."""
     feedback: Vector
     dof: float
     truncation: float
@@ -105,7 +105,7 @@ def score_block(passes: Passes, states: range, indices: Indices, variances: Vect
     layout, scheme, residuals, size = passes.layout, passes.scheme, passes.residuals, len(indices)
     gram, design = np.zeros((2, size, size))
     scores, truncations = np.zeros((2, size, residuals.along_scores.shape[1]))
-    comovement, change, square = np.zeros((3, size))
+    comovement, change, square, shift, spread = np.zeros((5, size))
     for state in states:
         equation, panel, listed = layout.equations[state], layout.panel_of(state), passes.trial.listed(state)
         own, share = equation.positions_of(indices), 1 / variances[state]
@@ -119,7 +119,10 @@ def score_block(passes: Passes, states: range, indices: Indices, variances: Vect
         scores[places] += share * residuals.along_scores[listed]
         truncations[places] += share * residuals.along_truncations[listed]
         comovement[places] += share * residuals.comovements[listed]
-        change[places] += share * residuals.term_totals[equation.rows[own], 2]
+        total, squares, between_rows, within_steps = residuals.term_totals[equation.rows[own]].T
+        change[places] += share * between_rows
+        shift[places] += share * (between_rows - within_steps)
+        spread[places] += share * (squares - total**2 / residuals.steps)
         square[places] += share * residuals.products[state, state]
     theta = passes.theta[indices]
     target = scores.sum(axis=1) + design @ theta
@@ -147,10 +150,30 @@ def score_block(passes: Passes, states: range, indices: Indices, variances: Vect
     bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
-    amplification = _amplification(passes, states, indices)
-    return Scored(
-        indices, design, target, variance.scaled(1 + bias), scores, feedback, dof, bias, strength, amplification
-    )
+    amplification, variance = _amplification(passes, states, indices), variance.scaled(1 + bias)
+    if scheme.held:
+        # The share of a term's spread that arises as held inputs change: all of it, for pulses.
+        shares = np.clip(shift / np.maximum(2 * spread, 1e-300), 0, 1)
+        step_error = min(rate**2 / 12 * residuals.step_cubes[0] / residuals.duration, 1)
+        own_biases = np.maximum((shares * step_error) ** 2 - unchecked**2, 0) * theta**2
+        variance = _allowing_for_pulses(variance, gram, design, shares, own_biases)
+    return Scored(indices, design, target, variance, scores, feedback, dof, bias, strength, amplification)
+
+
+def _allowing_for_pulses(
+    variance: ScoreVariance, gram: Matrix, design: Matrix, shares: Vector, squared_biases: Vector
+) -> ScoreVariance:
+    """Adds to the variance of single estimates: their own bias, and what the sandwich lacks of the model's variance.
+
+    A few pulses are fitted almost exactly, so their residuals do not show the noise.
+    """
+    inverse = generalized_inverse(design, gram)[0]
+    lacking = (inverse @ (gram - variance.matrix) * inverse).sum(axis=1)
+    added = squared_biases + np.maximum(lacking, 0) * (shares > 0.5)
+    if not added.any():
+        return variance
+    matrix = variance.matrix + design * added @ design.T
+    return replace(variance, matrix=matrix, inverse_root=inverse_root(matrix))
 
 
 def _amplification(passes: Passes, states: range, indices: Indices) -> Vector:

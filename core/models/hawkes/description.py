@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eig
+from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.rescaling import gaps_between_ticks, rescaling_checks
 from driftfit.core.formulas import quote
 from driftfit.core.models.contract import FitDescription
-from driftfit.core.models.hawkes.branching import branching_ratio
 from driftfit.core.models.hawkes.excitation import Excitations
 from driftfit.core.models.hawkes.information import Uncertainty
 from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
@@ -199,3 +200,29 @@ def _fitted(kernel: Kernel, theta: Matrix, process: Process) -> Fitted:
     values = {process.names[index]: float(theta.flat[index]) for index in np.flatnonzero(theta).tolist()}
     excitations = dict(zip(process.states, left.tolist(), strict=True))
     return Fitted(process.given(values | {DECAY: float(kernel.decay)}), float(record.time[-1]), excitations)
+
+
+def branching_ratio(theta: Matrix, uncertainty: Uncertainty, level: float) -> Quantity:
+    """The largest radius among the loops of excitation, each with its error by the delta method."""
+    count, loop_of = connected_components(theta[:, 1:] > 0, connection="strong")
+    loops = []
+    for loop in range(count):
+        members = np.flatnonzero(loop_of == loop)
+        matrix = theta[np.ix_(members, members + 1)]
+        if not matrix.any():
+            continue
+        values, left, right = eig(matrix, left=True)
+        top = values.real.argmax()
+        left, right = left[:, top].real, right[:, top].real
+        gradient = np.zeros(theta.shape)
+        gradient[np.ix_(members, members + 1)] = np.outer(left, right) / (left @ right)
+        loops.append((values[top].real, uncertainty.error_of(gradient)))
+    if not loops:
+        return Quantity(estimate=0, reason="No type was found to excite itself, directly or through others.")
+    radii, errors = np.array(loops).T
+    tail = (1 - level) / 2
+    upper = radii - ndtri(tail) * errors
+    # The largest of several similar estimates is too large, so the lower limit must hold for all that could be it.
+    contenders = np.count_nonzero(upper >= (radii + ndtri(tail) * errors).max())
+    lower = max((radii + ndtri(tail / contenders) * errors).max(), 0)
+    return Quantity(estimate=radii.max(), std_error=errors[radii.argmax()], ci=[lower, upper.max()])

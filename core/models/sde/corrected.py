@@ -14,15 +14,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import inverse_root
 from driftfit.core.models.likelihood import Expansion, Likelihood
-from driftfit.core.models.sde.euler import add_information, whiten
-from driftfit.core.models.sde.prediction import expected_terms, noiseless_paths
-from driftfit.core.models.sde.quadrature import Rule, forward_rule
+from driftfit.core.models.sde.euler import (
+    add_information,
+    by_step,
+    flat,
+    sandwiched,
+    times,
+    transposed,
+    whiten,
+    whitener,
+)
+from driftfit.core.models.sde.prediction import Rule, expected_terms, forward_rule, noiseless_paths
 from driftfit.core.models.sde.system import Moments, NoiseGroup
 from driftfit.core.models.sde.transitions import ORDER, Transitions, Window
-from driftfit.core.models.sde.whitening import by_step, flat, sandwiched, times, transposed, whitener
 
 # Neighbouring steps share nodes. Batches of this many rows hold nearly all of that overlap.
 _BATCH_ROWS, _FEWEST_BATCHES = 8, 100
@@ -80,8 +87,23 @@ class CorrectedEquations(Likelihood):
         white, jacobian = self._linearised(theta)
         return (self._root @ self._sums(theta, ORDER - 1) - white) @ jacobian
 
-    def rules(self) -> Iterator[Rule]:
-        return (rule for rule, _, _ in self._prepared())
+    def trapezoid_shares(self, regular: Indices, covariance: Matrix) -> tuple[Vector, float]:
+        """For each of these parameters, the share of its information in steps that have no higher rule; their length.
+
+        The effect of a held covariate's pulses lies wholly in such steps, however few they are.
+        """
+        influence, totals = np.zeros((len(regular), len(self._anchor))), np.zeros((2, len(regular)))
+        influence[:, regular] = covariance
+        cubes, squares, all_squares = 0.0, 0.0, 0.0
+        for rule, anchored, _ in self._prepared():
+            lengths = rule.window.length[rule.trapezoid]
+            cubes, squares = cubes + float((lengths**3).sum()), squares + float(lengths @ lengths)
+            all_squares += float(rule.window.length @ rule.window.length)
+            for group, each in zip(self.record.system.groups, anchored, strict=True) if self.record.scheme.held else ():
+                pulls = (np.tensordot(influence[:, group.in_drift], each.drift, 1) ** 2).sum(axis=1)
+                totals += pulls @ rule.trapezoid, pulls.sum(axis=1)
+        shares = np.maximum(totals[0] / np.maximum(totals[1], 1e-300), squares / all_squares)
+        return shares, cubes / squares if squares else 0.0
 
     def _sums(self, theta: Vector, order: int) -> Vector:
         return sum((share.sum(axis=1) for _, share in self._shares(theta, order)), np.zeros(len(theta)))

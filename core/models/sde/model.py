@@ -11,6 +11,7 @@ from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.gaps import Spacing, gaps
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
+from driftfit.core.extensions.switches import Switches
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Shortlist
 from driftfit.core.models.contract import FitDescription, Model, Refit, Task
@@ -26,7 +27,7 @@ from driftfit.core.models.likelihood import (
 from driftfit.core.models.likelihood.pilot import require_converged
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import CorrectedEquations
-from driftfit.core.models.sde.correction import COARSEST, Corrector
+from driftfit.core.models.sde.corrector import COARSEST, Corrector
 from driftfit.core.models.sde.first_fit import EulerFit, fit_euler
 from driftfit.core.models.sde.system import system_of
 from driftfit.core.models.sde.transitions import ORDER, Transitions
@@ -36,7 +37,7 @@ from driftfit.core.result.base import Check
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
 from driftfit.core.spec.sde import SdeModel
-from driftfit.core.tables import observations_of
+from driftfit.core.tables import Observations, observations_of
 
 # A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
 _MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
@@ -57,6 +58,7 @@ class _Doubts:
     coarse: dict[int, str]
     noisy: dict[int, str]
     noisy_columns: list[str]
+    trapezoid_shares: Vector | float = 0.0
 
 
 def read(task: Task) -> "WrittenDiffusion":
@@ -88,10 +90,11 @@ class WrittenDiffusion(Model["SdePilot"]):
     structure: Structure
 
     def first_scheme(self) -> Scheme:
-        return diffusion_scheme(self.record.observations, ORDER)
+        scheme = diffusion_scheme(self.record.observations, ORDER)
+        return replace(scheme, held=scheme.held.difference(self.record.system.known))
 
     def extensions(self) -> Sequence[Extension["SdePilot"]]:
-        return HeldInputs(), gaps
+        return HeldInputs(), Switches(self.scheme.held), gaps
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "SdePilot | None") -> "SdePilot":
         """Euler's fit is made once. It is corrected only when the scheme has settled and the optimum is asked for."""
@@ -117,6 +120,10 @@ class SdePilot(LikelihoodPilot):
     """The steps that the scheme uses."""
     _doubts_by_support: dict[bytes, _Doubts] = field(default_factory=dict, init=False)
 
+    @property
+    def observations(self) -> Observations:
+        return self.record.observations
+
     def acting_inputs(self) -> Sequence[str]:
         """Time, and a column whose law is known, move for certain."""
         system = self.record.system
@@ -129,9 +136,8 @@ class SdePilot(LikelihoodPilot):
             return sampling.responses(self.euler.record, self.first, inputs, memory), memory
 
     def spacing(self) -> Spacing:
-        observations = self.record.observations
         lengths = np.concatenate([window.steps.lengths[:-ORDER] for window in self.euler.record.sample])
-        return Spacing(observations.step, time_by_step(observations, lengths), self._rate(self.first))
+        return Spacing(self.observations.step, time_by_step(self.observations, lengths), self._rate(self.first))
 
     def finished(self, solution: Solution) -> Solution:
         with np.errstate(all="ignore"):
@@ -152,7 +158,10 @@ class SdePilot(LikelihoodPilot):
         covariance, dof = solution.sandwich
         dof = min(dof, max(self.record.totals[0] - len(solution.regular) / len(self.record.system.states), 1))
         # Correlations stay: a bias moves the parameters along their valley, not across it.
-        widening = np.sqrt(1 + self._doubts(solution).bias ** 2 / np.maximum(covariance.diagonal(), 1e-300))
+        doubts, variances = self._doubts(solution), np.maximum(covariance.diagonal(), 1e-300)
+        # A few pulses are fitted almost exactly, so their residuals do not show the noise.
+        floor = np.where(doubts.trapezoid_shares > 0.5, solution.covariance.diagonal(), 0) if self.scheme.held else 0
+        widening = np.sqrt((np.maximum(variances, floor) + doubts.bias**2) / variances)
         return covariance * widening * widening[:, None], dof
 
     def objections(self, solution: Solution) -> dict[int, str]:
@@ -220,7 +229,7 @@ class SdePilot(LikelihoodPilot):
             return _Doubts(rate, np.zeros(len(regular)), dict.fromkeys(regular.tolist(), reason), {}, [])
 
         sizes, errors = np.abs(solution.theta[regular]), np.sqrt(solution.sandwich[0].diagonal())
-        bias, coarseness = self._corrector.bias(solution, rate), rate * record.observations.step
+        (bias, shares), coarseness = self._corrector.bias(solution, rate), rate * record.observations.step
         biased = (bias > _MOST_BIAS_IN_ERRORS * errors) & (bias > _MOST_RELATIVE_BIAS * sizes)
         reason = _TOO_COARSE.format(
             f"the fastest rate times the step is {coarseness:.2g}, and the bias outweighs the noise"
@@ -242,7 +251,7 @@ class SdePilot(LikelihoodPilot):
                     regular[spoiled].tolist(), description.noise_reason(record.system.states[column])
                 )
         columns = [quote(record.system.states[column]) for column in np.flatnonzero(evident)]
-        return _Doubts(rate, bias, coarse, noisy, columns)
+        return _Doubts(rate, bias, coarse, noisy, columns, shares)
 
     def _resolution(self, doubts: _Doubts) -> Check:
         coarseness = doubts.rate * self.record.observations.step

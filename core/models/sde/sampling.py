@@ -9,10 +9,9 @@ from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.held_inputs import Responses
 from driftfit.core.formulas import Values
 from driftfit.core.models.likelihood.solution import Solution
-from driftfit.core.models.sde.euler import EulerLikelihood, whiten
+from driftfit.core.models.sde.euler import EulerLikelihood, excess, flat, whiten
 from driftfit.core.models.sde.prediction import expected_terms
 from driftfit.core.models.sde.transitions import Transitions, Window
-from driftfit.core.models.sde.whitening import excess, flat
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.steps import persistence
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks import processes, systems
 from driftfit.core import fit
@@ -122,8 +123,16 @@ def test_too_few_rows_are_refused():
         fit({"x": [0.3, 0.1, 0.4]})
 
 
-def test_threads_change_no_bit_and_workers_only_the_last(monkeypatch):
-    case = draw(systems.network(0.1, 70_000, size=4, measurement_noise=0.1))
+def with_held_input(rng):
+    case = systems.network(0.1, 70_000, size=2)(rng)
+    u = rng.standard_normal(70_000)
+    table = case.table | {"u": u, "y": lfilter([0, 1], [1, -0.9], u + rng.standard_normal(len(u)))}
+    return systems.Case(table, {"data": {"dt": 0.1, "inputs": ["u"]}}, {})
+
+
+@pytest.mark.parametrize("system", [systems.network(0.1, 70_000, size=4, measurement_noise=0.1), with_held_input])
+def test_threads_change_no_bit_and_workers_only_the_last(monkeypatch, system):
+    case = draw(system)
     stored, request, sent = as_table(case.table), FitRequest.model_validate(case.request), []
 
     def scatter(parts):

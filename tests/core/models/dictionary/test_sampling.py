@@ -129,7 +129,10 @@ def test_a_stimulus_that_switches():
     stimulus, request = np.arange(3000) // 15 % 2.0, {"data": {"dt": 0.2, "inputs": ["u"]}}
     results = [fit(driven(np.random.default_rng(seed), stimulus), request) for seed in range(40)]
     assert is_share([covers(by_name(each)["x:u"], 2) for each in results])
-    assert results[0]["settings"]["chosen"]["input_jumps"] == 199
+    assert results[0]["settings"]["chosen"]["input_jumps"] == 0
+    # Recorded a row late, each switch has happened within the step before it.
+    late = fit(driven(np.random.default_rng(0), stimulus) | {"u": np.append(0, stimulus[:-1])}, request)
+    assert late["settings"]["chosen"]["input_jumps"] == 199 and covers(by_name(late)["x:u"], 2)
 
 
 def test_measurement_noise_beside_an_input_that_is_new_at_every_row_gives_no_interval():

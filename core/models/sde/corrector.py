@@ -45,19 +45,19 @@ class Corrector:
         solution = self._root(euler, drift.theta, moving & (noise | ~drift.undetermined))
         return solution if solution.converged and not (solution.undetermined & moving & noise).any() else drift
 
-    def bias(self, solution: Solution, rate: float) -> Vector:
-        """For each regular parameter, about how far the error of the quadrature may have moved it."""
+    def bias(self, solution: Solution, rate: float) -> tuple[Vector, Vector]:
+        """For each regular parameter, about how far the error of the quadrature may have moved it.
+
+        Also the share of each that rests on the trapezoid rule.
+        """
         equations, regular = solution.likelihood, solution.regular
         assert isinstance(equations, CorrectedEquations) and solution.origin
         last_change = solution.covariance @ equations.lower_order_gradient(solution.theta)[regular]
-        # Where a track leaves room for no higher rule, the trapezoid's error is Euler's times rate × step / 6.
-        cubes, squares = 0.0, 0.0
-        for rule in equations.rules():
-            cubes += float((rule.window.length[rule.trapezoid] ** 3).sum())
-            squares += float((rule.window.length**2).sum())
+        # Where there is no room for a higher rule, the trapezoid's error is Euler's times rate × step / 6.
+        shares, step = equations.trapezoid_shares(regular, solution.covariance)
         from_euler = np.abs(solution.theta - solution.origin.theta)[regular]
         tail = max(_TAIL * rate * self.record.observations.step, 1)
-        return tail * np.abs(last_change) + rate / 6 * cubes / squares * from_euler
+        return tail * np.abs(last_change) + rate * step / 6 * shares * from_euler, shares
 
     def _across_zero(self, solution: Solution, euler: Solution, moving: Mask) -> Solution:
         """Euler's bias may give a shape the wrong sign, as n in r·(1 - xⁿ), and no search takes one through zero."""
