@@ -43,6 +43,7 @@ class Switches:
 
 
 def _can_be_spared(observations: Observations, inputs: frozenset[str]) -> bool:
+    """Only steps that follow another count as left, since measurement noise would leave no others."""
     runs = list(sampled_runs(observations, Scheme(switching=inputs)))
-    switches, left = sum(run.switched.sum() for run in runs), sum(np.count_nonzero(run.spans) for run in runs)
-    return bool(left >= max(switches, 2 * FEWEST_STEPS))
+    left = sum(np.count_nonzero(run.spans[1:] * run.spans[:-1]) for run in runs)
+    return bool(left >= max(sum(run.switched.sum() for run in runs), 2 * FEWEST_STEPS))

@@ -28,8 +28,6 @@ def robust_covariance(likelihood: Poisson, solution: Solution) -> tuple[Matrix, 
     with np.errstate(all="ignore"):
         slopes = np.hstack([likelihood.log_slopes(solution.theta, rows) for rows in likelihood.chunks()])
     floor, floor_dof = _implied_covariance(slopes[solution.regular] * means, autocovariance, solution.covariance)
-    if not np.isfinite(floor).all():
-        return sandwich, dof
     root = inverse_root(sandwich)
     ratios, directions = np.linalg.eigh(root @ floor @ root.T)
     shortfall = sandwich @ root.T @ directions * np.sqrt(np.maximum(ratios - 1, 0))
@@ -41,6 +39,8 @@ def _implied_covariance(slopes: Matrix, autocovariance: Vector, inverse: Matrix)
     parameters, rows = slopes.shape
     size = next_fast_len(rows + len(autocovariance), real=True)
     spectrum = np.maximum(2 * rfft(autocovariance, size).real - autocovariance[0], 0)
+    if not spectrum.any():
+        return inverse, np.inf
     batches = np.split(slopes, range(_BATCH, parameters, _BATCH))
     extra = np.vstack([irfft(rfft(batch, size) * spectrum, size)[:, :rows] @ slopes.T for batch in batches])
     # Each parameter absorbs the factor over one span: the number of rows for which their products stay correlated.
