@@ -134,8 +134,9 @@ def request_for(simulated: simulation.Simulated, request: FitRequest) -> FitRequ
 def warm_up() -> None:
     """Runs every compiled loop once, so that no job waits for compilation."""
     walk = np.random.default_rng(0).standard_normal((2, 200)).cumsum(axis=1)
-    table = as_table({"x": walk[0], "y": walk[1]})
-    run_fit(table, FitRequest())
+    # Only a short record is screened for stand-ins.
+    for x, y in (walk, walk[:, :40]):
+        run_fit(as_table({"x": x, "y": y}), FitRequest())
     bridge.warm_up()
     for family in FAMILIES.values():
         if family.warm_up:
