@@ -1,4 +1,4 @@
-"""Names for array types, the one way to compile a loop, and the one way to hold BLAS to a thread."""
+"""Names for array types, masks, the one way to compile a loop, and the one way to hold BLAS to a thread."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -23,6 +23,12 @@ def compiled(function: Function) -> Function:
     """Machine code, cached on disk, that releases the interpreter lock and may reorder sums to vectorise them."""
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, jit(function))
+
+
+def mask_of(size: int, indices: Indices | list[int]) -> Mask:
+    mask = np.zeros(size, bool)
+    mask[indices] = True
+    return mask
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

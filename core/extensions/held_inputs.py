@@ -22,6 +22,7 @@ _DOUBT = 2.5
 # A response is 0 for a held input, and from 1 to 2 for a moving one as the steps grow coarse. An input that the
 # process itself pushes, such as a past count or a controller's output, seems to have one far outside both ranges.
 HELD, MOVING = (-0.5, 0.5), (0.5, 2.0)
+# Below this persistence, holding an input or not changes its effect by a third or more.
 _SHORT_MEMORY = 0.5
 _NOTHING_NEW = 1e-8
 
@@ -102,9 +103,9 @@ class HeldInputs:
         looks_held = found.could_be(HELD) & (found.estimates[0] < HELD[1])
         were_held = np.isin(inputs, list(present))
         presumed = were_held | (looks_held & (persistence < _SHORT_MEMORY))
-        changed = presumed ^ found.overturned(presumed) ^ were_held
-        self._verdicts.update(zip(inputs, (were_held ^ changed).tolist(), strict=True))
-        if not changed.any():
+        held = presumed ^ found.overturned(presumed)
+        self._verdicts.update(zip(inputs, held.tolist(), strict=True))
+        if not (changed := held != were_held).any():
             return None
         # An input that is treated wrongly leaves residuals that follow one another, like measurement noise.
         evidence = float(changed @ found.curvature @ changed)

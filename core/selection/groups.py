@@ -7,7 +7,7 @@ doubtful one is set against the terms that it mimics before the quadratic is for
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Indices, Mask
+from driftfit.core.arrays import Indices, Mask, mask_of
 from driftfit.core.models.contract import NonlinearPilot, Pilot
 from driftfit.core.selection.criteria import AIC_CHARGE
 from driftfit.core.spec.estimator import Estimator
@@ -29,7 +29,7 @@ def _decided(pilot: NonlinearPilot, alpha: float | None) -> NonlinearPilot:
     parameters = pilot.model.parameters
 
     def mask(*indices: Indices) -> Mask:
-        return np.isin(np.arange(len(parameters)), np.concatenate([[], *indices]))
+        return mask_of(len(parameters), [index for each in indices for index in each.tolist()])
 
     def charge(size: int) -> float:
         return AIC_CHARGE * size if alpha is None else float(special.chdtri(size, alpha / tested.sum()))

@@ -28,9 +28,12 @@ class Selector:
     def __init__(self, pilot: Pilot, estimator: Estimator) -> None:
         self.pilot = pilot
         self.estimator = estimator
-        self.factors = pilot.parameters.factors
         self.gamma = 0.0 if estimator.method == "lasso" else estimator.gamma
         self.has_fixed_penalty = estimator.fixed_penalty is not None
+
+    @property
+    def factors(self) -> Vector:
+        return self.pilot.parameters.factors
 
     def choose(self) -> Choice:
         if self.estimator.method == "mle":

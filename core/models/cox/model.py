@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri_exp
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
@@ -45,7 +45,7 @@ from driftfit.core.tables.roles import find_axes, is_named_like_time
 # Where the intensity depends on time itself, event times are resolved to at least this many intervals.
 _INTERVALS_FOR_TIME = 50_000
 _STARTS_TRIED = 2
-# With fewer events expected than this, it is no surprise that none was seen.
+# With fewer events expected than this, the chance of seeing none is over 5%.
 _FEWEST_EXPECTED = 3.0
 
 
@@ -145,11 +145,8 @@ class CoxIntensity(Model["CoxPilot"]):
         return CoxPilot(model=self, space=space, first=first, starts=starts, likelihood=likelihood)
 
     def _with_movement(self, held: "CoxPilot") -> "CoxPilot":
-        theta, space, movement = (
-            held.optimum.theta,
-            held.space,
-            movement_of(self.intervals, self.scheme.held, held.all_responses),
-        )
+        theta, space = held.optimum.theta, held.space
+        movement = movement_of(self.intervals, self.scheme.held, held.all_responses)
         likelihood = interpolated(held.likelihood, theta, movement.covariates)
         # A formula that is undefined between two rows can only be meant at the rows.
         if not np.isfinite(likelihood.value(theta)):
@@ -221,7 +218,7 @@ class CoxPilot(LikelihoodPilot):
                     at_infinity[index] = float(-ndtri_exp(-min(rise, 1e6)))
         if not at_infinity:
             return solution
-        undetermined = solution.undetermined | np.isin(places, list(at_infinity))
+        undetermined = solution.undetermined | mask_of(len(places), list(at_infinity))
         return replace(solution, undetermined=undetermined, at_infinity=at_infinity)
 
     def sample_sizes(self) -> tuple[Vector, float]:

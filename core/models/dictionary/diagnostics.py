@@ -26,7 +26,7 @@ def unresolved_equations(latest: Round) -> dict[int, str]:
     """By equation, why none of its intervals would be honest, and what would help."""
     passes = latest.passes
     layout, residuals = passes.layout, passes.residuals
-    if passes.scheme.order == 1:
+    if passes.scheme.is_euler:
         return {}
     biases = np.repeat([each.truncation for each in latest.scored], len(layout.blocks[0]))
     shares = residuals.truncation_shares
@@ -157,7 +157,7 @@ def roughness(latest: Round) -> dict[str, Check]:
     elif len(noisy):
         remedy = (
             '`scheme: "auto"` removes its bias.'
-            if scheme.order == 1
+            if scheme.is_euler
             else "It cannot be told from the other reasons why residuals follow one another. Fit those columns alone."
         )
         message = f"There seems to be measurement noise in {listing([states[i] for i in noisy])}. {remedy}"
@@ -173,7 +173,7 @@ def roughness(latest: Round) -> dict[str, Check]:
     if not len(smooth):
         smoothness = Check(status="ok", message="The data are as rough as a diffusion.", values=values)
     else:
-        allowance = "The intervals do not allow" if scheme.order == 1 else "The intervals allow"
+        allowance = "The intervals do not allow" if scheme.is_euler else "The intervals allow"
         message = (
             "The data look inertial or filtered, or a term is missing: the residuals of"
             f" {listing([states[i] for i in smooth])} follow one another. {allowance} for this. The coefficients"

@@ -36,7 +36,7 @@ def fitted_process(
     measured = process.measured_with(
         dict(zip(process.states, np.sqrt(noise.measurement_variance).tolist(), strict=True))
     )
-    return fitted_at_end(measured, record.observations, scheme.order == 1)
+    return fitted_at_end(measured, record.observations, scheme.is_euler)
 
 
 def _terms(layout: Layout, state: int, indices: Indices) -> Iterator[tuple[int, str]]:

@@ -112,7 +112,8 @@ class Estimation:
         ]
         # Screening leaves truncation out of the noise: a fit that lost true terms to it would then hide it.
         levels = np.repeat(
-            [each.variance.level / (1 + each.truncation * (scheme.order > 1)) for each in scored], len(layout.blocks[0])
+            [each.variance.level / (1 + each.truncation * (not scheme.is_euler)) for each in scored],
+            len(layout.blocks[0]),
         )
         return Round(passes, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftfit.core.arrays import Arrays, Matrix, Vector
+from driftfit.core.arrays import Arrays, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.gaps import gaps
@@ -36,8 +36,7 @@ _LONG_RECORD = 2000
 
 def read(task: Task) -> "DictionaryDrift":
     spec, observations, layout = _open(task)
-    constant = np.zeros(len(layout.names), bool)
-    constant[layout.constants] = True
+    constant = mask_of(len(layout.names), layout.constants)
     parameters = replace(
         Parameters.of(layout.process),
         constant=constant,

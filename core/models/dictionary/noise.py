@@ -37,7 +37,7 @@ class NoiseEstimate:
             np.linalg.norm(scatter, axis=1) / residuals.duration,
             np.abs(covariance.diagonal()) * np.sqrt(2 / residuals.steps),
         )
-        if passes.scheme.order > 1:
+        if not passes.scheme.is_euler:
             # Over one step the trapezoid residual has covariance Δ (Σ + Δ²/12 (JΣJᵀ - J²Σ - ΣJ²ᵀ)), to fourth order.
             pulled = jacobian @ covariance
             twice = jacobian @ pulled

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.extensions.gaps import Spacing
@@ -45,6 +45,7 @@ class DictionaryPilot(Pilot):
     estimation: Estimation
     settled: Round
     """The fit of the clear terms, with scores for the shortlists."""
+    _responses: dict[tuple[str, ...], tuple[Responses, Vector]] = field(default_factory=dict, init=False)
     _rounds: dict[bytes, Round] = field(default_factory=dict, init=False)
 
     @property
@@ -69,7 +70,9 @@ class DictionaryPilot(Pilot):
         return acting_inputs(self.settled.passes)
 
     def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
-        return input_responses(self.settled.passes, inputs)
+        if (key := tuple(inputs)) not in self._responses:
+            self._responses[key] = input_responses(self.settled.passes, inputs)
+        return self._responses[key]
 
     def lag_one(self) -> LagOne:
         return self.settled.passes.residuals.lag_one
@@ -79,7 +82,7 @@ class DictionaryPilot(Pilot):
         states, rows = passes.trial.drift[:, :2].astype(int).T
         return Instruments(
             passes.residuals.drift_persistence(self.scheme.lag, True) if self.scheme.held else passes.persistence,
-            _mask(len(passes.persistence), states[passes.memoryless_terms[rows]]),
+            mask_of(len(passes.persistence), states[passes.memoryless_terms[rows]]),
             np.sqrt(self.truncation().biases.max() / passes.residuals.steps),
             passes.residuals.inputs_z(),
             self._layout.terms.is_linear,
@@ -174,13 +177,13 @@ class DictionaryPilot(Pilot):
             "order": scheme.order,
             "multiplier_lag": scheme.lag,
             "longest_step": scheme.longest
-            if sums.time_by_step.sum() > sums.duration * 1.000001 and scheme.order > 1
+            if sums.time_by_step.sum() > sums.duration * 1.000001 and not scheme.is_euler
             else None,
             "held_inputs": [name for name in self._layout.terms.columns if name in scheme.held],
             "input_jumps": sums.switches,
             "stiff_steps": sums.stiff_steps,
             "weighted_by_noise": [self._layout.terms.states[state] for state in sorted(scheme.noise_shapes)],
-            "standard_errors": "model" if scheme.order == 1 else "sandwich",
+            "standard_errors": "model" if scheme.is_euler else "sandwich",
             "correlated_steps": max(each.variance.lags for each in latest.scored) * latest.passes.batch_length,
             "steps": sums.steps,
             "horizon": sums.duration,
@@ -202,8 +205,8 @@ class DictionaryPilot(Pilot):
 
     def _is_covered(self, support: Indices) -> bool:
         passes, size = self.settled.passes, len(self._layout.names)
-        listed = _mask(size, np.concatenate([scored.indices for scored in self.settled.scored]))
-        changes = max(map(len, self._by_block(np.flatnonzero(_mask(size, support) != (passes.theta != 0)))))
+        listed = mask_of(size, np.concatenate([scored.indices for scored in self.settled.scored]))
+        changes = max(map(len, self._by_block(np.flatnonzero(mask_of(size, support) != (passes.theta != 0)))))
         return bool(listed[support].all()) and changes <= _STALE * passes.sums.steps
 
     def _examine(self, support: Indices) -> Round:
@@ -221,9 +224,3 @@ class DictionaryPilot(Pilot):
         ]
         listed = [np.union1d(own, other) for own, other in zip(parts, fitted, strict=True)]
         return self.estimation.examine(fitted, listed, self.settled.variances)
-
-
-def _mask(size: int, indices: Indices | list[int]) -> Mask:
-    mask = np.zeros(size, bool)
-    mask[indices] = True
-    return mask

@@ -183,7 +183,7 @@ def residual_span(
         follows = used & (chunk.steps.spans[: chunk.count] > 0)
         weights = chunk.weights(scheme.order) * used
         check = chunk.weights(scheme.check_order) * used
-        unchecked = chunk.used[check[-1 if scheme.order == 1 else 2] == 0]
+        unchecked = chunk.used[check[-1 if scheme.is_euler else 2] == 0]
         check[: scheme.order] -= weights
         plain = chunk.steps.weights(min(scheme.order, 2), 0, chunk.count + 1)
         weight_rows, noise_weights = _noise_weights(scheme, chunk, states)
@@ -213,7 +213,7 @@ def residual_span(
             "step_cubes": np.array([chunk.used @ chunk.used**2, unchecked @ unchecked**2]),
             "fast_steps": np.zeros(2, np.int64),
         }
-        if scheme.order > 1 and not record.layout.terms.is_linear:
+        if not scheme.is_euler and not record.layout.terms.is_linear:
             paces = chunk.paces(record.layout.terms, trial.drift, scheme.lag)
             sums["fast_steps"] += [np.count_nonzero(paces > limit) for limit in (FAST, TOO_FAST)]
         for state in scheme.noise_shapes:

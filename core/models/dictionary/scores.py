@@ -129,7 +129,7 @@ def score_block(passes: Passes, states: range, indices: Indices, variances: Vect
     # Over many trajectories the t-ratio of a random walk becomes normal again.
     feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square * passes.tracks, 1e-300))
 
-    if scheme.order == 1:
+    if scheme.is_euler:
         variance = ScoreVariance(gram, inverse_root(gram), np.inf)
         bias = _squared_bias(truncations, design @ theta, variance.inverse_root)
         return Scored(indices, design, target, variance, scores, feedback, dof, bias)

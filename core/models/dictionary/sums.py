@@ -89,7 +89,7 @@ def _sum_chunk(record: Regression, scheme: Scheme, chunk: Chunk) -> Arrays:
         with np.errstate(over="ignore", invalid="ignore"):
             sums[f"gram_{place}"] = instruments @ instruments.T
             sums[f"target_{place}"] = increments[panel.equations.start : panel.equations.stop] @ instruments.T
-            if scheme.order > 1:
+            if not scheme.is_euler:
                 sums[f"design_{place}"] = instruments @ integrals(chunk.features, panel.rows, weights, chunk.changes).T
     return sums
 

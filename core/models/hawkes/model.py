@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.rounded_times import rounded_times
@@ -202,8 +202,7 @@ class HawkesPilot(Pilot):
         )
 
     def _with_baselines(self, support: Indices) -> Mask:
-        allowed = self.parameters.constant.copy()
-        allowed[support] = True
+        allowed = self.parameters.constant | mask_of(len(self.parameters), support)
         return allowed.reshape(-1, self.model.width)
 
     def _fit(self, support: Indices) -> HawkesFit:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.factorisation import inverse
 from driftfit.core.loss import Block, Loss
@@ -60,9 +60,10 @@ class LikelihoodPilot(NonlinearPilot):
 
     @cached_property
     def optimum(self) -> Solution:
-        solution = self.reduced or self.finished(self.first)
-        if self.reduced is None:
-            require_converged(solution, self.space)
+        if self.reduced is not None:
+            return self.reduced
+        solution = self.finished(self.first)
+        require_converged(solution, self.space)
         return solution
 
     @cached_property
@@ -99,7 +100,7 @@ class LikelihoodPilot(NonlinearPilot):
     @cached_property
     def parameters(self) -> Parameters:
         full, parameters = self.full, self.model.parameters
-        unmeasured = full.undetermined & ~np.isin(np.arange(len(parameters)), list(full.at_infinity))
+        unmeasured = full.undetermined & ~mask_of(len(parameters), list(full.at_infinity))
         return replace(parameters, required=(parameters.required | unmeasured | self._undefined_at_zero()) & full.free)
 
     @cached_property
@@ -129,7 +130,7 @@ class LikelihoodPilot(NonlinearPilot):
 
     def refit(self, support: Indices) -> Refit:
         """It may hold a parameter outside the support, where the model is undefined without it."""
-        solution = self._solution_on(np.isin(np.arange(len(self.space.names)), support) & self.full.free)
+        solution = self._solution_on(mask_of(len(self.space.names), support) & self.full.free)
         indices, skew = np.flatnonzero(solution.free), skewness(solution, self.space)
         change = self.parameters.to_user(indices, np.eye(len(indices)))
         regular, dof = self.covariance(solution)
@@ -152,7 +153,7 @@ class LikelihoodPilot(NonlinearPilot):
 
     def solution(self, refit: Refit) -> Solution:
         """The optimum behind a refit."""
-        return self._solution_on(np.isin(np.arange(len(self.space.names)), refit.indices))
+        return self._solution_on(mask_of(len(self.space.names), refit.indices))
 
     def dropped(self) -> list[Dropped]:
         reason = (

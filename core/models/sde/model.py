@@ -67,10 +67,8 @@ def read(task: Task) -> "WrittenDiffusion":
     process = write(spec, table.by_name)
     system = system_of(process, task.selection.transform is not None)
     observations = observations_of(table, task.selection, columns=system.states, extra=system.covariates).complete()
-    record, structure = (
-        Transitions(observations, system),
-        structure_of(system.parameters, system.others, system.variances),
-    )
+    record = Transitions(observations, system)
+    structure = structure_of(system.parameters, system.others, system.variances)
     searched = searched_frequencies(structure, spec.parameters, system.drift, record.clocks)
     tries = dict.fromkeys(searched, observations.rows - observations.tracks)
     return WrittenDiffusion(
@@ -118,6 +116,7 @@ class SdePilot(LikelihoodPilot):
     euler: EulerFit
     record: Transitions
     """The steps that the scheme uses."""
+    _responses: dict[tuple[str, ...], tuple[Responses, Vector]] = field(default_factory=dict, init=False)
     _doubts_by_support: dict[bytes, _Doubts] = field(default_factory=dict, init=False)
 
     @property
@@ -130,10 +129,12 @@ class SdePilot(LikelihoodPilot):
         return [name for name in system.covariates if name not in (*self.record.clocks, *system.known)]
 
     def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
-        require_converged(self.first, self.space)
-        memory = np.array([self.euler.surveyed.persistence(name) for name in inputs])
-        with np.errstate(all="ignore"):
-            return sampling.responses(self.euler.record, self.first, inputs, memory), memory
+        if (key := tuple(inputs)) not in self._responses:
+            require_converged(self.first, self.space)
+            memory = np.array([self.euler.surveyed.persistence(name) for name in inputs])
+            with np.errstate(all="ignore"):
+                self._responses[key] = sampling.responses(self.euler.record, self.first, inputs, memory), memory
+        return self._responses[key]
 
     def spacing(self) -> Spacing:
         lengths = np.concatenate([window.steps.lengths[:-ORDER] for window in self.euler.record.sample])
