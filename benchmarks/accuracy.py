@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.systems import SYSTEMS, Case, System
 from driftfit.core import fit
+from driftfit.core.errors import InputError
 
 RECIPE = {"scheme": "euler", "pre_estimator": "lasso", "tuning": "cv"}
 
@@ -70,7 +71,7 @@ def _root_mean_square(values: list[float]) -> float:
     return float(np.sqrt(np.mean(np.square(values)))) if values else np.nan
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return "–" if np.isnan(share) else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
 
 
@@ -88,11 +89,14 @@ def main() -> None:
         if options.names and not any(part in name for part in options.names):
             continue
         own = measure(system, options.runs, options.seed)
-        cells = [*map(_percent, (own.exact, own.false_runs, own.recall, own.error, own.coverage))]
+        cells = [*map(percent, (own.exact, own.false_runs, own.recall, own.error, own.coverage))]
         cells.append("–" if np.isnan(own.z_spread) else f"{own.z_spread:.2f}")
         if not options.no_recipe:
-            paper = measure(system, options.runs, options.seed, "wald_ci", **RECIPE)
-            cells += map(_percent, (paper.exact, paper.false_runs, paper.error, paper.coverage))
+            try:
+                paper = measure(system, options.runs, options.seed, "wald_ci", **RECIPE)
+                cells += map(percent, (paper.exact, paper.false_runs, paper.error, paper.coverage))
+            except InputError:  # It needs complete rows.
+                cells += ["–"] * 4
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

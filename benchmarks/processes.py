@@ -83,6 +83,17 @@ def double_well(x: Vector) -> Vector:
 
 
 @numba.njit
+def duffing(x: Vector) -> Vector:
+    return np.array([x[1], x[0] - x[0] ** 3 - 0.4 * x[1]])
+
+
+@numba.njit
+def kicks(x: Vector) -> Vector:
+    """On the velocity alone."""
+    return np.array([0.0, 0.7])
+
+
+@numba.njit
 def van_der_pol(x: Vector) -> Vector:
     return np.array([x[1], 2 * (1 - x[0] ** 2) * x[1] - x[0]])
 

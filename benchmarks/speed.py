@@ -1,7 +1,7 @@
 """Speed, beside the bare matrix products and beside other libraries. Run it on an idle machine.
 
-python -m benchmarks.speed [floor | regressions | force_inference | short_rate | small_fit | wide_network |
-long_record | scale_out …]
+python -m benchmarks.speed [floor | regressions | force_inference | second_order | short_rate | small_fit |
+wide_network | long_record | scale_out …]
 """
 
 import json
@@ -63,6 +63,19 @@ def force_inference() -> Figures:
     }
 
 
+def second_order() -> Figures:
+    """Positions alone, 10,000 rows. The whole of our fit stands against the peer's `infer_force` alone."""
+    figures = {}
+    for system in (systems.springs, systems.two_wells):
+        case = _draw(system)
+        ours = _measured(_ours, case, 5)
+        # Its first call compiles.
+        (_, first), (found, later) = (peers.underdamped_force_inference(case) for _ in range(2))
+        theirs = {"first_seconds": first, "seconds": later, "over_driftfit": later / ours["seconds"]}
+        figures[system.__name__] = {"driftfit": ours, "SFI": theirs | _errors(found, case)}
+    return figures
+
+
 def short_rate() -> Figures:
     return compare()
 
@@ -81,7 +94,11 @@ def _ours(case: Case, **estimator: str) -> set[str]:
 
 def _measured(select: Selection, case: Case, repeats: int) -> dict[str, float]:
     seconds, found = _timed(partial(select, case), repeats)
-    return {"seconds": seconds, "false": len(found - case.truth.keys()), "missed": len(case.truth.keys() - found)}
+    return {"seconds": seconds} | _errors(found, case)
+
+
+def _errors(found: set[str], case: Case) -> dict[str, float]:
+    return {"false": len(found - case.truth.keys()), "missed": len(case.truth.keys() - found)}
 
 
 def _timed(action: Callable[[], Any], repeats: int) -> tuple[float, Any]:
@@ -101,7 +118,7 @@ def _draw(system: System) -> Case:
 
 def main() -> None:
     print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
-    benchmarks: list[Callable[[], Figures]] = [floor, regressions, force_inference, short_rate]
+    benchmarks: list[Callable[[], Figures]] = [floor, regressions, force_inference, second_order, short_rate]
     benchmarks += [over_http.small_fit, over_http.wide_network, over_http.long_record, over_http.scale_out]
     for benchmark in benchmarks:
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:

@@ -140,6 +140,40 @@ def stimulus(rng: Generator) -> Case:
     return Case(table, {"data": {"dt": 0.2, "inputs": ["u"]}}, links(matrix) | {"x1:u": 2})
 
 
+def springs(rng: Generator) -> Case:
+    """The positions of two masses, of which the first pulls the second, with errors of 2%."""
+    force = np.array([[-4, 0, -0.6, 0], [1.5, -2, 0, -0.9]])
+    path = linear_path(rng, np.vstack([np.eye(2, 4, 2), force]), 0.1, 10_000, np.diag([0.0, 0, 1, 1]))[:, :2]
+    x, y = rng.normal(path, 0.02 * path.std(axis=0)).T.copy()
+    truth = {"x':x": -4, "x':x'": -0.6, "y':x": 1.5, "y':y": -2, "y':y'": -0.9}
+    return Case({"x": x, "y": y}, {"data": {"dt": 0.1}}, truth)
+
+
+def two_wells(rng: Generator) -> Case:
+    """The position of a mass that hops between two wells, with errors of 1%."""
+    x = nonlinear_path(rng, processes.duffing, processes.kicks, [1, 0], 0.1, 10_000, 20)[:, 0]
+    request = {"data": {"dt": 0.1}, "model": {"polynomial": 3}}
+    return Case({"x": rng.normal(x, 0.01 * x.std())}, request, {"x':x": 1, "x':x^3": -1, "x':x'": -0.4})
+
+
+def coloured_noise(rng: Generator) -> Case:
+    """Three columns, whose noise has a correlation time of two and a half steps."""
+    matrix = random_network(rng, 3)
+    whole = np.block([[matrix, np.eye(3)], [np.zeros((3, 3)), -4 * np.eye(3)]])
+    path = linear_path(rng, whole, 0.1, 10_000, np.diag([0.0, 0, 0, 16, 16, 16]))
+    return Case(named(path[:, :3]), {"data": {"dt": 0.1}}, links(matrix))
+
+
+def own_clocks(rng: Generator) -> Case:
+    """Each row holds one of three columns, at random times."""
+    matrix = random_network(rng, 3)
+    path = linear_path(rng, matrix, 0.05, 40_000)
+    turns = rng.integers(0, 6, len(path))
+    rows = np.flatnonzero(turns < 3)
+    table = named(np.where(turns[rows, None] == np.arange(3), path[rows], np.nan))
+    return Case({"t": rows * 0.05, **table}, {"data": {"time": "t"}}, links(matrix))
+
+
 def wide(rng: Generator) -> Case:
     """More terms in each equation than rows: 400 inputs, of which three matter."""
     inputs = linear_path(rng, -np.eye(400), 0.2, 300)
@@ -161,9 +195,15 @@ SYSTEMS: dict[str, System] = {
     "network, 30 columns, 400 rows": network(0.2, 400, size=30),
     "network, random times": random_times,
     "network, missing cells": missing_cells,
+    "network, own clocks": own_clocks,
+    "network, long steps": network(1, 40_000, size=3),
+    "network, coloured noise": coloured_noise,
     "network, jumps": jumps,
+    "springs, positions alone": springs,
+    "two wells, position alone": two_wells,
     "short tracks, relaxing": relaxing_tracks,
     "Lorenz, dt 0.02": lorenz(0.02),
+    "Lorenz, dt 0.125": lorenz(0.125),
     "Lorenz, measurement noise": lorenz(0.005, measurement_noise=0.2),
     "Lorenz, no noise": lorenz(0.01, noise=processes.constant(0.0)),
     "double well, coarse": double_well(0.2, 20_000),

@@ -37,12 +37,14 @@ def assemble(request: FitRequest, selector: Selector, choice: Choice) -> Fit:
     description = pilot.describe(refit, reported, level)
     support = refit.indices[(reported != 0) & ~parameters.constant[refit.indices]]
     checks = assumption_checks(pilot, choice, selector.gamma) | {"solver": solver_check(choice)}
+    checks |= pilot.model.task.budget.checks()
     everything = np.arange(len(refit.indices))
     result = FitResult(
         support=[parameters.names[index] for index in support.tolist()],
         coefficients=coefficients(parameters, choice, refit, reported, level),
         equations=description.equations,
         noise=description.noise,
+        structure=description.structure,
         derived=description.derived,
         contrasts=[contrast(label, weights, parameters, refit, level) for label, weights in combinations.items()],
         dropped=description.dropped,

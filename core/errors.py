@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class LimitError(InputError):
     """The request is past a stated limit, which the message names."""
+
+
+class NoFitError(InputError):
+    """The model has no optimum that a search could reach."""

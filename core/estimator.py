@@ -15,11 +15,13 @@ from driftfit.core.fitting import conclude, read_model, settle
 from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.models.stored import fitted_process
 from driftfit.core.process import Process
+from driftfit.core.process.hidden import driven_state, velocity, with_white_noise
 from driftfit.core.result.data import DataSummary
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Observations, Table, as_table, observations_of
+from driftfit.core.tables.observations import Rows
 from driftfit.core.tables.table import spans
 
 _SECTIONS = {
@@ -36,6 +38,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
 
     After `fit`, `coef_[i, j]` multiplies `term_names_[j]` in the equation of `state_names_[i]`, and `support_` marks
     the selected ones. Where coefficients belong to no one equation (shared fields, an `sde` model) both are flat.
+    A column of second order is there as its velocity, such as `x'`.
     `result_` is the whole result, with its intervals and diagnostics.
     """
 
@@ -66,15 +69,15 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             raise InputError("There is no `y`: the targets are the changes of X itself. Give times as `time` or `dt`.")
         request, runtime = self._request(), Runtime()
         table = as_table(X, request.data.read)
-        model = read_model(table, request, runtime)
-        fit = conclude(settle(model, request.estimator), request)
+        pilot = settle(read_model(table, request, runtime), request.estimator)
+        fit, fitted = conclude(pilot, request), pilot.model.process
         result, process = fit.result, fit.details.process
         assert result.data is not None
         self.result_, self.equations_ = result, result.equations
         self.feature_names_in_ = np.array(list(table.by_name), object)
         self.n_features_in_ = len(table.columns)
-        self.state_names_ = np.array(result.data.columns, object)
-        self._set_coefficients(model.process)
+        self.state_names_ = np.array([driven_state(fitted, name) for name in result.data.columns], object)
+        self._set_coefficients(fitted)
         self._data, self._process = request.data, process
         return self
 
@@ -95,9 +98,11 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         (unexplained, total), delay = np.zeros((2, len(paths.states))), self._delay(paths)
         for start, stop in spans(paths.rows - 1, len(paths.names)):
             rows = paths.read(start, stop + 1)
-            left = np.flatnonzero(np.diff(rows.track) == 0)
-            steps, increments = np.diff(rows.time)[left], np.diff(rows.values[: len(total)])[:, left]
-            rates = evaluate({"t": rows.time[left] + delay} | dict(zip(paths.names, rows.values[:, left], strict=True)))
+            values = self._with_velocities(paths, rows)
+            increments = np.diff([values[name] for name in self.state_names_])
+            left = np.flatnonzero((np.diff(rows.track) == 0) & np.isfinite(increments).all(axis=0))
+            steps, increments = np.diff(rows.time)[left], increments[:, left]
+            rates = evaluate({"t": rows.time[left] + delay} | {name: each[left] for name, each in values.items()})
             unexplained += (increments - [rate * steps for rate in rates]) ** 2 @ (1 / steps)
             total += increments**2 @ (1 / steps)
         return float(np.mean(1 - unexplained[total > 0] / total[total > 0]))
@@ -144,7 +149,10 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             raise InputError("A column named `t` that is not time stands in the way of prediction. Rename it.")
         process = fitted_process(self._process, self.result_).process
         values = dict.fromkeys(process.values, 0.0) | {each.name: each.estimate for each in self.result_.coefficients}
-        drift = dict(zip(process.states, process.given(values).written_out().drift, strict=True))
+        process = with_white_noise(process.given(values).written_out())
+        drift, columns = dict(zip(process.states, process.drift, strict=True)), self._summary.columns
+        if hidden := drift.keys() - {*columns, *map(velocity, columns)} or {*self.state_names_} - drift.keys():
+            raise InputError(f"No row shows the drift, since {min(hidden)!r} is not both a column and a state.")
         return [drift[state] for state in self.state_names_]
 
     def _table(self, X: Any) -> Table:
@@ -158,6 +166,11 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
 
     def _column(self, table: Table, name: str) -> Vector:
         summary = self._summary
+        if name in self.state_names_ and name not in summary.columns:
+            paths, rates = self._trajectories(table), np.full(table.rows, np.nan)
+            rows = paths.read(0, paths.rows)
+            rates[rows.source_row - 1] = self._with_velocities(paths, rows)[name]
+            return rates
         if name not in (*summary.columns, *summary.inputs):
             if summary.time and not (self._data.dt or summary.time_origin or self._data.reverse_time):
                 name = summary.time
@@ -176,6 +189,13 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
                 f"Column {name!r} is not positive in row {(values <= 0).argmax() + 1}, so has no logarithm."
             )
         return np.log(values)
+
+    def _with_velocities(self, paths: Observations, rows: Rows) -> dict[str, Vector]:
+        """The columns by name. A velocity is the slope since the row before, so that it tells nothing of the next."""
+        values = dict(zip(paths.names, rows.values, strict=True))
+        steps = np.where(np.diff(rows.track, prepend=-1), np.nan, np.diff(rows.time, prepend=0))
+        moving = (name for name, state in zip(paths.states, self.state_names_, strict=True) if name != state)
+        return values | {velocity(name): np.diff(values[name], prepend=0) / steps for name in moving}
 
     def _trajectories(self, table: Table) -> Observations:
         """Read as the fitted rows were. Rates in another unit would be wrong."""

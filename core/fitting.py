@@ -1,8 +1,10 @@
 """One way through: table → model → (screen → pilot → extend)* → selection → refit → intervals and checks → result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
@@ -11,14 +13,16 @@ from driftfit.core import simulation
 from driftfit.core.arrays import Arrays, single_threaded_blas
 from driftfit.core.assembly import assemble
 from driftfit.core.checks.truth import truth_errors
-from driftfit.core.errors import InputError
-from driftfit.core.extensions import extended
-from driftfit.core.models.contract import Model, Pilot, Task
+from driftfit.core.errors import InputError, NoFitError
+from driftfit.core.extensions import Trial, extended
+from driftfit.core.loss import Loss, Shortlist
+from driftfit.core.models.contract import LocalPilot, Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
 from driftfit.core.selection import bridge
 from driftfit.core.selection.groups import without_mimics
+from driftfit.core.selection.local import criterion, searched
 from driftfit.core.selection.screening import is_stale, screen
 from driftfit.core.selection.selector import Selector
 from driftfit.core.spec.data import Selection
@@ -28,8 +32,16 @@ from driftfit.core.tables import Table, as_table
 
 _SIMULATION_SHARE = 0.5
 _MOST_ROUNDS = 12
+# Trials stop when the budget is spent. The refits that a filter cannot do without may take as long again.
+_OVERRUN = 2.0
 # Terms on the edge of being clear can go in and out for ever, and matter little either way.
 _MOST_RESCREENINGS = 2
+
+
+class _Round(NamedTuple):
+    pilot: Pilot
+    screened: Loss
+    shortlists: list[Shortlist]
 
 
 def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> dict[str, Any]:
@@ -67,10 +79,19 @@ def run_fit(
 
 
 def read_model(
-    table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None = None, details: bool = True
+    table: Table | None,
+    request: FitRequest,
+    runtime: Runtime,
+    events: Table | None = None,
+    details: bool = True,
+    named: Sequence[str] = (),
 ) -> Model[Any]:
-    """The model of a table, with what the estimator says of its parameters and its scheme. Nothing is fitted yet."""
-    model = FAMILIES[request.model.kind].read(Task(request.model, request.data, table, runtime, events, details))
+    """The model of a table, with what the estimator says of its parameters and its scheme. Nothing is fitted yet.
+
+    It has the `named` coefficients, as it has those that the request names.
+    """
+    task = _task(table, request, runtime, events, details)
+    model = FAMILIES[request.model.kind].read(replace(task, named=(*task.named, *named)))
     estimator, parameters = request.estimator, model.parameters
     weights = np.ones(len(parameters))
     for name, weight in estimator.weights.items():
@@ -86,22 +107,61 @@ def read_model(
 
 
 def settle(model: Model[Any], estimator: Estimator) -> Pilot:
-    """Screens, fits and extends the model until neither its scheme nor its shortlists change."""
-    extensions = model.extensions() if estimator.scheme == "auto" else ()
-    earlier, rescreenings = None, 0
+    """The pilot to select on: the model's own, or its successor's where the record turns out to need that."""
     with single_threaded_blas():
-        for _ in range(_MOST_ROUNDS):
-            loss = model.rough_loss(earlier)
-            shortlists = screen(loss, model.parameters, estimator)
-            pilot: Pilot = model.pilot(shortlists, earlier)
-            if scheme := extended(model.scheme, [test(pilot) for test in extensions]):
-                model = replace(model, scheme=scheme)
-            elif (rescreenings := rescreenings + 1) > _MOST_RESCREENINGS or not is_stale(
-                shortlists, loss, model.rough_loss(pilot), model.parameters, estimator
-            ):
-                break
-            earlier = pilot
+        pilot = _extended(_fit(model, None, estimator), estimator)
+        if estimator.scheme == "auto" and (successor := pilot.successor()):
+            with suppress(NoFitError):
+                with model.task.budget.enforced():
+                    first = _fit(successor, None, estimator)
+                with model.task.budget.enforced(_OVERRUN):
+                    later = _extended(first, estimator)
+                pilot = pilot if later.is_needless else later
+        with suppress(NoFitError):
+            while scheme := pilot.corrected():
+                pilot = _fit(pilot.model.under(scheme), pilot, estimator).pilot
         return without_mimics(pilot, estimator)
+
+
+def _extended(fit: _Round, estimator: Estimator) -> Pilot:
+    """Extends and refits the model until neither its scheme nor its shortlists change."""
+    model, rescreenings = fit.pilot.model, 0
+    extensions, trials = (model.extensions(), model.trials()) if estimator.scheme == "auto" else ((), ())
+    for _ in range(_MOST_ROUNDS - 1):
+        pilot, model = fit.pilot, fit.pilot.model
+        if winner := next(filter(None, (_winner(fit, test(pilot), estimator) for test in trials)), None):
+            fit = winner
+        elif scheme := extended(model.scheme, [test(pilot) for test in extensions]):
+            fit = _fit(model.under(scheme), pilot, estimator)
+        elif (rescreenings := rescreenings + 1) <= _MOST_RESCREENINGS and is_stale(
+            fit.shortlists, fit.screened, model.rough_loss(pilot), model.parameters, estimator
+        ):
+            fit = _fit(model, pilot, estimator)
+        else:
+            break
+    return fit.pilot
+
+
+def _fit(model: Model[Any], earlier: Pilot | None, estimator: Estimator, ceiling: float = np.inf) -> _Round:
+    loss = model.rough_loss(earlier)
+    shortlists = screen(loss, model.parameters, estimator)
+    pilot = model.pilot(shortlists, earlier)
+    return _Round(searched(pilot, estimator, ceiling) if isinstance(pilot, LocalPilot) else pilot, loss, shortlists)
+
+
+def _winner(present: _Round, trials: Sequence[Trial], estimator: Estimator) -> _Round | None:
+    """The best fit among the trials, if it beats the present one."""
+    pilot, winner = present.pilot, None
+    least = criterion(pilot, estimator) if trials else 0.0
+    for trial in trials:
+        model = pilot.model.under(replace(pilot.scheme, **trial.changes))
+        # A trial with a credit is for a plainer or a more exact scheme, which cannot be done without.
+        with suppress(NoFitError), model.task.budget.enforced() if trial.charge >= 0 else nullcontext():
+            rival = _fit(model, pilot, estimator, least - trial.charge)
+            score = criterion(rival.pilot, estimator) + trial.charge
+            if score < least and (trial.charge < 0 or rival.pilot.is_resolved or not pilot.is_resolved):
+                least, winner = score, rival
+    return winner
 
 
 def conclude(pilot: Pilot, request: FitRequest) -> Fit:
@@ -120,7 +180,7 @@ def fit_part(table: Table, request: FitRequest, part: Arrays, runtime: Runtime) 
     compute = FAMILIES[request.model.kind].part
     assert compute is not None
     with single_threaded_blas():
-        return compute(Task(request.model, request.data, table, runtime), part)
+        return compute(_task(table, request, runtime, None, False), part)
 
 
 def request_for(simulated: simulation.Simulated, request: FitRequest) -> FitRequest:
@@ -137,10 +197,19 @@ def warm_up() -> None:
     # Only a short record is screened for stand-ins.
     for x, y in (walk, walk[:, :40]):
         run_fit(as_table({"x": x, "y": y}), FitRequest())
+    # The filter, and the records that it draws from a nonlinear model.
+    curved = {"model": {"order": 2, "terms": ["sin(x)"]}, "estimator": {"keep": ["x':sin(x)"]}}
+    run_fit(as_table({"x": walk[0].cumsum() / 1000}), FitRequest.model_validate(curved))
     bridge.warm_up()
     for family in FAMILIES.values():
         if family.warm_up:
             family.warm_up()
+
+
+def _task(table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None, details: bool) -> Task:
+    estimator = request.estimator
+    named = (*estimator.keep, *estimator.exclude, *estimator.weights, *chain(*request.contrasts.values()))
+    return Task(request.model, request.data, table, runtime, events, details, estimator.scheme == "euler", named)
 
 
 def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit:
@@ -148,10 +217,8 @@ def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit
     simulated = simulation.simulate(request.data.simulation, runtime.stage(0, _SIMULATION_SHARE))
     request, runtime = request_for(simulated, request), replace(runtime.stage(_SIMULATION_SHARE, 1), scatter=None)
     model = read_model(simulated.table, request, runtime, simulated.events, details)
-    fit, truth = (
-        conclude(settle(model, request.estimator), request),
-        simulated.truth_for(model.process, request.model, request.data),
-    )
+    pilot = settle(model, request.estimator)
+    fit, truth = conclude(pilot, request), simulated.truth_for(pilot.model.process, request.model, request.data)
     additions = {
         "truth": None if truth is None else truth_errors(fit.result, truth),
         "settings": fit.result.settings | {"simulation": simulated.settings},

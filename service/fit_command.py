@@ -41,6 +41,7 @@ def fit(
     transform: Annotated[Text, _data("Fit the logarithms.", metavar="log")] = None,
     kind: Annotated[Text, _model("dictionary, sde, cox or hawkes. The flags below imply it.", metavar="NAME")] = None,
     polynomial: Annotated[Text, _model("The monomials' degree: 1 by default, or null.", metavar="DEGREE")] = None,
+    order: Annotated[Text, _model("2 gives each column a hidden velocity; auto by default.", metavar="1|2")] = None,
     terms: Annotated[Texts, _model("One more candidate, such as sin(x).", "--term", metavar="FORMULA")] = None,
     drift: Annotated[Texts, _model("sde: a column's drift, such as x=a-b*x.", metavar="X=FORMULA")] = None,
     diffusion: Annotated[Texts, _model("sde: its noise, such as x=s*sqrt(x).", metavar="X=FORMULA")] = None,

@@ -3,7 +3,7 @@
 Each has a file, with a protocol that says what it reads of a pilot. A family takes one up by listing it.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -22,7 +22,17 @@ class Proposal:
     """If not, it is adopted only along with one that is."""
 
 
+@dataclass(frozen=True)
+class Trial:
+    """A richer scheme that is fitted beside the present one. The residuals only show that one of several may help."""
+
+    changes: Mapping[str, Any]
+    charge: float
+    """By how much it must lower the deviance, over and above the charges for terms."""
+
+
 Extension = Callable[[_Pilot], Proposal | None]
+Trials = Callable[[_Pilot], Sequence[Trial]]
 
 
 def extended(scheme: Scheme, proposals: Iterable[Proposal | None]) -> Scheme | None:

@@ -12,7 +12,7 @@ from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 
 _GROSS_BIAS = 0.5
-_LIKELY_Z, _CHEAP_PERSISTENCE, _FEWEST_PAIRS = 1.5, 0.5, 100
+_LIKELY_Z, CHEAP_PERSISTENCE, _FEWEST_PAIRS = 1.5, 0.5, 100
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ def measurement_noise(pilot: HasInstruments) -> Proposal | None:
     return None if scheme.lag else Proposal({"lag": 1})
 
 
+def has_noisy_inputs(inputs_z: Vector, equations: int) -> bool:
+    return bool((inputs_z < -clear_z(equations + len(inputs_z))).any())
+
+
 def _wants_lag(scheme: Scheme, found: LagOne, instruments: Instruments) -> bool:
     """A lag would lose the terms that do not persist."""
     resolved = (instruments.persistence >= LEAST_PERSISTENCE) & ~instruments.memoryless
@@ -56,9 +60,9 @@ def _wants_lag(scheme: Scheme, found: LagOne, instruments: Instruments) -> bool:
         return bool(noisy.any() and smooth.sum() <= noisy.sum())
     needed, likely = clear_z(len(resolved) + len(instruments.inputs_z)), False
     # Noise that is not clear still biases. While the drift persists, the lag costs less variance than that.
-    if instruments.persistence.min() > _CHEAP_PERSISTENCE and scheme.order <= 4 and found.pairs > _FEWEST_PAIRS:
+    if instruments.persistence.min() > CHEAP_PERSISTENCE and scheme.order <= 4 and found.pairs > _FEWEST_PAIRS:
         likely = np.mean(np.minimum(found.z, 0) ** 2) > _LIKELY_Z**2
         # An outlier is measurement noise too, but swells the standard error so that only the correlation shows it.
         noisy |= found.correlation * np.sqrt(found.pairs) < -2 * needed
-    in_inputs = (instruments.inputs_z < -needed).any()
+    in_inputs = has_noisy_inputs(instruments.inputs_z, len(resolved))
     return bool(in_inputs or ((noisy.any() or likely) and smooth.sum() <= noisy.sum()))

@@ -7,10 +7,10 @@ from scipy import special
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.extensions import Proposal
+from driftfit.core.sampling.lag_one import CHANCE
 from driftfit.core.sampling.scheme import Scheme
 
 _FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
-_CHANCE = 0.002
 _WORTHWHILE_SPREAD = 0.1
 _REACH = 1000
 _BATCHES = 16
@@ -42,15 +42,21 @@ def _noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
     if bins < 2:
         return {}
     sizes, states = np.abs(residuals[:, present]), states[:, present]
+    varying = np.flatnonzero(varies(sizes, states, len(sizes)))
+    shapes = {int(state): _shape(sizes[state], states[state], bins) for state in varying}
+    return {state: shape for state, shape in shapes.items() if shape.shape[1] > 3}
+
+
+def varies(sizes: Matrix, states: Matrix, tests_in_all: int) -> Mask:
+    """For each row of absolute residuals, whether they clearly change with the state, and by enough to matter."""
     centred = states - states.mean(axis=1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
         relative = sizes / sizes.mean(axis=1, keepdims=True) - 1
         # A slope and a V between them catch the ways in which noise grows.
         tests = [_trend(relative, shape) for shape in (centred, np.abs(centred))]
-    clear = sum(z**2 for z, _ in tests) > special.chdtri(2, _CHANCE / len(sizes))
+    clear = sum(z**2 for z, _ in tests) > special.chdtri(2, CHANCE / tests_in_all)
     worthwhile = sum(spread**2 for _, spread in tests) > _WORTHWHILE_SPREAD**2
-    shapes = {int(state): _shape(sizes[state], states[state], bins) for state in np.flatnonzero(clear & worthwhile)}
-    return {state: shape for state, shape in shapes.items() if shape.shape[1] > 3}
+    return np.asarray(clear & worthwhile)
 
 
 def _trend(relative: Matrix, shape: Matrix) -> tuple[Vector, Vector]:

@@ -14,7 +14,8 @@ from driftfit.core.sampling.scheme import Scheme
 LARGE_TRUNCATION = 0.1
 """Past this share of the residual variance, residuals tell more of the rule than of the noise."""
 _HIGHEST_ORDER = 8
-_TOLERATED_BIAS = 0.4
+TOLERATED_BIAS, MOST_BIAS = 0.4, 2.0
+"""In standard errors. Up to the second, a bias can be judged well enough to be added to them."""
 # Past this share of a low rule's residual, residuals that follow one another are the rule's doing.
 _COARSE_TRUNCATION = 0.75
 
@@ -75,4 +76,4 @@ class _Trials:
         if cost > self.costs.get((scheme.order - 2, scheme.lag), np.inf):
             self.is_final = True
             return scheme.order - 2
-        return min(scheme.order + 2, _HIGHEST_ORDER) if biases.max() > _TOLERATED_BIAS**2 else scheme.order
+        return min(scheme.order + 2, _HIGHEST_ORDER) if biases.max() > TOLERATED_BIAS**2 else scheme.order

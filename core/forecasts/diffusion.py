@@ -1,7 +1,7 @@
 """The future of a fitted diffusion, or of the events that an intensity drives."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,12 +10,14 @@ import numpy as np
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
+from driftfit.core.factorisation import pivoted_root
 from driftfit.core.forecasts.question import Futures, Question, require_known
 from driftfit.core.forecasts.stability import growth_notes, range_notes, survivors
 from driftfit.core.forecasts.uncertainty import Draws, draw_factors, draw_values, uncertainty_notes
 from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.formulas.tree import ZERO, multiply, node, variable
-from driftfit.core.process import TIME, Process
+from driftfit.core.process import TIME, Observed, Process
+from driftfit.core.process.hidden import noise_state
 from driftfit.core.result.base import listing
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds
@@ -30,7 +32,9 @@ _SLACK = 2.0
 def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Runtime) -> Futures:
     request, process, equations = question.request, question.process, _equations(question.process)
     recorded = [*(each.column for each in process.observed), *process.event_types]
-    reported = question.reported(recorded, len(process.values), len(process.inputs))
+    recorded += [name for name in question.data.columns if name in process.states and name not in recorded]
+    hidden = [name for name in process.states if name not in recorded]
+    reported = question.reported(recorded, len(process.values), len(process.inputs), hidden)
     inputs, start = _inputs(question), _start(question, equations)
     first_inputs = {name: float(values[0]) for name, values in inputs.items()}
     origin, euler_steps = question.fitted.end_time, _euler_steps(question)
@@ -39,17 +43,16 @@ def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Run
     notes = growth_notes(question, at_first, question.dt / euler_steps if euler_steps else None)
     bounds = find_bounds(equations, start, now)
 
-    # The last row was measured with error too, so the true state is only near it.
-    noise = {each.column: each.noise for each in process.observed if each.column not in request.initial}
-    doubt = np.array([noise.get(name, 0.0) for name in equations.states])
-    starts = np.clip(start + doubt * rng.standard_normal((request.paths, len(start))), *bounds.T)
+    starts = np.clip(start + _start_errors(question, equations.states, rng), *bounds.T)
     plain = Run(equations, starts, question.dt, question.steps, bounds, origin, euler_steps, {}, inputs, _SLACK)
     run, draws = plain, {}
     if request.parameter_uncertainty:
         there = now | dict(zip(equations.states, start.tolist(), strict=True))
         draws = draw_values(question, request.paths, rng, partial(_is_admissible, process, there))
         drawn = {process.symbol(name): values for name, values in draws.items()}
-        run = _with_uncertain_noise(question, replace(plain, process=_equations(process, draws), parameters=drawn), rng)
+        moved = np.clip(starts + _start_shifts(question, equations.states, draws), *bounds.T)
+        run = replace(plain, process=_equations(process, draws), start=moved, parameters=drawn)
+        run = _with_uncertain_noise(question, run, rng)
 
     follow = partial(integrate, rng=rng, stop_at_failure=False)
     paths = follow(run, runtime=runtime.stage(0, 0.9))
@@ -60,8 +63,9 @@ def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Run
     # The first row shows the start as it was given, and not each path's draw near it.
     paths.values[:, :, 0] = start[:, None]
     states = dict(zip(equations.states, paths.values if alive.all() else paths.values[:, alive], strict=True))
+    states |= {name: np.append(question.last_inputs[name], values) for name, values in inputs.items()}
     # Each column has its own stream, so that asking for fewer of them changes no number.
-    streams = dict(zip(recorded, rng.spawn(len(recorded)), strict=True))
+    streams = dict(zip(recorded + hidden, rng.spawn(len(recorded + hidden)), strict=True))
     columns = {name: _recorded(question, name, states, streams[name]) for name in reported}
     initial = dict(zip(process.states, start.tolist(), strict=False))
     settings: dict[str, Any] = {
@@ -90,7 +94,7 @@ def _euler_steps(question: Question) -> int:
 def _recorded(question: Question, name: str, states: dict[str, Matrix], rng: np.random.Generator) -> Matrix:
     if name in question.process.event_types:
         return _counts(question, states[name], rng)
-    column = next(each for each in question.process.observed if each.column == name)
+    column = next((each for each in question.process.observed if each.column == name), *Observed.directly([name]))
     there = {**question.process.values, TIME: question.times, **states}
     values = observe(column, there, rng)
     values[:, 0] = observe(column._replace(noise=0.0), there, rng)[:, 0]
@@ -103,6 +107,27 @@ def _start(question: Question, equations: Process) -> Vector:
     start = {name: question.fitted.last[name] for name in states}
     start |= {name: float(_as_fitted(question, "initial", name, value)) for name, value in given.items()}
     return np.array([start.get(name, 0.0) for name in equations.states])
+
+
+def _start_errors(question: Question, states: Sequence[str], rng: np.random.Generator) -> Matrix:
+    """Paths × states: how far the true state may be from the start. One that the request gives is exact."""
+    process, spread, paths = question.process, question.fitted.spread, question.request.paths
+    if spread is None:
+        noise = {each.column: each.noise for each in process.observed}
+        errors = np.array([noise.get(name, 0.0) for name in states]) * rng.standard_normal((paths, len(states)))
+    else:
+        root = pivoted_root(np.array(spread.covariance))
+        errors = rng.standard_normal((paths, root.shape[1])) @ root.T
+    return np.where([name in question.request.initial for name in states], 0.0, errors)
+
+
+def _start_shifts(question: Question, states: Sequence[str], draws: Draws) -> Matrix:
+    """Under other coefficients, the filter would have ended at another state."""
+    spread, shifts = question.fitted.spread, np.zeros((question.request.paths, len(states)))
+    for name, slopes in spread.slopes.items() if spread else ():
+        if name in draws:
+            shifts += np.outer(draws[name] - question.process.values[name], slopes)
+    return np.where([name in question.request.initial for name in states], 0.0, shifts)
 
 
 def _inputs(question: Question) -> dict[str, Vector]:
@@ -154,13 +179,15 @@ def _with_uncertain_noise(question: Question, run: Run, rng: np.random.Generator
     noise = question.fit.result.noise
     if noise is None or noise.known:
         return run
-    rows, factors = [], {}
-    for name, row in zip(run.process.states, run.process.noise, strict=True):
-        symbol = f"the noise factor of {name}"
-        factors[symbol] = draw_factors(noise.sigma[name], len(run.start), rng)
-        scaled = {each: Formula(multiply([variable(symbol), each.tree])) for each in {term.factor for term in row}}
-        rows.append(tuple(term._replace(factor=scaled[term.factor]) for term in row))
-    return replace(run, process=replace(run.process, noise=tuple(rows)), parameters={**run.parameters, **factors})
+    rows, factors = dict(zip(run.process.states, run.process.noise, strict=True)), {}
+    for name, sigma in noise.sigma.items():
+        symbol, state = f"the noise factor of {name}", noise_state(name) if noise_state(name) in rows else name
+        factors[symbol] = draw_factors(sigma, len(run.start), rng)
+        own = {term.factor for term in rows[state]}
+        scaled = {each: Formula(multiply([variable(symbol), each.tree])) for each in own}
+        rows[state] = tuple(term._replace(factor=scaled[term.factor]) for term in rows[state])
+    process = replace(run.process, noise=tuple(rows.values()))
+    return replace(run, process=process, parameters={**run.parameters, **factors})
 
 
 def _counts(question: Question, integrated: Matrix, rng: np.random.Generator) -> Matrix:

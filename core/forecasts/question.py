@@ -74,12 +74,14 @@ class Question:
         """A part of the fit's request, as it was resolved."""
         return cast(dict[str, Any], self.fit.result.settings[part])
 
-    def reported(self, columns: Sequence[str], coefficients: int = 0, inputs: int = 0) -> list[str]:
-        """The columns to report, provided that the work and the result are within the limits."""
+    def reported(
+        self, columns: Sequence[str], coefficients: int = 0, inputs: int = 0, hidden: Sequence[str] = ()
+    ) -> list[str]:
+        """The columns to report, if the work and the result are within the limits. The `hidden` must be asked for."""
         request, rows = self.request, self.steps + 1
-        require_known("columns", request.columns or (), columns)
+        require_known("columns", request.columns or (), [*columns, *hidden])
         chosen = list(dict.fromkeys(request.columns or columns))
-        if request.paths * (rows * len(columns) + coefficients) + rows * inputs > MAX_CELLS:
+        if request.paths * (rows * (len(columns) + len(hidden)) + coefficients) + rows * inputs > MAX_CELLS:
             raise LimitError(
                 f"The forecast's paths would hold more than the limit of {MAX_CELLS:,} numbers. "
                 "Raise `dt`, shorten the `horizon` or ask for fewer `paths`."

@@ -53,6 +53,11 @@ def derivative(root: Node, name: str) -> Node:
     return result if result.names else simplified("add", result)
 
 
+def slope_rules(operation: str) -> list[Node]:
+    """The derivative of an operation by each operand, as a formula of the operands `u` and `v`."""
+    return _SLOPES[operation]
+
+
 def _outer_slope(part: Node, position: int) -> tuple[Node, ...]:
     """The factors of a node's derivative with respect to one of its operands."""
     if part.operation == "add":

@@ -14,7 +14,7 @@ MAX_DEPTH = 40
 MAX_FACTORS = 40
 MAX_POWER = 100
 
-_NAME = re.compile(r"[^\W\d]\w*")
+_NAME = re.compile(r"[^\W\d]\w*'?")
 _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -29,8 +29,8 @@ _FUNCTION_SPELLINGS = {"ln": "log"} | {f"arc{name[1:]}": name for name in FUNCTI
 
 
 def quote(name: str) -> str:
-    """The name as a formula must write it: in backticks unless it is an identifier other than `pi`."""
-    plain = _NAME.fullmatch(name) and name.isidentifier() and name != "pi"
+    """The name as a formula must write it: in backticks unless it is an identifier other than `pi`, or its velocity."""
+    plain = _NAME.fullmatch(name) and name.removesuffix("'").isidentifier() and name != "pi"
     return name if plain else "`" + name.replace("`", "``") + "`"
 
 
@@ -139,7 +139,7 @@ class _Parser:
             return inner
         if self._next.kind == "(":
             return self._call(token, depth)
-        if not token.text.isidentifier():
+        if not token.text.removesuffix("'").isidentifier():
             raise InputError(self._at(token, "write a power with ^, and a name with special characters in backticks"))
         return PI if token.text == "pi" else variable(token.text)
 

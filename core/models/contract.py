@@ -1,22 +1,24 @@
 """What a model family is given, and what it supplies: a model, and pilot fits of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
-from driftfit.core.extensions import Extension
+from driftfit.core.extensions import Extension, Trials
+from driftfit.core.formulas import quote
 from driftfit.core.loss import Loss, Shortlist
+from driftfit.core.models.budget import Budget
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import Fitted
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.data import DataSummary
-from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series
+from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series, Structure
 from driftfit.core.runtime import Runtime
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.data import Selection
@@ -24,6 +26,8 @@ from driftfit.core.spec.model import ModelBase
 from driftfit.core.tables import Table
 
 FOLDS = 5
+FEWEST_RELAXATIONS = 10.0
+"""The least that `Pilot.sample_sizes` counts for a drift."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Task:
     events: Table | None = None
     wants_details: bool = True
     """Whether anyone will read a description's `series` and `fitted`."""
+    is_plain: bool = False
+    """Whether the papers' own sums are asked for, so that nothing is decided from the data."""
+    named: Sequence[str] = ()
+    """The coefficients that the request names. The model must keep them, whatever it decides."""
+    budget: Budget = field(default_factory=Budget)
 
 
 @dataclass(frozen=True)
@@ -68,12 +77,21 @@ class FitDescription:
     diagnostics: dict[str, Check] = field(default_factory=dict)
     settings: dict[str, JsonValue] = field(default_factory=dict)
     noise: Noise | None = None
+    structure: dict[str, Structure] = field(default_factory=dict)
     derived: dict[str, Quantity] = field(default_factory=dict)
     dropped: list[Dropped] = field(default_factory=list)
     data: DataSummary | None = None
     series: list[Series] = field(default_factory=list)
     residuals: list[ResidualPlot] = field(default_factory=list)
     fitted: Fitted | None = None
+
+
+def trusted(equations: Mapping[str, str], unresolved: Collection[str]) -> list[str]:
+    """The texts of equations by state, with none that could pass for an answer where the sampling supports none."""
+    return [
+        f"d{quote(state)} = ? (see the diagnostic `resolution`)" if state in unresolved else text
+        for state, text in equations.items()
+    ]
 
 
 class Pilot(ABC):
@@ -113,6 +131,29 @@ class Pilot(ABC):
         """Where all terms share a nuisance that was searched for: how often a false term's z rises through zero."""
         return 0.0
 
+    @property
+    def deviance(self) -> float:
+        """Twice the true loss, less a constant. Only pilots that are weighed against others need one."""
+        raise NotImplementedError
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether the record's steps can show all its rates. One that is not does not replace one that is."""
+        return True
+
+    def successor(self) -> "Model[Any] | None":
+        """A model that costs more, where this fit shows that the record may need it."""
+        return None
+
+    @property
+    def is_needless(self) -> bool:
+        """Whether, as the fit of a successor, it found nothing that the fit before it lacks."""
+        return False
+
+    def corrected(self) -> Scheme | None:
+        """The scheme with a bias of the loss removed, where this fit shows one. No extension may follow it."""
+        return None
+
     @abstractmethod
     def sample_sizes(self) -> tuple[Vector, float]:
         """Free of units: the count that each parameter's precision grows with, and the count in BIC's logarithm."""
@@ -144,11 +185,6 @@ class NonlinearPilot(Pilot):
 
     @property
     @abstractmethod
-    def deviance(self) -> float:
-        """Twice the true loss, less a constant."""
-
-    @property
-    @abstractmethod
     def wald(self) -> Vector:
         """Each estimate's square over its variance. NaN where a fitted one has no variance, and zero if not fitted."""
 
@@ -159,6 +195,44 @@ class NonlinearPilot(Pilot):
     @abstractmethod
     def matched(self) -> Self:
         """With a quadratic that charges about what the true loss does for setting each parameter to zero."""
+
+
+class LocalPilot(Pilot):
+    """A fit of some of many candidates. Its quadratic covers them all, but holds only near that fit."""
+
+    @property
+    @abstractmethod
+    def support(self) -> Indices: ...
+
+    @property
+    @abstractmethod
+    def estimate(self) -> Vector:
+        """Of all the candidates, in the variables of the loss."""
+
+    @property
+    @abstractmethod
+    def dispersion(self) -> float:
+        """The scores' actual variance over the model's own, and at least one."""
+
+    @property
+    @abstractmethod
+    def unselected_links(self) -> int:
+        """How many clear links between columns it has beside its terms. Against a rival fit they count as terms."""
+
+    @abstractmethod
+    def starts(self) -> Sequence[Self]:
+        """The fits from which the best support is sought. They may be of the first rows alone."""
+
+    @abstractmethod
+    def around(self, support: Indices, ceiling: float = np.inf) -> Self:
+        """The fit of another support. It may be given up once its deviance cannot come below the `ceiling`."""
+
+    @abstractmethod
+    def on_all_rows(self, ceiling: float) -> Self: ...
+
+    @abstractmethod
+    def listing(self, shortlist: Indices) -> Self:
+        """With a calibrated loss for these candidates alone."""
 
 
 OwnPilot = TypeVar("OwnPilot", bound=Pilot)
@@ -177,8 +251,15 @@ class Model(ABC, Generic[OwnPilot]):
         """From which extensions start, where the record is taken as samples of a continuous process."""
         return self.scheme
 
+    def under(self, scheme: Scheme) -> Self:
+        return replace(self, scheme=scheme)
+
     def extensions(self) -> Sequence[Extension[OwnPilot]]:
         """New ones for each fit, since some remember what they have tried."""
+        return ()
+
+    def trials(self) -> Sequence[Trials[OwnPilot]]:
+        """Likewise, for the schemes that must prove better in a fit of their own."""
         return ()
 
     def rough_loss(self, earlier: OwnPilot | None) -> Loss:

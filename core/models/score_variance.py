@@ -55,8 +55,8 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     lagged_squares = sum(2 * weight**2 * squares[lag:] @ squares[:-lag] for lag, weight in enumerate(kernel, 1))
     chance = squares @ squares + lagged_squares * (1 + 1 / size)
     mean_chance = (squares @ squares - squares.sum() ** 2 / count + 2 * lagged_squares / size) / size**2
-    level_share = 1.0 if kernel else _beyond_chance((mean - 1) ** 2, mean_chance)
-    shape_share = _beyond_chance(((sandwich - mean * np.eye(size)) ** 2).sum(), chance)
+    level_share = 1.0 if kernel else beyond_chance((mean - 1) ** 2, mean_chance)
+    shape_share = beyond_chance(((sandwich - mean * np.eye(size)) ** 2).sum(), chance)
 
     level = 1 + level_share * (mean - 1)
     values, vectors = np.linalg.eigh(sandwich)
@@ -70,7 +70,7 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel), level)
 
 
-def _beyond_chance(observed: float, chance: float) -> float:
+def beyond_chance(observed: float, chance: float) -> float:
     """The share of a squared distance that sampling error does not explain."""
     return 1 - chance / observed if observed > chance else 0.0
 

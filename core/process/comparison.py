@@ -11,6 +11,7 @@ from driftfit.core.formulas import Formula, Node
 from driftfit.core.formulas.tree import add, multiply, negative, number
 from driftfit.core.process.dictionary import Dictionary, own_name
 from driftfit.core.process.expansion import Factors, expand
+from driftfit.core.process.hidden import with_white_noise
 from driftfit.core.process.process import Process
 
 Expanded = dict[tuple[str, Factors], float]
@@ -19,6 +20,7 @@ Expanded = dict[tuple[str, Factors], float]
 
 def coefficients_for(model: Process, true: Process) -> dict[str, float] | None:
     """The model's coefficients that are not zero where it is the `true` process. None if it cannot be that."""
+    true = with_white_noise(true)
     if bool(model.events) != bool(true.events) or not set(model.states) <= set(true.states):
         return None
     if model.dictionary is not None and model.dictionary.part == "drift":

@@ -1,14 +1,24 @@
 """A fitted process at the end of its record, and the form in which it is stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from driftfit.core.formulas import Formula, parse
 from driftfit.core.process.dictionary import Dictionary, Field
 from driftfit.core.process.process import TIME, Events, NoiseTerm, Observed, Process
 from driftfit.core.result.process import StoredDictionary, StoredProcess
 from driftfit.core.tables import Observations
+
+
+class Spread(NamedTuple):
+    """How uncertain a filter leaves the last state."""
+
+    covariance: list[list[float]]
+    """Given the coefficients."""
+    slopes: dict[str, list[float]]
+    """By coefficient, how the estimate of the state changes with it."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,9 @@ class Fitted:
     """The record's typical step, where it has any."""
     is_chain: bool = False
     """Whether the fit is of the Euler chain with that step, and not of the continuous process."""
+    spread: Spread | None = None
+    first: Mapping[str, float] = field(default_factory=dict)
+    """Roughly, the states at the start of the record, where the first row does not show them."""
 
 
 def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
@@ -53,6 +66,8 @@ def stored(fitted: Fitted) -> StoredProcess:
         last=dict(fitted.last),
         step=fitted.step,
         is_chain=fitted.is_chain,
+        spread=fitted.spread,
+        first=dict(fitted.first),
     )
 
 
@@ -69,7 +84,8 @@ def restored(saved: StoredProcess) -> Fitted:
         saved.bounds,
         saved.nuisance,
     )
-    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain)
+    spread = saved.spread and Spread(*saved.spread)
+    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain, spread, saved.first)
 
 
 def _stored_dictionary(dictionary: Dictionary) -> StoredDictionary:

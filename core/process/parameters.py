@@ -98,6 +98,11 @@ class Parameters:
             moved[constant] -= self.centres[equations[constant], terms[constant:end]] @ values[constant:end]
         return moved
 
+    def from_user(self, values: Vector) -> Vector:
+        """The inverse of `to_user`, for all the parameters."""
+        everything = np.arange(len(values))
+        return 2 * values - self.to_user(everything, values)
+
     def index_of(self, name: str, field: str) -> int:
         """Where a coefficient stands that the user named in a field of the request."""
         try:

@@ -39,6 +39,10 @@ class Observed(NamedTuple):
     formula: Formula
     noise: float = 0.0
 
+    @property
+    def is_direct(self) -> bool:
+        return self.formula.tree is variable(self.column)
+
     @classmethod
     def directly(cls, states: Sequence[str]) -> tuple["Observed", ...]:
         return tuple(cls(name, Formula(variable(name))) for name in states)
@@ -90,6 +94,16 @@ class Process:
         """The states whose equations a fit is about."""
         inputs = set(self.inputs)
         return tuple(name for name in self.states if name not in inputs)
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The columns that show those states."""
+        return tuple(each.column for each in self.observed if each.column not in self.inputs)
+
+    @property
+    def is_seen_whole(self) -> bool:
+        """Whether the columns are just the states."""
+        return all(each.is_direct for each in self.observed) and len(self.observed) == len(self.states)
 
     @cached_property
     def sources(self) -> int:

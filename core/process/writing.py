@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, parse
 from driftfit.core.formulas.tree import ONE
+from driftfit.core.process.hidden import velocity
 from driftfit.core.process.process import NoiseTerm, Observed, Process
 from driftfit.core.spec.parameters import ParameterSpec
 from driftfit.core.spec.simulation import Covariates
@@ -42,14 +43,19 @@ def driving_process(covariates: Covariates | None) -> Process:
 
 
 def diffusion_texts(process: Process) -> dict[str, JsonValue]:
-    """The `drift` and `diffusion` that write a process which has no dictionary."""
+    """The fields of an `sde` that write a process which has no dictionary."""
     diffusion: dict[str, JsonValue] = {}
     for place, (state, row) in enumerate(zip(process.states, process.noise, strict=True)):
         texts = {source: _noise_text(weight, factor) for source, weight, factor in row}
         whole: list[JsonValue] = [texts.get(source, "0") for source in range(max(texts, default=0) + 1)]
         diffusion[state] = texts.get(place, "0") if texts.keys() <= {place} else whole
     drift = zip(process.states, process.drift, strict=True)
-    return {"drift": {state: formula.text for state, formula in drift}, "diffusion": diffusion}
+    fields: dict[str, JsonValue] = {"drift": {state: formula.text for state, formula in drift}, "diffusion": diffusion}
+    if process.is_seen_whole:
+        return fields
+    columns = {each.column for each in process.observed}
+    observed = {each.column: each.formula.text for each in process.observed if not each.is_direct}
+    return fields | {"hidden": [state for state in process.states if state not in columns], "observed": {**observed}}
 
 
 def written_bounds(specs: Mapping[str, ParameterSpec]) -> dict[str, tuple[float | None, float | None]]:
@@ -59,7 +65,7 @@ def written_bounds(specs: Mapping[str, ParameterSpec]) -> dict[str, tuple[float 
 def in_equation(text: str, state: str, columns: Collection[str]) -> Formula:
     """A formula as it reads in the equation of one state."""
     formula = parse(text).among(columns)
-    return formula if "self" in columns else formula.substitute({"self": state})
+    return formula if "self" in columns else formula.substitute({"self": state, velocity("self"): velocity(state)})
 
 
 def _weight_and_factor(text: str, state: str, columns: Collection[str]) -> tuple[float, Formula]:

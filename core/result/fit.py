@@ -43,7 +43,7 @@ class NoiseEntry(Quantity):
 
 
 class Noise(Answer):
-    """The noise of a dictionary model, averaged over the record."""
+    """The noise, averaged over the record. For an `sde`, whose σ is among the coefficients, only `measurement`."""
 
     known: bool
     sigma: dict[str, Quantity]
@@ -54,6 +54,17 @@ class Noise(Answer):
     """The standard deviation of each column's measurement noise, where any was found."""
     state_dependent: dict[str, list[list[float]]] = {}
     """For columns whose noise varies with their value: pairs of a value and σ there."""
+
+
+class Structure(Answer):
+    """Something that the record holds beside the terms of its equations."""
+
+    columns: list[str]
+    evidence: float | None = None
+    """In squared standard errors; null where the request asked for it."""
+    estimates: dict[str, Quantity] = {}
+    """By column: the standard deviation of measurement noise, or the correlation time of coloured noise."""
+    note: str | None = None
 
 
 class PenaltyPath(Answer):
@@ -94,6 +105,8 @@ class FitResult(Answer):
     coefficients: list[Coefficient]
     equations: list[str]
     noise: Noise | None = None
+    structure: dict[str, Structure] = {}
+    """Each of `measurement_noise` and `coloured_noise` that was adopted."""
     derived: dict[str, Quantity] = {}
     """Quantities that are not coefficients, such as a decay or a branching ratio."""
     contrasts: list[Estimate] = []

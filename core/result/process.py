@@ -30,3 +30,5 @@ class StoredProcess(Answer):
     last: dict[str, float]
     step: float | None
     is_chain: bool
+    spread: tuple[list[list[float]], dict[str, list[float]]] | None = None
+    first: dict[str, float] = {}

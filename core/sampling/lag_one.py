@@ -7,8 +7,8 @@ from scipy import special
 
 from driftfit.core.arrays import Mask, Vector
 
-_CHANCE = 0.002
-"""That any column of a diffusion is called noisy, and likewise smooth."""
+CHANCE = 0.002
+"""That a record is given a structure that it lacks, such as measurement noise in any of its columns."""
 _SLIGHT_CORRELATION = 0.02
 
 
@@ -38,7 +38,19 @@ class LagOne:
 
 
 def clear_z(columns: int) -> float:
-    return float(-special.ndtri(_CHANCE / columns))
+    return float(-special.ndtri(CHANCE / columns))
+
+
+def clear_gain(parameters: int) -> float:
+    """The fall in the deviance by which so many more parameters are clearly needed."""
+    return float(special.chdtri(parameters, CHANCE))
+
+
+def rounding_reason(column: str) -> str:
+    return (
+        f"{column} is rounded to more than it moves in a step, so its errors last from row to row."
+        " Keep only every few rows."
+    )
 
 
 def _is_clear(z: Vector) -> Mask:

@@ -8,6 +8,20 @@ from driftfit.core.arrays import Arrays, Matrix, Vector
 
 
 @dataclass(frozen=True, eq=False)
+class Correction:
+    """For the bias of a filter on a nonlinear model."""
+
+    score: Vector
+    """By parameter, the mean that the score would have if the fit were true. It is subtracted."""
+    shift: float
+    """How far its latest change moved the fit, in standard errors."""
+    widening: float = 1.0
+    """The factor by which its own uncertainty multiplies every variance."""
+    is_last: bool = False
+    has_failed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Scheme:
     """The defaults are the papers' own: an exact record of an Euler chain. Extensions change them.
 
@@ -34,6 +48,28 @@ class Scheme:
     """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
     rounded_times: bool = False
     """Whether events that share a time may have excited each other."""
+
+    # The rest is for the filter, and names columns.
+    velocities: frozenset[str] = frozenset()
+    """Each has a velocity that nobody measured, on which its drift and its noise act."""
+    coloured: frozenset[str] = frozenset()
+    """Their noise has a correlation time."""
+    noisy: frozenset[str] = frozenset()
+    """They are measured with errors."""
+    varying_noise: frozenset[str] = frozenset()
+    varying_errors: frozenset[str] = frozenset()
+    """The variance of the noise, or of the errors, is a quadratic in the column."""
+    correlated: bool = False
+    """Whether the noises of different equations are."""
+    outliers: frozenset[tuple[int, int]] = frozenset()
+    """The row and the column of each cell that is taken as missing."""
+    fineness: float = 0.5
+    """The integrator's longest step, times the local rate of the drift."""
+    correction: Correction | None = None
+
+    @property
+    def widening(self) -> float:
+        return self.correction.widening if self.correction else 1.0
 
     @property
     def is_euler(self) -> bool:

@@ -7,23 +7,25 @@ from scipy import optimize, special
 
 from driftfit.core.arrays import Mask, Vector
 from driftfit.core.loss import Loss
+from driftfit.core.models.contract import Pilot
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.selection.choice import Choice, omissions, rivalry
 from driftfit.core.selection.penalties import Penalty
 from driftfit.core.selection.problem import Problem, standardize
+from driftfit.core.selection.verification import best_supports
 from driftfit.core.spec.estimator import Estimator
 
 # The Dickey-Fuller t-ratio, with a constant, is close to normal with this mean and spread.
 _UNIT_ROOT_MEAN, _UNIT_ROOT_SPREAD = 1.53, 0.84
 
 
-def control_errors(parameters: Parameters, penalties: list[Penalty], estimator: Estimator) -> Choice:
+def control_errors(pilot: Pilot, penalties: list[Penalty], estimator: Estimator) -> Choice:
     """Shares `alpha` among the candidates.
 
     Half goes to the few that are likely, by Hochberg's step-up rule, and passes to the rest once all of those are
     found. For a false discovery rate the share grows with the number found, as in Benjamini and Hochberg's rule.
     """
-    candidates = parameters.candidates
+    parameters, candidates = pilot.parameters, pilot.parameters.candidates
     size, likely = len(candidates), np.zeros(len(candidates), bool)
     likely[list(parameters.likely)] = candidates[list(parameters.likely)]
     others = int(np.count_nonzero(candidates & ~likely))
@@ -33,7 +35,7 @@ def control_errors(parameters: Parameters, penalties: list[Penalty], estimator: 
         chance = estimator.alpha * (allowance - reserved * (missing > 0)) / others if others else 0.0
         likely_chance = max(estimator.alpha * reserved / min(missing + 1, max(likely.sum(), 1)), chance)
         needed = [_needed(each.problem, chance or likely_chance, likely, likely_chance) for each in penalties]
-        found = [each.supports(bar) for each, bar in zip(penalties, needed, strict=True)]
+        found = [best_supports(pilot, each, bar) for each, bar in zip(penalties, needed, strict=True)]
         chosen = np.concatenate(
             [each.problem.indices[s[0].positions] for each, s in zip(penalties, found, strict=True)]
         )

@@ -13,7 +13,7 @@ from driftfit.core.factorisation import pseudo_inverse
 from driftfit.core.selection.bridge import bridge_threshold, shrink, solve_bridge
 from driftfit.core.selection.lasso import lasso_path, optimality_residual
 from driftfit.core.selection.problem import Problem, standard_errors
-from driftfit.core.selection.search import Candidate, search_supports
+from driftfit.core.selection.search import Candidate, Support, search_supports
 from driftfit.core.spec.estimator import Estimator
 
 _OPTIMAL = 1e-7
@@ -69,13 +69,13 @@ class Penalty(ABC):
         """About that at which the first term enters."""
         return float((np.abs(self.problem.target) ** (2 - self.q) / self.weights).max(initial=0))
 
-    def supports(self, needed: Vector) -> list[Candidate]:
+    def supports(self, needed: Vector, also: Sequence[Support] = ()) -> list[Candidate]:
         """The best when each term must pass so many standard errors, and then those that come close to it."""
         problem = self.problem
         path = self.path(_STARTS * self._matching_strength(needed), len(needed))
         starts = [tuple(np.flatnonzero(row).tolist()) for row in path]
         search = partial(search_supports, problem.correlation, problem.target, needed**2)
-        return search(starts) or search([()])
+        return search([*starts, *also]) or search([()])
 
     def shrunk(self, chosen: Indices, needed: Vector) -> Vector:
         """The penalised estimate on the chosen terms, with λ lowered until none of them vanishes."""
@@ -161,7 +161,7 @@ class Separable(Penalty):
     def largest_strength(self) -> float:
         return float((np.abs(self.first) ** (2 - self.q) / self.unit**2 / self.weights).max(initial=0))
 
-    def supports(self, needed: Vector) -> list[Candidate]:
+    def supports(self, needed: Vector, also: Sequence[Support] = ()) -> list[Candidate]:
         return [Candidate(np.flatnonzero(np.abs(self.first) > needed * self.unit), np.zeros(0), np.zeros((0, 0)), 0.0)]
 
     @staticmethod

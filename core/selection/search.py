@@ -82,7 +82,7 @@ def search_supports(correlation: Matrix, target: Vector, charges: Vector, starts
         if support in seen:
             continue
         seen.add(support)
-        candidate = _refit(correlation, target, charges, support)
+        candidate = scored_support(correlation, target, charges, support)
         if candidate is None:
             continue
         found.append(candidate)
@@ -93,7 +93,7 @@ def search_supports(correlation: Matrix, target: Vector, charges: Vector, starts
     return sorted((each for each in found if each.score <= best + RIVAL_MARGIN), key=lambda each: each.score)
 
 
-def _refit(correlation: Matrix, target: Vector, charges: Vector, support: Support) -> Candidate | None:
+def scored_support(correlation: Matrix, target: Vector, charges: Vector, support: Support) -> Candidate | None:
     positions = np.array(support, dtype=np.int64)
     if (covariance := distinct_inverse(correlation[positions[:, None], positions])) is None:
         return None

@@ -39,7 +39,7 @@ class Selector:
         if self.estimator.method == "mle":
             return self._everything()
         if self.estimator.controls_errors:
-            choice = control_errors(self.pilot.parameters, self._penalties, self.estimator)
+            choice = control_errors(self.pilot, self._penalties, self.estimator)
         else:
             choice = self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}

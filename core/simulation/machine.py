@@ -3,39 +3,15 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from driftfit.core.arrays import Function, Matrix, Vector
+from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Node, walk
+from driftfit.core.formulas.compiled import ADD, CODES, EXP, MULTIPLY, NEGATIVE, POWER, Addresses, applied, inlined
 from driftfit.core.formulas.tree import variable
 from driftfit.core.process import Process
-
-# Unsigned, which spares the compiled loops their test for negative indices.
-Addresses = NDArray[np.uint32]
-
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}, "_nrt": False, "no_cfunc_wrapper": True}
-_INLINE_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-_OPERATIONS = (
-    "add multiply negative reciprocal power abs sign min max sqrt exp log sin cos tan asin acos atan "
-    "sinh cosh tanh asinh acosh atanh erf log10 log2 log1p expm1"
-)
-_CODES = {name: code for code, name in enumerate(_OPERATIONS.split())}
-ADD, MULTIPLY, NEGATIVE, RECIPROCAL, POWER, ABS, SIGN, MIN, MAX, SQRT, EXP, LOG, SIN, COS, TAN = range(15)
-ASIN, ACOS, ATAN, SINH, COSH, TANH, ASINH, ACOSH, ATANH, ERF, LOG10, LOG2, LOG1P, EXPM1 = range(15, 29)
-
-
-def inlined(function: Function) -> Function:
-    """Compiled into the `kernel` that calls it."""
-    return cast(Function, numba.njit(**_INLINE_OPTIONS)(function))
-
-
-def kernel(function: Function) -> Function:
-    """Cached machine code that cannot allocate. Counting references to its arrays would cost ten times its steps."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 class Program(NamedTuple):
@@ -72,7 +48,7 @@ def assemble(process: Process, names: Sequence[str] = ()) -> Program:
     code: list[tuple[int, int, int, int]] = []
 
     def emit(operation: str, first: int, second: int) -> int:
-        code.append((_CODES[operation], len(memory), first, second))
+        code.append((CODES[operation], len(memory), first, second))
         memory.append(0.0)
         return len(memory) - 1
 
@@ -124,39 +100,5 @@ def execute(code: Addresses, memory: Matrix, frame: int) -> None:
         elif operation == NEGATIVE:
             value = -u
         else:
-            value = _function(operation, u, v)
+            value = applied(operation, u, v)
         memory[frame, code[line, 1]] = value
-
-
-@inlined
-def _function(operation: int, u: float, v: float) -> float:
-    # fmt: off
-    return float(
-        1.0 / u if operation == RECIPROCAL else
-        math.pow(u, v) if operation == POWER else
-        abs(u) if operation == ABS else
-        np.sign(u) if operation == SIGN else
-        np.minimum(u, v) if operation == MIN else
-        np.maximum(u, v) if operation == MAX else
-        math.sqrt(u) if operation == SQRT else
-        math.exp(u) if operation == EXP else
-        math.log(u) if operation == LOG else
-        math.sin(u) if operation == SIN else
-        math.cos(u) if operation == COS else
-        math.tan(u) if operation == TAN else
-        math.asin(u) if operation == ASIN else
-        math.acos(u) if operation == ACOS else
-        math.atan(u) if operation == ATAN else
-        math.sinh(u) if operation == SINH else
-        math.cosh(u) if operation == COSH else
-        math.tanh(u) if operation == TANH else
-        math.asinh(u) if operation == ASINH else
-        math.acosh(u) if operation == ACOSH else
-        math.atanh(u) if operation == ATANH else
-        math.erf(u) if operation == ERF else
-        math.log10(u) if operation == LOG10 else
-        np.log2(u) if operation == LOG2 else
-        math.log1p(u) if operation == LOG1P else
-        math.expm1(u)
-    )
-    # fmt: on

@@ -11,8 +11,10 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector, single_threaded_blas
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.formulas import Values, evaluator
+from driftfit.core.formulas.tree import number
 from driftfit.core.models.families import process_to_simulate
 from driftfit.core.process import TIME, Observed, Process
+from driftfit.core.process.hidden import added_states, driven_state, with_coloured_noise
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds, no_bounds
 from driftfit.core.simulation.events import as_hawkes, draw_counts, draw_hawkes, place_events
@@ -40,9 +42,11 @@ def simulate(spec: SimulationSpec, runtime: Runtime | None = None) -> Simulated:
     plain = spell_out(spec, _streams(seed)[0]).model_copy(update={"seed": seed})
     require_within_limits(plain.cells, plain.width)
     process = process_to_simulate(plain)
-    noise = by_column(plain.measurement_noise, "measurement_noise", process.modelled, process.states)
-    simulated = simulate_process(process.measured_with(noise), plain, runtime or Runtime())
-    resolved = plain.model_dump(include={"dt", "horizon", "start_time", "paths", "scheme", "measurement_noise"})
+    columns = [each.column for each in process.observed]
+    noise = by_column(plain.measurement_noise, "measurement_noise", process.measured, columns)
+    simulated = simulate_process(_coloured(process, plain).measured_with(noise), plain, runtime or Runtime())
+    sampling = {"dt", "horizon", "start_time", "paths", "scheme", "measurement_noise", "coloured_noise"}
+    resolved = plain.model_dump(include=sampling)
     preset = {"preset": spec.preset.model_dump()} if spec.preset else {}
     simulated = replace(simulated, settings={"seed": seed, **preset, **resolved, **simulated.settings})
     if spec.preset and spec.preset.fits_noise:
@@ -62,7 +66,7 @@ def simulate_process(process: Process, spec: SimulationSpec, runtime: Runtime, c
 def roles(process: Process) -> dict[str, Any]:
     """The `columns` and `inputs` of a fit that has the process's own terms. Formulas name theirs."""
     if process.modelled and process.dictionary and not process.has_jumps:
-        return {"columns": list(process.modelled), "inputs": list(process.inputs)}
+        return {"columns": list(process.measured), "inputs": list(process.inputs)}
     return {"columns": list(process.inputs)} if process.inputs and not process.modelled else {}
 
 
@@ -79,6 +83,19 @@ def require_within_limits(cells: int, columns: int) -> None:
 def _streams(seed: int) -> list[np.random.Generator]:
     """One for a preset's truth, and one for the data."""
     return np.random.default_rng(seed).spawn(2)
+
+
+def _coloured(process: Process, spec: SimulationSpec) -> Process:
+    given = by_column(spec.coloured_noise, "coloured_noise", _written_states(process), process.modelled)
+    times = {driven_state(process, name): number(time) for name, time in given.items()}
+    noisy = {state for state, row in zip(process.states, process.noise, strict=True) if row}
+    return with_coloured_noise(process, {state: time for state, time in times.items() if state in noisy})
+
+
+def _written_states(process: Process) -> list[str]:
+    """Those that a number or a list in the spec stands for."""
+    added = added_states(process)
+    return [name for name in process.modelled if name not in added]
 
 
 def _require_values(process: Process) -> None:
@@ -98,7 +115,7 @@ def _draw_paths(
     process: Process, spec: SimulationSpec, model: ProcessModel, clock: str, rng: np.random.Generator, runtime: Runtime
 ) -> Simulated:
     equations, origin = integrable(process), spec.start_time
-    given = by_column(spec.initial, "initial", process.modelled, process.states)
+    given = by_column(spec.initial, "initial", _written_states(process), process.states)
     start, size = default_start(equations, given, spec.duration, origin), len(equations.states)
     counter = next(iter(process.event_types), None)
     # The last row's count is of the step after it.

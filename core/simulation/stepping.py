@@ -14,7 +14,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
-from driftfit.core.simulation.machine import Program, execute, inlined, kernel
+from driftfit.core.formulas.compiled import inlined, kernel
+from driftfit.core.simulation.machine import Program, execute
 
 RUNNING, FAILED, TOO_SLOW = range(3)
 LARGEST = 1e100

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from driftfit.core.errors import InputError
 from driftfit.core.result.base import listing
-from driftfit.core.spec.model import FLOAT_BYTES, NO_LISTED_CANDIDATES, Cost, ModelBase
+from driftfit.core.spec.diffusion import DiffusionModel
+from driftfit.core.spec.model import FLOAT_BYTES, NO_LISTED_CANDIDATES, Cost
 
 VectorField = str | dict[str, str]
 NoiseLevel = Annotated[float, Field(gt=1e-100, lt=1e100)]
@@ -17,7 +18,7 @@ _SQUARE_MATRICES = 16
 _BYTES_PER_CANDIDATE = 100
 
 
-class DictionaryModel(ModelBase):
+class DictionaryModel(DiffusionModel):
     """dX = (offset + Σ θⱼ φⱼ(X)) dt + σ dW, with candidates φⱼ for each equation, or shared by all."""
 
     title, has_network, lists_columns = "Dictionary drift", True, True

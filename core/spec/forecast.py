@@ -26,9 +26,9 @@ class ForecastRequest(Spec):
     )
     """The probabilities at which the bands are drawn."""
     columns: list[str] | None = Field(None, min_length=1)
-    """The columns to report. By default all."""
+    """The columns and hidden states to report. By default all the columns."""
     initial: dict[str, float] = {}
-    """Values to start from, by column, in place of the record's last row."""
+    """Values to start from, by column or hidden state, in place of those at the record's end."""
     inputs: dict[str, float | list[float]] = {}
     """For each input or covariate: a value to hold, or one value for each step. By default its last value is held."""
     parameter_uncertainty: bool = True

@@ -64,6 +64,8 @@ class SimulationSpec(Spec):
     """The first state. By default a process that settles starts settled, and any other at 0, or at 1 if 0 is stuck."""
     measurement_noise: Spread | dict[str, Spread] = 0.0
     """The standard deviation of independent errors added to the state as it is recorded; for all or by column."""
+    coloured_noise: Duration | dict[str, Duration] | None = None
+    """The correlation time of the noise that drives the state; for all columns or by column. By default it is white."""
     scheme: Literal["auto", "euler"] = "auto"
     """`euler` gives the Euler chain with step `dt`. `auto` gives the continuous process."""
     event_times: bool = False
@@ -132,6 +134,8 @@ class SimulationSpec(Spec):
             raise ValueError("`columns` is for a `dictionary` model; other kinds name their own")
         if self.event_times and not self.source.has_events:
             raise ValueError("`event_times` is for a `cox` model; leave it out")
+        if self.coloured_noise and self.source.has_events:
+            raise ValueError("`coloured_noise` is for a `dictionary` or an `sde` model; leave it out")
         if not self.source.has_steps and (self.covariates or self.measurement_noise or self.scheme == "euler"):
             raise ValueError("a `hawkes` model is drawn exactly, without `covariates`, `measurement_noise` or `scheme`")
         return self

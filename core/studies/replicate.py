@@ -1,6 +1,7 @@
 """One simulated record, fitted by every estimator and compared with its truth."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.fitting import conclude, read_model, settle
 from driftfit.core.models.contract import Model, Pilot
+from driftfit.core.process.hidden import added_states, with_white_noise
 from driftfit.core.result.fit import FitResult
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation import Simulated, simulate, simulate_process
@@ -61,17 +63,22 @@ def run_replicate(design: StudyDesign, point: Point, number: int, runtime: Runti
     data = Data(**simulated.selection.model_dump() | design.source.roles)
     spec = point.model.with_events_in(simulated.model.event_column) if point.model else simulated.model
 
+    # Other equations than the fit's would have other terms, so their order is taken as known.
+    named = [*simulated.truth] if _is_fitted_model(design, point) else []
     replicate = Replicate(trials=[])
     for estimator in design.estimators.values():
         request = FitRequest(data=data, model=spec, estimator=estimator, level=design.request.level)
         try:
-            model = read_model(simulated.table, request, runtime, simulated.events, details=False)
+            model = read_model(simulated.table, request, runtime, simulated.events, False, named)
             pilot = settle(model, estimator)
         except _NO_FIT as error:
             replicate.trials.append(str(error))
             continue
-        truth = _true_terms(model, _truth(design, point, simulated, model, request))
-        replicate.truth = _with_zeros(model, truth) if number == 0 else truth
+        if (values := _truth(design, point, simulated, (pilot.model, model), request)) is None:
+            replicate.trials.append("The fit found no velocity, so its terms cannot be compared with the true ones.")
+            continue
+        truth = _true_terms(pilot.model, values)
+        replicate.truth = _with_zeros(pilot.model, truth) if number == 0 else truth
         try:
             result = conclude(pilot, request).result
             replicate.trials.append(_trial(pilot, result, truth, is_example=number == 0))
@@ -87,17 +94,25 @@ def _simulated(design: StudyDesign, point: Point, number: int, runtime: Runtime)
     return simulate_process(source.process, spec, runtime, source.clock)
 
 
+def _is_fitted_model(design: StudyDesign, point: Point) -> bool:
+    return design.source.process is not None and point.model == design.source.model
+
+
 def _truth(
-    design: StudyDesign, point: Point, simulated: Simulated, model: Model[Any], request: FitRequest
-) -> dict[str, float]:
-    if design.source.process is not None and point.model == design.source.model:
+    design: StudyDesign, point: Point, simulated: Simulated, models: Sequence[Model[Any]], request: FitRequest
+) -> dict[str, float] | None:
+    """Under the first of the models that can express it. None if they only lack velocities that they might have had."""
+    if _is_fitted_model(design, point):
         return simulated.truth
-    if (values := simulated.truth_for(model.process, request.model, request.data)) is None:
+    for model in models:
+        if (values := simulated.truth_for(model.process, request.model, request.data)) is not None:
+            return values
+    if added_states(with_white_noise(simulated.process)).issubset(models[0].process.states):
         raise InputError(
             f"The model to fit cannot express the simulated process (at {design.swept} {point.value:g}), so there is "
             "no truth to compare with. Offer it every true term."
         )
-    return values
+    return None
 
 
 def _true_terms(model: Model[Any], values: dict[str, float]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The process that a study takes as true: a simulation spec, or the model that a fit found."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from driftfit.core.models.families import simulation_fields
 from driftfit.core.models.stored import fitted_process
 from driftfit.core.process import TIME, Process
 from driftfit.core.process.fitted import Fitted
+from driftfit.core.process.hidden import added_states, with_white_noise
 from driftfit.core.process.writing import driving_process
 from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
@@ -51,6 +53,11 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
             f"The fit does not say how {listing(idle)} move{'s' * (len(idle) == 1)}. "
             "Give each a `drift` and a `diffusion` in `covariates`."
         )
+    if computed := [name for name in data.columns if name in process.modelled and name not in process.measured]:
+        raise InputError(
+            f"The column {computed[0]!r} is the difference of another, which a simulated record would not hold."
+            " Fit the record without it, which gives the same model, and study that fit."
+        )
     model = _PROCESS_MODEL.validate_python(fit.result.settings["model"])
     horizon = max(data.duration / data.trajectories, data.step or 0)
     first_times = (each.time[0] for each in fit.details.series if each.name in data.columns)
@@ -67,7 +74,9 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
         "scheme": "euler" if fitted.is_chain else "auto",
     }
     simulation = SimulationSpec.model_validate(simulation_fields(process, model) | sampling)
-    notes = _notes(data) + start_note
+    notes = _notes(data, fit.result.settings) + start_note
+    if added_states(with_white_noise(process)):
+        notes.append("It is taken as known which columns have a velocity. A short record might not show that.")
     return Source(simulation, model, process.driven_by(driving), clock, roles(process), fit_request.estimator, notes)
 
 
@@ -84,12 +93,14 @@ def _start(fit: Fit, fitted: Fitted, request: StudyRequest) -> tuple[Initial | N
         return request.initial, []
     firsts = {each.name: each.values[0] for each in fit.details.series if each.values[0] is not None}
     note = "Every simulated trajectory starts where the fitted record {}. `initial` sets another start."
+    if fitted.first:
+        return dict(fitted.first), [note.format("began")]
     if all(name in firsts for name in recorded):
         return {name: firsts[name] for name in recorded}, [note.format("began")]
     return {name: fitted.last[name] for name in recorded}, [note.format("ended")]
 
 
-def _notes(data: DataSummary) -> list[str]:
+def _notes(data: DataSummary, settings: dict[str, Any]) -> list[str]:
     notes = [
         "The fitted model is taken as the truth. A term that the fit missed is not in it, and a term that it found "
         "narrowly is likely weaker than estimated, and then needs a longer record than this study says.",
@@ -97,6 +108,7 @@ def _notes(data: DataSummary) -> list[str]:
     ]
     if data.trajectories > 1:
         notes.append(f"Each record has {data.trajectories:,} trajectories, as the fit had; the horizon is that of one.")
-    if data.step and (not data.regular or data.incomplete_rows):
+    has_holes = settings["chosen"].get("cells", math.inf) < data.rows * len(data.columns)
+    if data.step and (not data.regular or data.incomplete_rows or has_holes):
         notes.append("The simulated records are evenly spaced and complete, which the fitted one was not.")
     return notes

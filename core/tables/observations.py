@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -61,6 +62,16 @@ class Observations:
         complete = replace(self, required=self.names)
         _ = complete.timeline  # Too few rows, or values that cannot be used, are refused now.
         return complete
+
+    def with_states(self, states: Sequence[str], reason: str = "") -> "Observations":
+        """All the rows, with these columns as the state. Any that it loses are left out for the `reason`."""
+        order, left_out = (
+            list(self.ordered.table.by_name),
+            [each for each in self.left_out if each.column not in states],
+        )
+        left_out += [LeftOut(column=name, reason=reason) for name in self.states if name not in states]
+        states = list(states) if {*states} <= {*self.states} else sorted(states, key=order.index)
+        return replace(self, states=states, left_out=left_out, required=())
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -146,7 +157,12 @@ class Observations:
         breaks = np.flatnonzero(np.diff(tracks)) + 1
         times = np.insert(time, breaks, time[breaks - 1]).tolist()
         lines = np.insert(values.astype(object), breaks, None, axis=1).tolist()  # type: ignore[call-overload]
-        return [Series(name=name, time=times, values=line) for name, line in zip(names, lines, strict=True)]
+        kept = np.insert(~np.isnan(values), breaks, True, axis=1)
+        return [
+            Series(name=name, time=[*compress(times, own)], values=[*compress(line, own)])
+            for name, line, own in zip(names, lines, kept, strict=True)
+            if own.sum() > len(breaks)
+        ]
 
 
 @np.errstate(over="ignore")

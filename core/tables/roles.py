@@ -14,6 +14,7 @@ from driftfit.core.spec.data import Selection
 from driftfit.core.tables.table import Table, as_numbers, listed, shown
 
 LARGEST_TIME = 1e100
+NEARLY_EMPTY = "nearly empty"
 SAMPLE_ROWS = 20_000
 """A column whose name hints at a role must bear it out in this many rows."""
 
@@ -132,8 +133,8 @@ def default_states(table: Table, axes: Axes, used: Sequence[str], detect: bool) 
             continue
         if column.problem:
             raise InputError(f"{column.problem} To fit without this column, name the others in `columns`.")
-        # Rows must be complete, so a few figures beside the table would cost nearly all of it.
-        sparse = "nearly empty" if table.rows - column.missing <= fullest / 10 else None
+        # Where rows must be complete, a few figures beside the table would cost nearly all of it.
+        sparse = NEARLY_EMPTY if table.rows - column.missing <= fullest / 10 else None
         if reason := _not_data(column) or (detect and (sparse or _bookkeeping(table, column, axes.group))):
             left_out.append(LeftOut(column=column.name, reason=reason))
         else:

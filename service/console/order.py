@@ -141,7 +141,7 @@ def _flag_value(name: str, value: Any) -> Any:
         case "columns" | "inputs":
             lines = [" ".join(text.splitlines()) for text in value]
             return [cell.strip() for line in csv.reader(lines, skipinitialspace=True) for cell in line if cell.strip()]
-        case "polynomial" | "tuning":
+        case "polynomial" | "order" | "tuning":
             return _json_or_text(value)
         case "dt":
             try:

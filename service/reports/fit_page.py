@@ -1,5 +1,7 @@
 """The report of a fit."""
 
+from driftfit.core.formulas import quote
+from driftfit.core.process.hidden import velocity
 from driftfit.core.result.fit import Fit, FitResult
 from driftfit.service.reports import fit_plots, structure
 from driftfit.service.reports.page import render_page
@@ -38,7 +40,5 @@ def fit_report(fit: Fit) -> str:
 
 def _fullest_first(result: FitResult, terms: list[structure.Entry]) -> list[str]:
     """The equations that have a selected term, then the others: a long list is folded after its first few."""
-    columns, driven = structure.variables(result)[: len(result.equations)], {entry.equation for entry in terms}
-    if not driven:
-        return result.equations
-    return [text for _, text in sorted(zip(columns, result.equations, strict=True), key=lambda e: e[0] not in driven)]
+    driven = tuple({f"d{quote(name)} =" for entry in terms for name in (entry.equation, velocity(entry.equation))})
+    return sorted(result.equations, key=lambda text: not text.startswith(driven))

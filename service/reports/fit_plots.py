@@ -111,10 +111,10 @@ def record(series: list[Series], result: FitResult) -> Plot | None:
     columns = 1 if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     rows = math.ceil(len(shown) / columns)
     has_rates = model_of(result).has_events
-    dates = None if has_rates or settings["data"]["reverse_time"] else _dates(shown[0].time, data)
+    dated = [None if has_rates or settings["data"]["reverse_time"] else _dates(each.time, data) for each in shown]
 
     def draw(figure: FigureBase) -> None:
-        for place, each in enumerate(shown):
+        for place, (each, dates) in enumerate(zip(shown, dated, strict=True)):
             axes, values = figure.add_subplot(rows, columns, place + 1), np.array(each.values, float)
             axes.locator_params(nbins=4)
             marker = "." if len(values) < 30 else ""
@@ -124,7 +124,7 @@ def record(series: list[Series], result: FitResult) -> Plot | None:
                 ticks = AutoDateLocator(minticks=2, maxticks=6 if columns > 1 else 12)  # type: ignore[no-untyped-call]
                 labels = ConciseDateFormatter(ticks)  # type: ignore[no-untyped-call]
                 axes.xaxis.set(major_locator=ticks, major_formatter=labels)
-        if dates is None:
+        if dated[0] is None:
             origin = f", from {data.time_origin}" if data.time_origin else ""
             figure.supxlabel(label(f"time; unit: {data.time_unit}{origin}", 100), fontsize=9)
 

@@ -11,6 +11,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.patches import FancyArrowPatch
 
 from driftfit.core.formulas import parse
+from driftfit.core.process.hidden import velocity
 from driftfit.core.result.base import listing
 from driftfit.core.result.fit import FitResult
 from driftfit.service.reports.plot import (
@@ -28,7 +29,7 @@ from driftfit.service.reports.plot import (
 from driftfit.service.wording.conclusions import model_of, selected, settings_of
 from driftfit.service.wording.numbers import counted
 
-_IN_EQUATION = re.compile(r"(\w+|`(?:[^`]|``)+`):(.+)")
+_IN_EQUATION = re.compile(r"(\w+'*|`(?:[^`]|``)+`):(.+)")
 _MOST_NODES, _MOST_LINKS = 40, 150
 _FEW = 12
 _MOST_CELLS_ACROSS = 100
@@ -49,12 +50,13 @@ def entries(result: FitResult) -> list[Entry]:
     """Empty for the kinds of model whose coefficients belong to no one equation."""
     if not model_of(result).has_network:
         return []
-    found, known = [], set(variables(result))
+    # A velocity counts as its column.
+    found, owners = [], {spell(name): name for spell in (velocity, str) for name in variables(result)}
     for each in selected(result):
         if parts := _IN_EQUATION.fullmatch(each.name):
-            sources = tuple(name for name in parse(parts[2]).names if name in known)
+            sources = tuple(dict.fromkeys(owners[name] for name in parse(parts[2]).names if name in owners))
             is_clear = each.ci is not None and each.ci[0] * each.ci[1] > 0 and not each.rivals
-            found.append(Entry(parse(parts[1]).names[0], parts[2], sources, each.estimate, is_clear))
+            found.append(Entry(owners[parse(parts[1]).names[0]], parts[2], sources, each.estimate, is_clear))
     return found
 
 

@@ -34,11 +34,13 @@ def others(result: FitResult) -> Named:
     """Estimates that are not coefficients."""
     sizes = result.noise.sigma if result.noise else {}
     measurement = (result.noise and result.noise.measurement) or {}
+    times = result.structure["coloured_noise"].estimates if "coloured_noise" in result.structure else {}
     return [
         *((each.name, each) for each in result.contrasts),
         *((name.replace("_", " "), each) for name, each in result.derived.items()),
         *((f"σ of {name}", each) for name, each in sizes.items()),
         *((f"measurement noise of {name}", each) for name, each in measurement.items()),
+        *((f"correlation time of the noise of {name}", each) for name, each in times.items()),
     ]
 
 

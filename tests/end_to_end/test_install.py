@@ -64,11 +64,12 @@ def test_the_installed_command_fits_a_file_and_writes_a_report(repository, route
     assert files(installed) == files(repository)
 
     request = ["fit", ROOT / "examples/fmri_timeseries.csv", "--columns", "LCau,LPut", "--report", "report.html"]
+    request += ["--set", "scheme=euler"]
     printed = run(tmp_path / "env/bin/driftfit", *request, cwd=tmp_path, env=_with_dependencies())
     assert "dLCau = " in printed
     assert "LPut" in Path(tmp_path, "report.html").read_text("utf-8")
 
 
 def _with_dependencies():
-    """PYTHONPATH lends the libraries but not the editable install's hook. A file this small needs no compiling."""
+    """PYTHONPATH lends the libraries but not the editable install's hook. Sums this small need no compiling."""
     return os.environ | {"PYTHONPATH": sysconfig.get_path("purelib"), "NUMBA_DISABLE_JIT": "1"}

@@ -9,6 +9,14 @@ from numba.core.dispatcher import Dispatcher
 from driftfit.service.examples import EXAMPLES
 from driftfit.worker import compute
 
+SPRING = {
+    "model": {"kind": "sde", "drift": {"x'": "-k*x - g*x' - c*x^3"}, "diffusion": {"x'": "s"}},
+    "values": {"k": 4, "g": 0.5, "c": 1, "s": 1},
+    "measurement_noise": 0.01,
+    "dt": 0.1,
+    "seed": 1,
+}
+
 
 def compiled():
     loops = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
@@ -23,6 +31,8 @@ def run_jobs():
     requests += [{"data": network, "estimator": {"method": method}} for method in ("lasso", "mle", "bridge", "po")]
     requests += [{"data": network, "include": ["path", "covariance", "debiased"]}]
     requests += [{"data": {"simulation": {"preset": {"name": "cox", "candidates": 2}, "seed": 1}}}]
+    requests += [{"data": {"simulation": network["simulation"] | {"dt": 1.2, "horizon": 2000}}}]
+    requests += [{"data": {"simulation": SPRING}}]
     for request in requests:
         fit = compute.fitting.run_fit(None, compute.FitRequest.model_validate(request))
         if fit.details.process:

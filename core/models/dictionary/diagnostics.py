@@ -10,6 +10,7 @@ from driftfit.core.extensions.rule_order import LARGE_TRUNCATION
 from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.models.dictionary.scores import Passes
 from driftfit.core.result.base import Check, listing
+from driftfit.core.sampling.lag_one import rounding_reason
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 
 _LARGEST_PREDICTABLE_TRUNCATION = 0.01
@@ -64,10 +65,7 @@ def unresolved_equations(latest: Round) -> dict[int, str]:
         stiff = f"The drift is too fast for the step in many of the states that the record visits. {_REMEDY}"
         reasons = dict.fromkeys(range(len(drifts)), stiff) | reasons
     for state in _coarsely_rounded(passes):
-        reasons[state] = (
-            f"{terms.states[state]} is rounded to more than it moves in a step, so its errors last from row to row."
-            " Keep only every few rows."
-        )
+        reasons[state] = rounding_reason(terms.states[state])
     return reasons
 
 

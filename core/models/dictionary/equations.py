@@ -1,6 +1,6 @@
 """A fitted dictionary written out: for people, and as a process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,22 +8,29 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.factorisation import Spectrum
 from driftfit.core.formulas import Formula, parse, quote
-from driftfit.core.formulas.tree import ONE
+from driftfit.core.formulas.tree import ONE, ZERO
 from driftfit.core.models.dictionary.chunks import Regression
-from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
-from driftfit.core.process import NoiseTerm
+from driftfit.core.process import Dictionary, NoiseTerm, Process
+from driftfit.core.process.dictionary import required_parts
 from driftfit.core.process.fitted import Fitted, fitted_at_end
 from driftfit.core.sampling.scheme import Scheme
 
 
-def equation_texts(layout: Layout, indices: Indices, values: Vector, sigmas: Vector) -> list[str]:
-    texts = []
-    for state, name in enumerate(layout.terms.states):
-        parts = [(f"{values[place]:.4g}", term) for place, term in _terms(layout, state, indices) if values[place]]
-        texts.append(
-            f"d{quote(name)} = ({_drift(layout, state, parts)}) dt + {sigmas[state]:#.3g} dW".replace(". ", " ")
-        )
+def equation_texts(process: Process, values: Mapping[str, float], sigmas: Mapping[str, float]) -> dict[str, str]:
+    """By state. `values` are in the order of the coefficients, and `sigmas` are of the states that have noise."""
+    dictionary = process.dictionary
+    assert dictionary is not None
+    offsets = zip(process.states, process.drift, strict=True)
+    products = {state: [] if own.tree is ZERO else [own.canonical(dictionary.columns)] for state, own in offsets}
+    for name, value in values.items():
+        for state, text in _terms(dictionary, name) if value else ():
+            products[state].append(f"{value:.4g}" if text == "1" else f"{value:.4g}*{text}")
+    texts = {}
+    for state, own in products.items():
+        signed = [f" - {product[1:]}" if product.startswith("-") else f" + {product}" for product in own[1:]]
+        noise = f" + {sigmas[state]:#.3g} dW".replace(". ", " ") if state in sigmas else ""
+        texts[state] = f"d{quote(state)} = ({''.join([*own[:1], *signed]) or '0'}) dt{noise}"
     return texts
 
 
@@ -39,24 +46,16 @@ def fitted_process(
     return fitted_at_end(measured, record.observations, scheme.is_euler)
 
 
-def _terms(layout: Layout, state: int, indices: Indices) -> Iterator[tuple[int, str]]:
-    """The equation's terms among `indices`, each with its place there."""
-    equation = layout.equations[state]
-    own = equation.positions_of(indices)
-    for place, row in zip(
-        np.searchsorted(indices, equation.indices[own]).tolist(), equation.rows[own].tolist(), strict=True
-    ):
-        text = layout.terms.texts[row]
-        is_factor = row < len(layout.terms.monomials) or parse(text).tree.operation not in ("add", "negative")
-        yield place, text if is_factor and not text.startswith("-") else f"({text})"
-
-
-def _drift(layout: Layout, state: int, parts: list[tuple[str, str]]) -> str:
-    products = [factor if term == "1" else f"{factor}*{term}" for factor, term in parts]
-    if layout.offset_rows[state] >= 0:
-        products.insert(0, layout.terms.texts[layout.offset_rows[state]])
-    signed = [f" - {product[1:]}" if product.startswith("-") else f" + {product}" for product in products[1:]]
-    return "".join([*products[:1], *signed]) or "0"
+def _terms(dictionary: Dictionary, name: str) -> Iterator[tuple[str, str]]:
+    """The equations in which a coefficient stands, each with its term as a factor."""
+    if name in dictionary.fields:
+        texts = {state: term.canonical(dictionary.columns) for state, term in dictionary.fields[name].items()}
+    else:
+        texts = dict([required_parts(name)])
+    for state, text in texts.items():
+        is_formula = name in dictionary.fields or text in dictionary.formulas_by_text
+        is_sum = is_formula and (text.startswith("-") or parse(text).tree.operation in ("add", "negative"))
+        yield state, f"({text})" if is_sum else text
 
 
 def _noise_terms(states: Sequence[str], scheme: Scheme, noise: NoiseEstimate) -> tuple[tuple[NoiseTerm, ...], ...]:

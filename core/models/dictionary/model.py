@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Matrix, Vector, mask_of
-from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.gaps import gaps
 from driftfit.core.extensions.held_inputs import HeldInputs
@@ -19,10 +19,12 @@ from driftfit.core.loss import Loss, Shortlist
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.estimation import Estimation
+from driftfit.core.models.dictionary.filter_choice import filter_from_the_start, without_redundant
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.passes import run_part
 from driftfit.core.models.dictionary.pilot import DictionaryPilot
-from driftfit.core.models.dictionary.writing import write
+from driftfit.core.models.dictionary.writing import known_noise, write
+from driftfit.core.models.filtering.need import Difference
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme
@@ -34,8 +36,11 @@ _CENTRING_ROWS = 512
 _LONG_RECORD = 2000
 
 
-def read(task: Task) -> "DictionaryDrift":
-    spec, observations, layout = _open(task)
+def read(task: Task) -> Model[Any]:
+    spec, observed, differences = _observed(task)
+    if filtered := filter_from_the_start(task, spec, observed, differences):
+        return filtered
+    observations, layout = _open(spec, observed)
     constant = mask_of(len(layout.names), layout.constants)
     parameters = replace(
         Parameters.of(layout.process),
@@ -49,18 +54,20 @@ def read(task: Task) -> "DictionaryDrift":
         parameters=parameters,
         observations=observations,
         layout=layout,
-        known=_known_variances(spec, layout.terms.states),
+        known=np.array([(sigma or np.nan) ** 2 for sigma in known_noise(spec, layout.terms.states)]),
+        spec=spec,
     )
 
 
 def part(task: Task, arrays: Arrays) -> Arrays:
     """One worker's share of a pass over the rows."""
-    _, observations, layout = _open(task)
+    observations, layout = _open(*_observed(task)[:2])
     return run_part(Regression(observations, layout, arrays["centre"]), arrays, task.runtime)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DictionaryDrift(Model[DictionaryPilot]):
+    spec: DictionaryModel
     observations: Observations
     layout: Layout
     known: Vector
@@ -68,7 +75,8 @@ class DictionaryDrift(Model[DictionaryPilot]):
     _estimations: dict[Scheme, Estimation] = field(default_factory=dict, init=False)
 
     def first_scheme(self) -> Scheme:
-        return diffusion_scheme(self.observations, 4 if self.observations.rows > _LONG_RECORD else 2)
+        scheme = diffusion_scheme(self.observations, 4 if self.observations.rows > _LONG_RECORD else 2)
+        return replace(scheme, lag=int(self.spec.structure.measurement_noise is True))
 
     def extensions(self) -> Sequence[Extension[DictionaryPilot]]:
         return (
@@ -77,7 +85,7 @@ class DictionaryDrift(Model[DictionaryPilot]):
             Switches(self.scheme.held),
             RuleOrder(),
             gaps,
-            measurement_noise,
+            *[measurement_noise] * bool(self.spec.structure.measurement_noise),
             noise_weights,
         )
 
@@ -104,10 +112,14 @@ class DictionaryDrift(Model[DictionaryPilot]):
         return Estimation.of(record, self.known, self.task.runtime, self.scheme, self.parameters)
 
 
-def _open(task: Task) -> tuple[DictionaryModel, Observations, Layout]:
+def _observed(task: Task) -> tuple[DictionaryModel, Observations, dict[str, Difference]]:
     assert isinstance(task.spec, DictionaryModel) and task.table is not None
-    data = observations_of(task.table, task.selection).complete()
-    return task.spec, data, Layout(write(task.spec, data.states, data.inputs, data.summary.time))
+    return task.spec, *without_redundant(task, task.spec, observations_of(task.table, task.selection))
+
+
+def _open(spec: DictionaryModel, observed: Observations) -> tuple[Observations, Layout]:
+    data = observed.complete()
+    return data, Layout(write(spec, data.states, data.inputs, data.summary.time))
 
 
 def _centres(data: Observations, layout: Layout) -> Matrix:
@@ -119,12 +131,3 @@ def _centres(data: Observations, layout: Layout) -> Matrix:
     centre[1 : terms.common] = np.partition(features[1 : terms.common], middle, axis=1)[:, middle]
     terms.require_moderate(centre)
     return np.broadcast_to(centre[: terms.common], (len(layout.equations), terms.common))
-
-
-def _known_variances(model: DictionaryModel, states: Sequence[str]) -> Vector:
-    given = model.noise if isinstance(model.noise, dict) else dict.fromkeys(states, model.noise or np.nan)
-    if unknown := [name for name in given if name not in states]:
-        raise InputError(
-            f"`noise` names {unknown[0]!r}, which is not a fitted column. Use names such as {states[0]!r}."
-        )
-    return np.array([given.get(name, np.nan) ** 2 for name in states])

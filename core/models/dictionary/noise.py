@@ -5,6 +5,7 @@ from scipy import special
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.models.variances import square_root, variance_limits
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Noise, NoiseEntry
 
@@ -74,7 +75,7 @@ class NoiseEstimate:
         for i, j in pairs:
             value, error = float(self.covariance[i, j]), float(self._entry_errors[i, j])
             reason = unresolved.get(i) or unresolved.get(j)
-            limits = _variance_limits(value, error, z) if i == j else [value - z * error, value + z * error]
+            limits = variance_limits(value, error, z) if i == j else [value - z * error, value + z * error]
             entry = NoiseEntry(
                 columns=[states[i], states[j]],
                 estimate=value,
@@ -84,13 +85,13 @@ class NoiseEstimate:
             )
             entries.append(entry)
             if i == j:
-                sigma[states[i]] = _square_root(entry)
+                sigma[states[i]] = square_root(entry)
         measurement = {}
         for state, name in enumerate(states if self._evidence.scheme.lag else []):
             value, error = float(self.measurement_variance[state]), float(self._lag_one.std_error[state])
             limits = [max(value - z * error, 0), value + z * error]
             reason = unresolved.get(state)
-            measurement[name] = _square_root(
+            measurement[name] = square_root(
                 Quantity(estimate=value, reason=reason)
                 if reason
                 else Quantity(estimate=value, std_error=error, ci=limits)
@@ -117,20 +118,3 @@ class NoiseEstimate:
         errors: Matrix = np.outer(*[np.sqrt(self._errors)] * 2) * np.sqrt((1 + np.clip(correlation, -1, 1) ** 2) / 2)
         np.fill_diagonal(errors, self._errors)
         return errors
-
-
-def _variance_limits(value: float, error: float, z: float) -> list[float]:
-    """Symmetric in the logarithm where the variance is clearly positive."""
-    if value <= z * error:
-        return [0.0, value + z * error]
-    return [value * float(np.exp(sign * z * error / value)) for sign in (-1, 1)]
-
-
-def _square_root(variance: Quantity) -> Quantity:
-    root = variance.estimate**0.5
-    return Quantity(
-        estimate=root,
-        std_error=variance.std_error / (2 * root) if root and variance.std_error is not None else None,
-        ci=variance.ci and [limit**0.5 for limit in variance.ci],
-        reason=variance.reason,
-    )

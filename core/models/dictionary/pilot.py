@@ -18,22 +18,22 @@ from driftfit.core.extensions.measurement_noise import Instruments
 from driftfit.core.extensions.rule_order import Truncation
 from driftfit.core.extensions.stiff_steps import Stiffness
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss
-from driftfit.core.models.contract import FOLDS, FitDescription, Model, Pilot, Refit
+from driftfit.core.models.contract import FEWEST_RELAXATIONS, FOLDS, FitDescription, Model, Pilot, Refit, trusted
 from driftfit.core.models.dictionary import diagnostics
 from driftfit.core.models.dictionary.diagnostics import unresolved_equations
 from driftfit.core.models.dictionary.equations import equation_texts, fitted_process
 from driftfit.core.models.dictionary.estimation import Estimation, Round, mean_jacobian
+from driftfit.core.models.dictionary.filter_choice import filter_after_sums
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
 from driftfit.core.models.dictionary.responses import acting_inputs, input_responses
 from driftfit.core.models.dictionary.scores import fit_block, joint_covariance
-from driftfit.core.result.fit import Dropped
+from driftfit.core.result.fit import Dropped, Noise, Structure
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 from driftfit.core.tables import Observations
 
 _PREVIEW_POINTS = 400
-_FEWEST_RELAXATIONS = 10
 _MOST_DROPPED = 2000
 # Residuals are computed afresh once the support differs from the first fit by this share of the steps.
 _STALE = 0.001
@@ -93,6 +93,9 @@ class DictionaryPilot(Pilot):
         estimated = np.isnan(known) & (self.estimation.sums.squares > 0)
         return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
 
+    def successor(self) -> Model[Any] | None:
+        return filter_after_sums(self.model, self.observations, self.settled, self._unresolved, self.estimation.dropped)
+
     @cached_property
     def loss(self) -> Loss:
         return self.estimation.quadratics.loss(self.settled.variances)
@@ -107,7 +110,7 @@ class DictionaryPilot(Pilot):
 
     def sample_sizes(self) -> tuple[Vector, float]:
         sums = self.estimation.sums
-        relaxations = max(float(np.median(self.settled.rates)) * sums.duration, _FEWEST_RELAXATIONS)
+        relaxations = max(float(np.median(self.settled.rates)) * sums.duration, FEWEST_RELAXATIONS)
         return np.broadcast_to(relaxations, len(self.parameters)), sums.steps
 
     def folds(self) -> Sequence[Loss]:
@@ -148,12 +151,17 @@ class DictionaryPilot(Pilot):
         checks, plots = residual_checks(layout.terms.states, passes.standardized_residuals(), bool(passes.scheme.lag))
         checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
         checks["resolution"] = diagnostics.resolution(self.settled, self._unresolved, data.step)
+        states = layout.terms.states
+        values = dict(zip((layout.names[index] for index in refit.indices.tolist()), reported.tolist(), strict=True))
+        sigmas = dict(zip(states, noise.sigmas.tolist(), strict=True))
         dropped = list(self.estimation.dropped.items())[:_MOST_DROPPED]
+        report = noise.report(level, self._unresolved)
         return FitDescription(
-            equation_texts(layout, refit.indices, reported, noise.sigmas),
+            trusted(equation_texts(layout.process, values, sigmas), [states[state] for state in self._unresolved]),
             checks | diagnostics.roughness(self.settled),
             self._settings(latest),
-            noise.report(level, self._unresolved),
+            report,
+            self._structure(report),
             dropped=[Dropped(name=layout.names[index], reason=reason) for index, reason in dropped],
             data=data.summary,
             series=data.preview(_PREVIEW_POINTS) if self.model.task.wants_details else [],
@@ -171,9 +179,17 @@ class DictionaryPilot(Pilot):
     def _unresolved(self) -> dict[int, str]:
         return unresolved_equations(self.settled)
 
+    def _structure(self, noise: Noise) -> dict[str, Structure]:
+        found, states, sizes = self.lag_one(), self._layout.terms.states, noise.measurement or {}
+        if not (columns := [name for name, noisy in zip(states, found.noisy, strict=True) if noisy and name in sizes]):
+            return {}
+        evidence, estimates = float(np.sum(found.z[found.noisy] ** 2)), {name: sizes[name] for name in columns}
+        return {"measurement_noise": Structure(columns=columns, evidence=evidence, estimates=estimates)}
+
     def _settings(self, latest: Round) -> dict[str, JsonValue]:
         scheme, sums = latest.passes.scheme, latest.passes.sums
         return {
+            "loss": "sums",
             "order": scheme.order,
             "multiplier_lag": scheme.lag,
             "longest_step": scheme.longest

@@ -1,46 +1,112 @@
 """A `dictionary` model as a process."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from pydantic import JsonValue
 
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, parse
-from driftfit.core.formulas.tree import ONE, ZERO
+from driftfit.core.formulas.tree import ONE, ZERO, variable
 from driftfit.core.process import TIME, Dictionary, Field, NoiseTerm, Observed, Process
-from driftfit.core.process.dictionary import field_name, field_spelt, required_parts
+from driftfit.core.process.dictionary import field_name, field_spelt, required_parts, split_name
+from driftfit.core.process.hidden import moving_columns, velocity
 from driftfit.core.process.writing import diffusion_texts, in_equation
 from driftfit.core.spec.dictionary import DictionaryModel, VectorField
 from driftfit.core.spec.simulation import SimulationSpec
 
 
-def write(model: DictionaryModel, states: Sequence[str], inputs: Sequence[str], clock: str | None = None) -> Process:
-    """Its drift is the offset, and a noise that is not given is one. Formulas may call time by the name `clock`."""
-    columns = (*states, *inputs)
+def write(
+    model: DictionaryModel,
+    states: Sequence[str],
+    inputs: Sequence[str],
+    clock: str | None = None,
+    velocities: Collection[str] = (),
+) -> Process:
+    """Its drift is the offset, and a noise that is not given is one. Formulas may call time by the name `clock`.
+
+    The equation of a column with one of the `velocities` is that velocity's, and either name stands for it.
+    """
+    moving = {state: velocity(state) for state in states if state in velocities}
+    columns, equations = (*states, *inputs, *moving.values()), [moving.get(state, state) for state in states]
+    if len({*columns}) < len(columns):
+        raise InputError("A column is named like the velocity of another. Rename it, or leave `order` out.")
     time = {clock: TIME} if clock is not None and clock not in columns and TIME not in columns else {}
+    owners = {name: state for state in states for name in (state, moving.get(state, state))}
 
     def entries(field: VectorField, where: str) -> dict[str, Formula]:
         texts = dict.fromkeys(states, field) if isinstance(field, str) else field
-        if unknown := [state for state in texts if state not in states]:
+        if unknown := [name for name in texts if name not in owners]:
             raise InputError(
                 f"`{where}` gives a formula for {unknown[0]!r}, which is not a fitted column. {_hint(columns)}"
             )
-        return {state: in_equation(text, state, columns).substitute(time) for state, text in texts.items()}
+        own = {owners[name]: text for name, text in texts.items()}
+        return {moving.get(name, name): in_equation(text, name, columns).substitute(time) for name, text in own.items()}
 
     formulas = tuple(parse(text).among(columns).substitute(time) for text in model.terms)
     shared = {field_name(field): entries(field, "shared") for field in model.shared}
-    offset = {} if model.offset is None else entries(model.offset, "offset")
-    levels = model.noise if isinstance(model.noise, dict) else dict.fromkeys(states, model.noise or 1.0)
+    # Friction is a candidate even where no monomials are.
+    supplied = {formula.tree.name for field in shared.values() for formula in field.values()}
+    formulas += tuple(Formula(variable(name)) for name in moving.values() if not (model.polynomial or name in supplied))
+    drift = {} if model.offset is None else entries(model.offset, "offset")
+    drift |= {state: Formula(variable(name)) for state, name in moving.items()}
+    levels = dict(zip(equations, known_noise(model, states, moving), strict=True))
+    everything = (*states, *moving.values())
     return Process(
-        tuple(states),
-        tuple(offset.get(state, Formula(ZERO)) for state in states),
-        tuple((NoiseTerm(source, levels.get(state, 1.0), Formula(ONE)),) for source, state in enumerate(states)),
+        everything,
+        tuple(drift.get(state, Formula(ZERO)) for state in everything),
+        tuple(
+            (NoiseTerm(source, levels[state] or 1.0, Formula(ONE)),) if state in levels else ()
+            for source, state in enumerate(everything)
+        ),
         tuple(inputs),
         observed=Observed.directly(states),
         dictionary=Dictionary(
-            tuple(states), columns, model.polynomial, formulas, tuple(Field(*pair) for pair in shared.items())
+            tuple(equations), columns, model.polynomial, formulas, tuple(Field(*pair) for pair in shared.items())
         ),
     )
+
+
+def known_noise(model: DictionaryModel, states: Sequence[str], velocities: Collection[str] = ()) -> list[float | None]:
+    """For each column, the σ of its equation if the request gives it."""
+    if not isinstance(model.noise, dict):
+        return [model.noise] * len(states)
+    if unknown := [name for name in model.noise if name not in {*states, *map(velocity, velocities)}]:
+        raise InputError(
+            f"`noise` names {unknown[0]!r}, which is not a fitted column. Use names such as {states[0]!r}."
+        )
+    return [model.noise.get(state) or model.noise.get(velocity(state) * (state in velocities)) for state in states]
+
+
+def mentioned_names(model: DictionaryModel, coefficients: Iterable[str]) -> set[str]:
+    """All that stand in the model's formulas and maps, or in the names of these coefficients."""
+    texts, names = [*model.terms], set[str]()
+    for field in (*model.shared, model.offset, model.noise):
+        names |= field.keys() if isinstance(field, dict) else set()
+        texts += [each for each in (field.values() if isinstance(field, dict) else [field]) if isinstance(each, str)]
+    for equation, term in filter(None, map(split_name, coefficients)):
+        names.add(equation)
+        texts.append(term)
+    for text in dict.fromkeys(texts):
+        with suppress(InputError):  # The fault is named where the text is used.
+            names.update(parse(text).names)
+    return names
+
+
+def stated_velocities(model: DictionaryModel, states: Sequence[str], coefficients: Sequence[str]) -> list[str]:
+    """The columns that the request gives a velocity. Naming one gives it to all whose own equation is not named."""
+    if model.order != "auto":
+        return list(states) if model.order == 2 else []
+    names = mentioned_names(model, coefficients)
+    if not (moving_columns(names, states) or velocity("self") in names):
+        return []
+    first_order = {parts[0] for parts in map(split_name, coefficients) if parts}
+    return [state for state in states if state not in first_order]
+
+
+def leaves_order_open(model: DictionaryModel) -> bool:
+    """A known noise, an offset and a shared field hold only for equations of one order."""
+    return model.order == "auto" and not (model.offset or model.shared or model.noise)
 
 
 def require_only_columns(process: Process, dictionary: Dictionary) -> None:
@@ -61,7 +127,11 @@ def to_simulate(spec: SimulationSpec, driving: Process) -> Process:
     model = spec.model
     assert isinstance(model, DictionaryModel)
     own = [name for name in spec.values if name not in driving.free_names]
-    process = write(model, _states(model, own, spec.columns, driving.states), driving.states)
+    states = _states(model, own, spec.columns, driving.states)
+    velocities = stated_velocities(model, states, own)
+    if velocities and not (stated_velocities(model, states, ()) or leaves_order_open(model)):
+        raise InputError("`values` names a velocity. Write `order: 2`, so that a fit reads the model in the same way.")
+    process = write(model, states, driving.states, velocities=velocities)
     assert process.dictionary is not None
     values = {name: value for name, value in spec.values.items() if name in driving.free_names}
     for spelling in own:
@@ -88,6 +158,9 @@ def _states(
     maps = (part for part in (*model.shared, model.offset, model.noise) if isinstance(part, dict))
     named = [equation for equation, _ in own] + [column for part in maps for column in part]
     in_terms = [name for _, term in own for name in parse(term).names if name not in (TIME, "self", *covariates)]
+    named, in_terms = (
+        [name if name in (columns or ()) else name.removesuffix("'") for name in each] for each in (named, in_terms)
+    )
     states = dict.fromkeys(columns or named + in_terms or "x")
     if unknown := [column for column in named if column not in states]:
         raise InputError(f"The model or its `values` name the column {unknown[0]!r}, which is not in `columns`.")

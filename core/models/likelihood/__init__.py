@@ -1,8 +1,8 @@
 """What the nonlinear families share: from a likelihood to its optimum, its quadratic losses and its refits."""
 
 from driftfit.core.models.likelihood.frequencies import frequency_starts, searched_frequencies, spectral_peaks
-from driftfit.core.models.likelihood.newton import Optimum, minimize
-from driftfit.core.models.likelihood.objective import Expansion, Likelihood
+from driftfit.core.models.likelihood.newton import minimize
+from driftfit.core.models.likelihood.objective import Expansion, Likelihood, Optimum
 from driftfit.core.models.likelihood.pilot import LikelihoodPilot
 from driftfit.core.models.likelihood.solution import Solution, best_solution, solve
 from driftfit.core.models.likelihood.space import Space, Structure, nonlinear_parameters, structure_of

@@ -1,12 +1,10 @@
 """A damped Newton method within bounds. Every test in it is in standard errors, so units do not matter."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 import numpy as np
 
 from driftfit.core.arrays import Mask, Matrix, Vector
-from driftfit.core.models.likelihood.objective import Expansion, Likelihood
+from driftfit.core.models.likelihood.objective import Expansion, Likelihood, Optimum, Outcome
+from driftfit.core.models.likelihood.scoring import scored
 from driftfit.core.models.likelihood.space import Space
 
 TOLERANCE = 1e-5
@@ -19,28 +17,17 @@ _PLATEAU_STEPS, _PLATEAU_GAIN = 12, 0.01
 _LEAST_DAMPING, _MOST_DAMPING = 1e-7, 1e20
 _LONGEST_LOG_STEP = 10.0
 
-Outcome = Literal["converged", "plateau", "unfinished", "undefined"]
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """Where the search ended. On a `plateau` the loss has stopped falling although no minimum is in sight."""
-
-    theta: Vector
-    expansion: Expansion
-    outcome: Outcome
-    distance: float
-    """The length of the next Newton step, in standard errors."""
-    iterations: int
-
 
 def minimize(
     likelihood: Likelihood, start: Vector, free: Mask, space: Space, tolerance: float = TOLERANCE, iterations: int = 200
 ) -> Optimum:
     """Minimises over the `free` parameters: by Fisher scoring from afar, then with the exact Hessian.
 
-    It has converged when the Newton step is within `tolerance` and the loss curves downwards in no direction.
+    It has converged when the Newton step is within `tolerance` and the loss curves downwards in no direction. A space
+    with `sizes` is searched by scoring alone.
     """
+    if space.sizes is not None:
+        return scored(likelihood, start, free, space, tolerance, iterations)
     with np.errstate(all="ignore"):
         return _Search(likelihood, free, space).run(start, tolerance, iterations)
 

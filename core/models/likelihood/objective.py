@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,21 @@ class Expansion:
     def is_finite(self) -> bool:
         second = 0.0 if self.hessian is None else self.hessian.sum()
         return bool(np.isfinite(self.value + self.gradient.sum() + self.information.sum() + second))
+
+
+Outcome = Literal["converged", "plateau", "unfinished", "undefined"]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where the search ended. On a `plateau` the loss has stopped falling although no minimum is in sight."""
+
+    theta: Vector
+    expansion: Expansion
+    outcome: Outcome
+    distance: float
+    """The length of the next Newton step, in standard errors."""
+    iterations: int
 
 
 class Likelihood(ABC):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
-from driftfit.core.errors import InputError
+from driftfit.core.errors import NoFitError
 from driftfit.core.factorisation import inverse
 from driftfit.core.loss import Block, Loss
 from driftfit.core.models.contract import FOLDS, NonlinearPilot, Refit
@@ -78,7 +78,7 @@ class LikelihoodPilot(NonlinearPilot):
 
     @property
     def fitted(self) -> Mask:
-        return self.optimum.free
+        return self.optimum.free[: self._count]
 
     @property
     def deviance(self) -> float:
@@ -89,10 +89,10 @@ class LikelihoodPilot(NonlinearPilot):
         solution = self.optimum.origin or self.optimum
         squares = np.where(solution.free, np.nan, 0.0)
         squares[solution.regular] = solution.theta[solution.regular] ** 2 / solution.covariance.diagonal()
-        return squares
+        return squares[: self._count]
 
     def without(self, removed: Mask) -> Self:
-        return replace(self, reduced=self._without(self.optimum, removed))
+        return replace(self, reduced=self._without(self.optimum, np.pad(removed, (0, self.space.nuisance))))
 
     def matched(self) -> Self:
         return replace(self, reduced=self.optimum, is_matched=True)
@@ -100,8 +100,9 @@ class LikelihoodPilot(NonlinearPilot):
     @cached_property
     def parameters(self) -> Parameters:
         full, parameters = self.full, self.model.parameters
-        unmeasured = full.undetermined & ~mask_of(len(parameters), list(full.at_infinity))
-        return replace(parameters, required=(parameters.required | unmeasured | self._undefined_at_zero()) & full.free)
+        unmeasured = full.undetermined & ~mask_of(len(full.free), list(full.at_infinity))
+        needed = (unmeasured | self._undefined_at_zero())[: self._count]
+        return replace(parameters, required=(parameters.required | needed) & full.free[: self._count])
 
     @cached_property
     def loss(self) -> Loss:
@@ -121,21 +122,24 @@ class LikelihoodPilot(NonlinearPilot):
         full, folds = self.full, []
         for scores in np.array_split(full.scores, FOLDS):
             fold = [replace(block, scale=1 / FOLDS) for block in self.loss]
-            if len(full.regular):
+            if (full.regular < self._count).any():
                 shift = full.covariance @ scores.sum(axis=0)
                 shift = self._calibration @ shift if self.is_matched else shift
-                fold[0] = replace(fold[0], target=fold[0].target - FOLDS * fold[0].hessian @ shift)
+                fold[0] = replace(
+                    fold[0], target=fold[0].target - FOLDS * fold[0].hessian @ shift[: len(fold[0].target)]
+                )
             folds.append(fold)
         return folds
 
     def refit(self, support: Indices) -> Refit:
         """It may hold a parameter outside the support, where the model is undefined without it."""
         solution = self._solution_on(mask_of(len(self.space.names), support) & self.full.free)
-        indices, skew = np.flatnonzero(solution.free), skewness(solution, self.space)
+        indices, skew = np.flatnonzero(solution.free[: self._count]), skewness(solution, self.space)
         change = self.parameters.to_user(indices, np.eye(len(indices)))
         regular, dof = self.covariance(solution)
-        loadings = change[:, np.searchsorted(indices, solution.regular)]
-        covariance = loadings @ regular @ loadings.T
+        own = solution.regular[solution.regular < self._count]
+        loadings = change[:, np.searchsorted(indices, own)]
+        covariance = loadings @ regular[: len(own), : len(own)] @ loadings.T
         reasons = self._reasons(solution, skew.unbounded) | self.objections(solution)
         for index, source in indices[np.argwhere(change)].tolist():
             if source in reasons:
@@ -180,6 +184,11 @@ class LikelihoodPilot(NonlinearPilot):
             values={**values, "undetermined": [*undetermined]},
         )
 
+    @property
+    def _count(self) -> int:
+        """Of the coefficients."""
+        return len(self.space.names) - self.space.nuisance
+
     def _fit(self, starts: Sequence[Vector], free: Mask) -> Solution:
         """The starts are zero where not `free`, and the likeliest is first."""
         with np.errstate(all="ignore"):
@@ -200,7 +209,9 @@ class LikelihoodPilot(NonlinearPilot):
     @cached_property
     def _calibration(self) -> Matrix:
         tested = ~(self.parameters.required | self.parameters.kept | self.parameters.constant)
-        return calibration(self.full, self.full.origin or self.full, self.space, tested)
+        return calibration(
+            self.full, self.full.origin or self.full, self.space, np.pad(tested, (0, self.space.nuisance))
+        )
 
     def _calibrate(self, covariance: Matrix) -> Matrix:
         return self._calibration @ covariance @ self._calibration.T
@@ -208,8 +219,11 @@ class LikelihoodPilot(NonlinearPilot):
     def _blocks(self, hessian: Matrix) -> list[Block]:
         """One block for the regular parameters, and one for each that cannot move to make up for another."""
         full = self.full
-        blocks = [Block(full.regular, hessian, hessian @ full.theta[full.regular])]
-        for index in np.flatnonzero(full.free & (full.undetermined | full.on_bound)):
+        own = full.regular[full.regular < self._count]
+        if len(own) < len(hessian):
+            hessian = inverse(inverse(hessian)[: len(own), : len(own)])
+        blocks = [Block(own, hessian, hessian @ full.theta[own])]
+        for index in np.flatnonzero((full.free & (full.undetermined | full.on_bound))[: self._count]):
             value, precision = full.theta[index], full.optimum.expansion.information[index, index]
             if full.undetermined[index] or precision <= 0:
                 precision = (full.at_infinity.get(int(index), _FIRM) / (value or 1.0)) ** 2
@@ -287,7 +301,7 @@ def require_converged(solution: Solution, space: Space) -> None:
         pull = np.nan_to_num(expansion.gradient**2 / expansion.information.diagonal()) * solution.free
     worst = [index for index in np.argsort(-pull)[:3] if solution.free[index]]
     where = ", ".join(f"{space.names[index]} = {solution.theta[index]:.4g}" for index in worst)
-    raise InputError(
+    raise NoFitError(
         f"The fit did not converge: after {solution.optimum.iterations} steps the loss was still falling, most of all "
         f"at {where}. The model may fit the data without any noise, or have no best values. Give `start`, `lower` or "
         "`upper` for these in `parameters`, or simplify the formulas."

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import inverse, inverse_root, unit_diagonal
-from driftfit.core.models.likelihood.newton import TOLERANCE, Optimum, minimize
-from driftfit.core.models.likelihood.objective import Likelihood
+from driftfit.core.models.likelihood.newton import TOLERANCE, minimize
+from driftfit.core.models.likelihood.objective import Likelihood, Optimum
 from driftfit.core.models.likelihood.space import Space
 from driftfit.core.models.score_variance import score_variance
 

@@ -33,6 +33,12 @@ class Structure:
     dependants_of: Mapping[int, Indices]
     """For each parameter whose zero leaves others without effect, those others."""
 
+    @classmethod
+    def plain(cls, names: tuple[str, ...]) -> "Structure":
+        """Of a model in which no parameter's zero affects another."""
+        none = np.zeros(len(names), bool)
+        return cls(names, (), none, none, ~none, none, {})
+
     @cached_property
     def angles(self) -> tuple[Node, ...]:
         """The arguments of sines and cosines."""
@@ -87,6 +93,10 @@ class Space:
     """The user's start values, NaN where there is none."""
     allowed: Mask
     """Neither excluded, nor left without effect by those that are, unless the formulas need a value for it."""
+    sizes: Mask | None = None
+    """For a filter: the positive parameters that may only fall gradually."""
+    nuisance: int = 0
+    """The last so many are no coefficients. They are in every fit, and in no loss."""
 
     @classmethod
     def of(cls, structure: Structure, parameters: Parameters, specs: Mapping[str, ParameterSpec]) -> "Space":
@@ -107,8 +117,9 @@ class Space:
 
     @property
     def nonzero(self) -> Mask:
-        """The parameters that cannot be zero."""
-        return self.structure.essential | (self.lower > 0) | (self.upper < 0)
+        """The parameters that cannot be left out."""
+        is_nuisance = np.arange(len(self.names)) >= len(self.names) - self.nuisance
+        return self.structure.essential | (self.lower > 0) | (self.upper < 0) | is_nuisance
 
     def clip(self, theta: Vector) -> Vector:
         return np.minimum(np.maximum(theta, self.lower), self.upper)

@@ -11,9 +11,10 @@ from driftfit.core.result.base import Check
 _MOST_COLUMNS_COMPARED = 200
 
 
-def equations(system: System, theta: Vector) -> list[str]:
-    values = dict(zip(system.parameters, theta.tolist(), strict=True))
-    lines = [f"d{quote(state)} = ({drift.rounded()}) dt" for state, drift in system.laws]
+def equations(system: System, theta: Vector) -> dict[str, str]:
+    """By state."""
+    values = dict(zip(system.parameters, theta.tolist(), strict=False))
+    lines = {state: f"d{quote(state)} = ({drift.rounded()}) dt" for state, drift in system.laws}
     for state, drift, row in zip(system.states, system.drift, system.noises, strict=True):
         noises = {number: formula.substitute(values) for number, formula in row.items()}
         terms = [
@@ -23,7 +24,7 @@ def equations(system: System, theta: Vector) -> list[str]:
         ]
         if (fitted := drift.substitute(values)).constant != 0 or not terms:
             terms.insert(0, f"({fitted.rounded()}) dt")
-        lines.append(f"d{quote(state)} = {' + '.join(terms)}")
+        lines[state] = f"d{quote(state)} = {' + '.join(terms)}"
     return lines
 
 
@@ -54,12 +55,12 @@ def names_check(system: System, task: Task) -> Check:
 def noise_reason(column: str) -> str:
     return (
         f"Successive residuals of {quote(column)} undo each other, as measurement noise makes them, and that biases "
-        "this estimate. Keep every few rows only, or use a `dictionary` model, which removes such noise."
+        "this estimate. The filter that removes such noise could not be used. Fit fewer columns or rows."
     )
 
 
 def noise_check(columns: list[str]) -> Check:
     if not columns:
         return Check(status="ok", message="The residuals show no measurement noise.")
-    message = f"The residuals of {', '.join(columns)} show measurement noise, which an `sde` fit does not remove."
+    message = f"The residuals of {', '.join(columns)} show measurement noise, which this fit does not remove."
     return Check(status="warning", message=message, values={"columns": [*columns]})

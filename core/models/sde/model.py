@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
+from driftfit.core.errors import NoFitError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.gaps import Spacing, gaps
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
+from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.extensions.switches import Switches
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Shortlist
-from driftfit.core.models.contract import FitDescription, Model, Refit, Task
+from driftfit.core.models.contract import FEWEST_RELAXATIONS, FitDescription, Model, Refit, Task, trusted
+from driftfit.core.models.filtering.need import may_hold_more
 from driftfit.core.models.likelihood import (
     LikelihoodPilot,
     Solution,
@@ -28,22 +32,23 @@ from driftfit.core.models.likelihood.pilot import require_converged
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.corrector import COARSEST, Corrector
+from driftfit.core.models.sde.filter_choice import filter_after_euler, filter_from_the_start
 from driftfit.core.models.sde.first_fit import EulerFit, fit_euler
 from driftfit.core.models.sde.system import system_of
 from driftfit.core.models.sde.transitions import ORDER, Transitions
 from driftfit.core.models.sde.writing import write
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
+from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import Observations, observations_of
 
-# A bias is added to the standard error. Past both of these it cannot be judged well enough for that.
-_MOST_BIAS_IN_ERRORS, _MOST_RELATIVE_BIAS = 2.0, 0.02
-# In standard errors. Measurement noise costs the intervals here, so more evidence is asked than where it is removed.
-_EVIDENT_NOISE = 4.0
-_SHORTEST_HORIZON = 10.0
+# A bias is added to the standard error, unless it is past both `MOST_BIAS` and this share of the estimate.
+_MOST_RELATIVE_BIAS = 0.02
+# Below this rate × step, the rule's bias is far under that share.
+_FINE = 0.5
 
 _TOO_COARSE = "The step is too coarse for this model: {}. Sample more often."
 
@@ -61,11 +66,14 @@ class _Doubts:
     trapezoid_shares: Vector | float = 0.0
 
 
-def read(task: Task) -> "WrittenDiffusion":
+def read(task: Task) -> Model[Any]:
     spec, table = task.spec, task.table
     assert isinstance(spec, SdeModel) and table is not None
     process = write(spec, table.by_name)
-    system = system_of(process, task.selection.transform is not None)
+    if filtered := filter_from_the_start(task, spec, process):
+        return filtered
+    # Covariates are not transformed, so a law of logarithms could not be followed.
+    system = system_of(process, has_laws=task.selection.transform is None)
     observations = observations_of(table, task.selection, columns=system.states, extra=system.covariates).complete()
     record = Transitions(observations, system)
     structure = structure_of(system.parameters, system.others, system.variances)
@@ -118,6 +126,7 @@ class SdePilot(LikelihoodPilot):
     """The steps that the scheme uses."""
     _responses: dict[tuple[str, ...], tuple[Responses, Vector]] = field(default_factory=dict, init=False)
     _doubts_by_support: dict[bytes, _Doubts] = field(default_factory=dict, init=False)
+    _residuals_by_theta: dict[bytes, Matrix] = field(default_factory=dict, init=False)
 
     @property
     def observations(self) -> Observations:
@@ -140,13 +149,29 @@ class SdePilot(LikelihoodPilot):
         lengths = np.concatenate([window.steps.lengths[:-ORDER] for window in self.euler.record.sample])
         return Spacing(self.observations.step, time_by_step(self.observations, lengths), self._rate(self.first))
 
+    def successor(self) -> Model[Any] | None:
+        try:
+            solution = self.optimum
+        except NoFitError:
+            return filter_after_euler(self.model, {}, is_needed=True)
+        is_needed = not isinstance(solution.likelihood, CorrectedEquations)
+        is_needed = is_needed or (
+            self._rate(solution) * self.observations.step > _FINE and bool(self._doubts(solution).coarse)
+        )
+        residuals = self._residuals(solution)
+        is_suspect = may_hold_more(self.record.system.states, residuals, self._lag_one, 1.0, 0.0, self.model.spec)
+        if not (is_needed or is_suspect or self.observations.summary.incomplete_rows):
+            return None
+        values = dict(zip(self.space.names, solution.theta.tolist(), strict=True))
+        return filter_after_euler(self.model, values, is_needed, is_suspect)
+
     def finished(self, solution: Solution) -> Solution:
         with np.errstate(all="ignore"):
             return self._corrector.correct(solution) if self._corrector else solution
 
     def sample_sizes(self) -> tuple[Vector, float]:
         steps, duration, _ = self.record.totals
-        sizes = np.full(len(self.space.names), min(max(duration * self._rate(self.first), _SHORTEST_HORIZON), steps))
+        sizes = np.full(len(self.space.names), min(max(duration * self._rate(self.first), FEWEST_RELAXATIONS), steps))
         sizes[np.concatenate([group.in_variance for group in self.record.system.groups])] = steps
         return sizes, float(sizes.max())
 
@@ -174,18 +199,17 @@ class SdePilot(LikelihoodPilot):
         system, doubts, theta = record.system, self._doubts(solution), solution.theta.copy()
         theta[refit.indices] = reported
         corrected = isinstance(solution.likelihood, CorrectedEquations)
-        parts = [sampling.residuals(record, window, solution.theta, not corrected) for window in record.sample]
-        gap = np.full((len(system.states), 1), np.nan)
-        checks, plots = residual_checks(list(system.states), np.hstack([x for part in parts for x in (part, gap)]))
+        checks, plots = residual_checks(list(system.states), self._residuals(solution))
         checks |= {"convergence": self.convergence(solution), "resolution": self._resolution(doubts)}
         checks |= {"names": description.names_check(system, self.model.task)}
         if corrected:
             checks["measurement_noise"] = description.noise_check(doubts.noisy_columns)
         steps, _, vanishing = record.totals
         return FitDescription(
-            description.equations(system, theta),
+            trusted(description.equations(system, theta), self._unresolved(doubts)),
             checks,
             {
+                "loss": "sums",
                 "scheme": f"forward rule of order {ORDER}" if corrected else "euler",
                 "standard_errors": "hessian" if self.scheme.is_euler else "sandwich",
                 "parameters": [*system.parameters],
@@ -210,6 +234,25 @@ class SdePilot(LikelihoodPilot):
     def _corrector(self) -> Corrector | None:
         return None if self.scheme.is_euler else Corrector(self.record, self.euler.surveyed, self.space)
 
+    @cached_property
+    def _lag_one(self) -> LagOne:
+        return sampling.lag_one(self.record, self.optimum.theta)
+
+    def _residuals(self, solution: Solution) -> Matrix:
+        record, key = self.record, solution.theta.tobytes()
+        if key not in self._residuals_by_theta:
+            is_euler = not isinstance(solution.likelihood, CorrectedEquations)
+            parts = [sampling.residuals(record, window, solution.theta, is_euler) for window in record.sample]
+            gap = np.full((len(record.system.states), 1), np.nan)
+            self._residuals_by_theta[key] = np.hstack([each for part in parts for each in (part, gap)])
+        return self._residuals_by_theta[key]
+
+    def _unresolved(self, doubts: _Doubts) -> list[str]:
+        """The states whose drift has a parameter that the step leaves without any estimate."""
+        system = self.record.system
+        lost = {system.parameters[index] for index in doubts.coarse}
+        return [state for state, drift in zip(system.states, system.drift, strict=True) if lost & drift.tree.names]
+
     def _rate(self, solution: Solution) -> float:
         with np.errstate(all="ignore"):
             return sampling.fastest_rate(self.record, self.euler.surveyed, solution.theta)
@@ -231,7 +274,7 @@ class SdePilot(LikelihoodPilot):
 
         sizes, errors = np.abs(solution.theta[regular]), np.sqrt(solution.sandwich[0].diagonal())
         (bias, shares), coarseness = self._corrector.bias(solution, rate), rate * record.observations.step
-        biased = (bias > _MOST_BIAS_IN_ERRORS * errors) & (bias > _MOST_RELATIVE_BIAS * sizes)
+        biased = (bias > MOST_BIAS * errors) & (bias > _MOST_RELATIVE_BIAS * sizes)
         reason = _TOO_COARSE.format(
             f"the fastest rate times the step is {coarseness:.2g}, and the bias outweighs the noise"
         )
@@ -241,8 +284,8 @@ class SdePilot(LikelihoodPilot):
         reason = _TOO_COARSE.format("the drift changes within it by more than the noise, and this is Euler's estimate")
         coarse |= dict.fromkeys(np.flatnonzero(uncorrected).tolist(), reason)
 
-        found = sampling.lag_one(record, solution.theta)
-        correlation, evident, noisy = found.correlation, found.z < -_EVIDENT_NOISE, dict[int, str]()
+        correlation, noisy = self._lag_one.correlation, dict[int, str]()
+        evident = self._lag_one.noisy & bool(self.model.spec.structure.measurement_noise)
         for group in record.system.groups:
             for column in group.columns[evident[group.columns]]:
                 # Measurement noise inflates both the variance and the pull to the mean by about twice the correlation.

@@ -178,7 +178,8 @@ class System:
         return Formula(add([node("power", a, number(2)) if i == j else multiply([a, b]) for a, b in pairs]))
 
 
-def system_of(process: Process, transformed: bool = False) -> System:
+def system_of(process: Process, has_laws: bool) -> System:
+    """Without `laws`, an equation that has nothing to fit is among the others."""
     if len(process.states) > MAX_COLUMNS:
         raise LimitError(f"The model has {len(process.states):,} equations; the limit for `sde` is {MAX_COLUMNS}.")
     parameters = tuple(process.names)
@@ -189,8 +190,7 @@ def system_of(process: Process, transformed: bool = False) -> System:
         for state, formula in drift.items()
         if all(term.factor.constant == 0 for term in noise[state]) and formula.tree.names.isdisjoint(parameters)
     }
-    # Covariates are not transformed, so a law of logarithms could not be followed.
-    laws = {} if transformed else laws
+    laws = laws if has_laws else {}
     states = tuple(state for state in drift if state not in laws)
     if not parameters:
         raise InputError("The formulas hold no parameter to fit: every name in them is a column or `t`.")

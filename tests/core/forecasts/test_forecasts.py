@@ -204,7 +204,8 @@ def test_a_mean_that_rests_on_a_few_paths_is_noted():
 
 def test_bands_far_beyond_the_record_are_noted(plain):
     assert not says(forecast(plain), "far beyond")
-    assert says(forecast(fitted({"x": relaxing(500, 0.5)}, model={"polynomial": 0})), "paths of x spread far beyond")
+    walk = fitted({"x": relaxing(500, 0.5)}, model={"polynomial": 0, "structure": {"measurement_noise": False}})
+    assert says(forecast(walk), "paths of x spread far beyond")
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ EXAMPLES = {
     "pair": lambda: fit_of(driven_pair(), contrasts={"sum": {"y:x": 1, "y:y": 1}}, include=["debiased"]),
     "odd": lambda: fit_of(driven_pair().rename(dict(zip("xy", ODD_NAMES, strict=True)))),
     "empty": lambda: fit_of({"walk": np.random.default_rng(0).standard_normal(300).cumsum()}),
-    "null": lambda: fit_of(driven_pair().with_columns(white=np.random.default_rng(0).normal(size=len(driven_pair())))),
+    "null": lambda: fit_of(driven_pair().with_columns(white=np.random.default_rng(1).normal(size=len(driven_pair())))),
     "shared": lambda: fit_of(
         driven_pair(), model={"shared": ["-self", {"y": "x"}], "polynomial": None}, estimator={"tuning": "bic"}
     ),

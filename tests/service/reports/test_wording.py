@@ -113,7 +113,7 @@ def test_each_doubt_names_its_terms():
 def test_the_reading_of_a_file_is_told(tmp_path):
     lines = [f"{i};{(i * 37) % 11},5;{'' if i == 9 else (i * 17) % 7};lab" for i in range(60)]
     (tmp_path / "data").write_text("\n".join(["time;a;b;site", *lines]))
-    facts = dict(data_facts(fit_of(read_file(tmp_path / "data")).result.data))
+    facts = dict(data_facts(fit_of(read_file(tmp_path / "data"), estimator={"scheme": "euler"}).result.data))
     assert "separated by semicolons, decimal comma, names on line 1" in facts["File"]
     assert "59 in 1 trajectory; 1 more left out for a missing cell" in facts["Rows"]
     assert facts["Left out"].startswith("site: ")

@@ -98,18 +98,20 @@ def test_no_step_spans_two_trajectories():
 
 @pytest.mark.parametrize(
     "case",
-    [systems.lorenz(0.125), systems.network(4, 3000, size=3), systems.double_well(1, 3000)],
-    ids=["Lorenz", "linear", "double well"],
+    [systems.network(4, 3000, size=3), systems.network(4, 3000, size=40), systems.double_well(1, 20_000)],
+    ids=["linear", "too large for the filter", "double well"],
 )
-def test_an_unresolved_step_gives_no_interval_and_says_what_would_help(case):
+def test_an_unresolved_step_gives_neither_intervals_nor_equations_and_says_what_would_help(case):
     result = fit_case(draw(case))
     assert result["support"] and result["diagnostics"]["resolution"]["status"] == "warning"
     assert all(each["ci"] is None and "Sample more often" in each["reason"] for each in result["coefficients"])
+    assert all(" = ? " in text for text in result["equations"])
 
 
-def test_filtered_data_get_intervals_that_allow_for_it():
+def test_filtered_data_that_must_be_of_first_order_get_intervals_that_allow_for_it():
     def smooth(seed):
-        return fit({"x": lfilter([1], np.poly([0.8, 0.6]), np.random.default_rng(seed).standard_normal(3000))})
+        table = {"x": lfilter([1], np.poly([0.8, 0.6]), np.random.default_rng(seed).standard_normal(3000))}
+        return fit(table, {"model": {"order": 1, "structure": {"coloured_noise": False}}})
 
     results = [smooth(seed) for seed in range(60)]
     assert all("inertial or filtered" in each["diagnostics"]["smoothness"]["message"] for each in results)
@@ -135,11 +137,14 @@ def test_a_stimulus_that_switches():
     assert late["settings"]["chosen"]["input_jumps"] == 199 and covers(by_name(late)["x:u"], 2)
 
 
-def test_measurement_noise_beside_an_input_that_is_new_at_every_row_gives_no_interval():
-    rng = np.random.default_rng(0)
-    table = driven(rng, rng.standard_normal(3000))
-    table["x"] += rng.normal(0, 0.1, 3000)
-    assert "new at every row" in by_name(fit(table, {"data": {"dt": 0.2, "inputs": ["u"]}}))["x:u"]["reason"]
+def test_measurement_noise_beside_an_input_that_is_new_at_every_row():
+    def run(rng):
+        table = driven(rng, rng.standard_normal(3000))
+        table["x"] += rng.normal(0, 0.1, 3000)
+        return by_name(fit(table, {"data": {"dt": 0.2, "inputs": ["u"]}}))
+
+    results = [run(np.random.default_rng(seed)) for seed in range(20)]
+    assert is_share([covers(each[name], value) for each in results for name, value in (("x:u", 2), ("x:x", -1))])
 
 
 def test_measurement_noise_on_an_input():

@@ -26,18 +26,33 @@ def test_an_undefined_formula_is_named_with_its_row(drift, diffusion, formula, s
     ("table", "drift", "diffusion", "message"),
     [
         ({"x": X}, {"x": "-x"}, {"x": "1"}, "no parameter"),
-        ({"x": X}, PULL, {"x": "0"}, "diffusion of 'x' is zero"),
         ({"x": np.ones(50)}, PULL, NOISE, "never changes|constant"),
         ({"x": X[:4]}, {"x": "c - a*x"}, NOISE, "too few"),
         ({"y": X}, PULL, NOISE, "'x'"),
-        ({"x": X, "y": 2 * X}, {"x": "-a*x", "y": "-a*y"}, {"x": ["s"], "y": ["2*s"]}, "no inverse"),
-        ({"x": 0.9 ** np.arange(50)}, PULL, NOISE, "did not converge"),
-        ({"x": np.arange(50) * 0.3}, {"x": "c"}, NOISE, "did not converge"),
     ],
 )
 def test_refusals(table, drift, diffusion, message):
     with pytest.raises(InputError, match=message):
         fit_sde(table, drift, diffusion, STEP)
+
+
+@pytest.mark.parametrize(
+    ("table", "drift", "diffusion", "message"),
+    [
+        ({"x": X}, PULL, {"x": "0"}, "diffusion of 'x' is zero"),
+        ({"x": X, "y": 2 * X}, {"x": "-a*x", "y": "-a*y"}, {"x": ["s"], "y": ["2*s"]}, "no inverse"),
+        ({"x": np.arange(50) * 0.3}, {"x": "c"}, NOISE, "did not converge"),
+    ],
+)
+def test_the_quasi_likelihood_needs_noise(table, drift, diffusion, message):
+    with pytest.raises(InputError, match=message):
+        fit_sde(table, drift, diffusion, STEP, scheme="euler")
+
+
+def test_a_record_without_noise_gives_its_drift_and_no_size_for_the_noise():
+    result = fit_sde({"x": 0.9 ** np.arange(50)}, PULL, NOISE, STEP)
+    assert by_name(result)["a"] == pytest.approx(-np.log(0.9) / STEP["dt"])
+    assert "none of this noise" in by_name(result, "reason")["s"]
 
 
 def test_too_many_parameters():
@@ -69,16 +84,11 @@ def test_a_product_of_parameters_is_not_determined():
     assert by_name(result, "ci")["a"] is None and result["diagnostics"]["convergence"]["status"] == "warning"
 
 
-def test_steps_too_coarse_to_correct_get_no_interval():
+def test_steps_that_leave_nothing_of_the_state_get_no_interval():
     result = fit_sde(
         {"x": ornstein_uhlenbeck(np.random.default_rng(0), 1, 1, np.full(2000, 3.0))[0]}, PULL, NOISE, STEP
     )
-    assert all("too coarse" in reason for reason in by_name(result, "reason").values())
-
-
-def test_measurement_noise_is_noticed():
-    result = fit_sde({"x": X + np.random.default_rng(1).normal(0, 0.3, len(X))}, PULL, NOISE, STEP)
-    assert "measurement noise" in by_name(result, "reason")["s"]
+    assert all("Sample more often" in reason for reason in by_name(result, "reason").values())
 
 
 def test_a_misspelt_column_is_pointed_out():

@@ -28,7 +28,7 @@ def coupled():
     columns = {"t": rng.uniform(0.05, 0.15, 60).cumsum(), **dict(zip("xyu", rng.normal(size=(3, 60)), strict=True))}
     drift = {"x": "-a*x + b*tanh(k*y)", "y": "a*u*sin(t)"}
     model = SdeModel(kind="sde", drift=drift, diffusion={"x": ["s*exp(w*y)"], "y": ["r*x", "sqrt(s + a^2)"]})
-    system = system_of(write(model, columns))
+    system = system_of(write(model, columns), has_laws=True)
     paths = observations_of(
         as_table(columns), Selection(time="t"), columns=system.states, extra=system.covariates
     ).complete()

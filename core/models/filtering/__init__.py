@@ -1,0 +1,1 @@
+"""The likelihood of what was seen of a diffusion, for both ways of writing one."""
