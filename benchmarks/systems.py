@@ -47,6 +47,14 @@ def network(
     return draw
 
 
+def correlated_network(dt: float, rows: int, size: int, correlation: float) -> System:
+    def draw(rng: Generator) -> Case:
+        matrix, noise = random_network(rng, size), correlation + (1 - correlation) * np.eye(size)
+        return Case(named(linear_path(rng, matrix, dt, rows, noise)), {"data": {"dt": dt}}, links(matrix))
+
+    return draw
+
+
 def polynomial(
     drift: Field,
     noise: Field,
@@ -193,6 +201,7 @@ SYSTEMS: dict[str, System] = {
     "network, weak links": network(0.02, 10_000, strengths=(0.15, 0.6)),
     "network, 60 columns": network(0.2, 5000, size=60),
     "network, 30 columns, 400 rows": network(0.2, 400, size=30),
+    "network, correlated noise": correlated_network(0.05, 4000, 20, 0.8),
     "network, random times": random_times,
     "network, missing cells": missing_cells,
     "network, own clocks": own_clocks,

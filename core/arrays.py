@@ -19,10 +19,17 @@ Arrays = dict[str, NDArray[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
 def compiled(function: Function) -> Function:
     """Machine code, cached on disk, that releases the interpreter lock and may reorder sums to vectorise them."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    return cast(Function, jit(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def compiled_step(function: Function) -> Function:
+    """The same for a step of a hot loop that makes no array, and so need not count references to those it is given."""
+    return cast(Function, numba.njit(**{**_OPTIONS, "_nrt": False})(function))
 
 
 def mask_of(size: int, indices: Indices | list[int]) -> Mask:

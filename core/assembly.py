@@ -1,19 +1,29 @@
 """From a pilot fit and the chosen support to the result."""
 
+from dataclasses import replace
+from functools import cache, partial
+
 import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices
 from driftfit.core.checks.assumptions import assumption_checks, solver_check
 from driftfit.core.errors import LimitError
-from driftfit.core.inference.coefficients import coefficients, contrast
+from driftfit.core.inference.alternatives import alternative_draws, averaged_derived
+from driftfit.core.inference.averaging import Average
+from driftfit.core.inference.coefficients import Terms
+from driftfit.core.inference.constraints import block_positions
 from driftfit.core.inference.debiased import debiased
+from driftfit.core.inference.refits import refits
 from driftfit.core.models.contract import FitDescription, Pilot, Refit
 from driftfit.core.process.fitted import stored
-from driftfit.core.result.fit import Covariance, Fit, FitDetails, FitResult
+from driftfit.core.process.parameters import Parameters
+from driftfit.core.result.fit import Alternatives, Covariance, Fit, FitDetails, FitResult
 from driftfit.core.selection.choice import Choice
+from driftfit.core.selection.evidence import Evidence
 from driftfit.core.selection.selector import Selector
 from driftfit.core.spec.data import Selection
+from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
 
 MOST_COVARIANCE_ROWS = 2000
@@ -22,31 +32,35 @@ _FEW_BLOCKS = 100
 _PLOTTED_CURVES = 24
 
 
-def assemble(request: FitRequest, selector: Selector, choice: Choice) -> Fit:
-    pilot, parameters, level = selector.pilot, selector.pilot.parameters, request.level
+def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Selector, choice: Choice) -> Fit:
+    """The `pilot` gives the papers' intervals and the description. The evidence's may use correlated noise."""
+    parameters, level, estimator = pilot.parameters, request.level, request.estimator
     combinations = {
         label: {parameters.index_of(name, "contrasts"): weight for name, weight in weights.items()}
         for label, weights in request.contrasts.items()
     }
-    refit = pilot.refit(choice.support)
-    reported = refit.estimate
-    if not request.estimator.refit:
+    plain, refit = refits(pilot, evidence, choice.support, level)
+    values = reported = plain.estimate if estimator.is_papers_own else refit.estimate
+    if not estimator.refit:
         # A quadratic knows of no bounds, so a penalty can push its minimum past one.
         penalized = parameters.to_user(refit.indices, choice.penalized[refit.indices])
         reported = np.clip(penalized, parameters.lower[refit.indices], parameters.upper[refit.indices])
-    description = pilot.describe(refit, reported, level)
-    support = refit.indices[(reported != 0) & ~parameters.constant[refit.indices]]
+    description = pilot.describe(replace(refit, estimate=values), reported, level)
+    terms = Terms(Average(evidence, refit), plain, reported, level)
+    support, alternatives = terms.support(estimator), cache(partial(alternative_draws, terms.average))
+    doubtful = np.setdiff1d(refit.indices[(reported != 0) & ~parameters.constant[refit.indices]], support)
     checks = assumption_checks(pilot, choice, selector.gamma) | {"solver": solver_check(choice)}
     checks |= pilot.model.task.budget.checks()
-    everything = np.arange(len(refit.indices))
+    everything = np.flatnonzero(values)
     result = FitResult(
         support=[parameters.names[index] for index in support.tolist()],
-        coefficients=coefficients(parameters, choice, refit, reported, level),
+        coefficients=[*terms.coefficients.values()],
         equations=description.equations,
+        candidates=terms.candidates("candidates" in request.include),
         noise=description.noise,
         structure=description.structure,
-        derived=description.derived,
-        contrasts=[contrast(label, weights, parameters, refit, level) for label, weights in combinations.items()],
+        derived=averaged_derived(description.derived, terms.average, alternatives, level),
+        contrasts=[terms.contrast(label, weights, values) for label, weights in combinations.items()],
         dropped=description.dropped,
         diagnostics=description.diagnostics | checks,
         data=description.data,
@@ -54,6 +68,7 @@ def assemble(request: FitRequest, selector: Selector, choice: Choice) -> Fit:
         | {
             "candidates": int(parameters.candidates.sum()),
             "forced": [parameters.names[index] for index in support[parameters.factors[support] == 0].tolist()],
+            "doubtful": [parameters.names[index] for index in doubtful.tolist()],
         },
         path=selector.path(choice) if "path" in request.include else None,
         covariance=_covariance(pilot, refit, everything) if "covariance" in request.include else None,
@@ -64,19 +79,40 @@ def assemble(request: FitRequest, selector: Selector, choice: Choice) -> Fit:
     if len(everything) <= _FEW_COEFFICIENTS:
         groups = [everything]
     else:
-        groups = [np.flatnonzero(np.isin(refit.indices, block.indices)) for block in pilot.loss]
+        groups = [
+            each[values[each] != 0] for each in block_positions(refit, evidence.pilot.calibrated_loss, values != 0)
+        ]
+    names, fitted = parameters.names, description.fitted
+    others = [
+        Alternatives(share=share, names=[names[index] for index in indices.tolist()], draws=draws.tolist())
+        for share, indices, draws in (alternatives() if fitted else ())
+    ]
+    if fitted:
+        final = zip(refit.indices.tolist(), values.tolist(), strict=True) if estimator.refit else ()
+        known = {name: 0.0 for each in others for name in each.names} | {**fitted.process.values}
+        process = fitted.process.given(known | {names[index]: value for index, value in final})
+        fitted = replace(fitted, process=replace(process, bounds={**process.bounds} | _bounds(parameters, estimator)))
     return Fit(
         result=result,
         details=FitDetails(
             series=description.series,
             residuals=description.residuals,
             path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if request.estimator.method != "mle" else None,
-            process=description.fitted and stored(description.fitted),
+            process=fitted and stored(fitted),
+            alternatives=others,
             covariances=[
                 _covariance(pilot, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS
             ],
         ),
     )
+
+
+def _bounds(parameters: Parameters, estimator: Estimator) -> dict[str, tuple[float | None, float | None]]:
+    places = {name: parameters.index_of(name, "bounds") for name in estimator.bounds}
+    limits = {name: (float(parameters.lower[index]), float(parameters.upper[index])) for name, index in places.items()}
+    return {
+        name: (low if low > -np.inf else None, high if high < np.inf else None) for name, (low, high) in limits.items()
+    }
 
 
 def _covariance(pilot: Pilot, refit: Refit, positions: Indices) -> Covariance:

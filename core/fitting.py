@@ -1,8 +1,9 @@
-"""One way through: table → model → (screen → pilot → extend)* → selection → refit → intervals and checks → result."""
+"""One way through: table → model → (screen → pilot → extend)* → weighted supports → estimates and checks → result."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -20,9 +21,10 @@ from driftfit.core.models.contract import LocalPilot, Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
-from driftfit.core.selection import bridge
+from driftfit.core.selection import bridge, supports
+from driftfit.core.selection.evidence import weigh
 from driftfit.core.selection.groups import without_mimics
-from driftfit.core.selection.local import criterion, searched
+from driftfit.core.selection.local import criterion, rival_fits, searched
 from driftfit.core.selection.screening import is_stale, screen
 from driftfit.core.selection.selector import Selector
 from driftfit.core.spec.data import Selection
@@ -99,9 +101,10 @@ def read_model(
     weights[parameters.kept] = 0
     weights[[parameters.index_of(name, "keep") for name in estimator.keep]] = 0
     weights[[parameters.index_of(name, "exclude") for name in estimator.exclude]] = np.inf
+    parameters = parameters.penalized(weights, penalizes_all=estimator.fixed_penalty is not None)
     return replace(
         model,
-        parameters=parameters.penalized(weights, penalizes_all=estimator.fixed_penalty is not None),
+        parameters=parameters.narrowed(estimator.bounds) if estimator.bounds else parameters,
         scheme=model.first_scheme() if estimator.scheme == "auto" else model.scheme,
     )
 
@@ -113,13 +116,13 @@ def settle(model: Model[Any], estimator: Estimator) -> Pilot:
         if estimator.scheme == "auto" and (successor := pilot.successor()):
             with suppress(NoFitError):
                 with model.task.budget.enforced():
-                    first = _fit(successor, None, estimator)
+                    first = _fit(successor.also_from(partial(rival_fits, pilot, estimator)), None, estimator)
                 with model.task.budget.enforced(_OVERRUN):
                     later = _extended(first, estimator)
-                pilot = pilot if later.is_needless else later
+                pilot = pilot if later.is_needless else later.converged()
         with suppress(NoFitError):
             while scheme := pilot.corrected():
-                pilot = _fit(pilot.model.under(scheme), pilot, estimator).pilot
+                pilot = _fit(pilot.model.under(scheme), pilot, estimator).pilot.converged()
         return without_mimics(pilot, estimator)
 
 
@@ -165,14 +168,17 @@ def _winner(present: _Round, trials: Sequence[Trial], estimator: Estimator) -> _
 
 
 def conclude(pilot: Pilot, request: FitRequest) -> Fit:
-    """Selects terms, refits them, and reports."""
-    progress = pilot.model.task.runtime.progress
+    """Weighs the supports, refits the best, and reports."""
+    progress, estimator = pilot.model.task.runtime.progress, request.estimator
     with single_threaded_blas():
         progress(0.9, "selecting terms")
-        selector = Selector(pilot, request.estimator)
-        choice = selector.choose()
+        weighed = pilot
+        if estimator.controls_errors:
+            weighed = pilot.model.coupled(pilot, lambda loss: screen(loss, pilot.parameters, estimator))
+        evidence, selector = weigh(weighed, estimator), Selector(weighed, estimator)
+        choice = selector.choose(evidence.best)
         progress(0.95, "computing intervals")
-        return assemble(request, selector, choice)
+        return assemble(request, pilot, evidence, selector, choice)
 
 
 def fit_part(table: Table, request: FitRequest, part: Arrays, runtime: Runtime) -> Arrays:
@@ -201,6 +207,7 @@ def warm_up() -> None:
     curved = {"model": {"order": 2, "terms": ["sin(x)"]}, "estimator": {"keep": ["x':sin(x)"]}}
     run_fit(as_table({"x": walk[0].cumsum() / 1000}), FitRequest.model_validate(curved))
     bridge.warm_up()
+    supports.warm_up()
     for family in FAMILIES.values():
         if family.warm_up:
             family.warm_up()
@@ -208,7 +215,13 @@ def warm_up() -> None:
 
 def _task(table: Table | None, request: FitRequest, runtime: Runtime, events: Table | None, details: bool) -> Task:
     estimator = request.estimator
-    named = (*estimator.keep, *estimator.exclude, *estimator.weights, *chain(*request.contrasts.values()))
+    named = (
+        *estimator.keep,
+        *estimator.exclude,
+        *estimator.weights,
+        *estimator.bounds,
+        *chain(*request.contrasts.values()),
+    )
     return Task(request.model, request.data, table, runtime, events, details, estimator.scheme == "euler", named)
 
 
@@ -220,7 +233,7 @@ def _fit_simulation(request: FitRequest, runtime: Runtime, details: bool) -> Fit
     pilot = settle(model, request.estimator)
     fit, truth = conclude(pilot, request), simulated.truth_for(pilot.model.process, request.model, request.data)
     additions = {
-        "truth": None if truth is None else truth_errors(fit.result, truth),
+        "truth": None if truth is None else truth_errors(fit.result, truth, pilot.parameters.constant_names),
         "settings": fit.result.settings | {"simulation": simulated.settings},
     }
     return fit.model_copy(update={"result": fit.result.model_copy(update=additions)})

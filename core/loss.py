@@ -1,5 +1,6 @@
 """The quadratic loss in which every model family ends, and on which selection and inference work."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,10 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 
 MOST_REFITTED_PAIRS = 30_000_000
 """The limit on the squared sizes of the blocks' supports, added up: a refit holds a covariance for each pair."""
+LARGE = 7
+"""A term of so many standard errors is in, whatever was believed of it."""
+EVEN_DENSITY = math.sqrt(2 * math.pi) / (2 * LARGE)
+"""The Bayes factor of a term whose estimate is zero, if a true one is as likely to have any size below that."""
 
 
 @dataclass(frozen=True)
@@ -27,22 +32,11 @@ class Block:
     scale: float = 1.0
     dof: float = np.inf
     """The degrees of freedom with which the score's variance is known."""
-    feedback: Vector | None = None
-    """For each term, how much it moves with the noise that it is tested against, from 0 to 1."""
-    amplification: Vector | None = None
-    """For each term, how many times larger its standard error is at its estimate than it would be at zero."""
 
     def restricted(self, positions: Indices) -> "Block":
         """The loss when only the parameters at these positions may differ from zero."""
-        return Block(
-            self.indices[positions],
-            self.hessian[positions[:, None], positions],
-            self.target[positions],
-            self.scale,
-            self.dof,
-            None if self.feedback is None else self.feedback[positions],
-            None if self.amplification is None else self.amplification[positions],
-        )
+        hessian = self.hessian[positions[:, None], positions]
+        return Block(self.indices[positions], hessian, self.target[positions], self.scale, self.dof)
 
 
 Loss = Sequence[Block]

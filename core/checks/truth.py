@@ -1,21 +1,23 @@
 """How a fit compares with the values that were simulated."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from driftfit.core.result.fit import FitResult, TruthErrors
 
 
-def truth_errors(result: FitResult, truth: Mapping[str, float]) -> TruthErrors:
-    """Constants and baselines are outside the support, and so outside these figures."""
-    support = set(result.support)
-    found = {each.name: each for each in result.coefficients if each.name in support}
-    constants = {each.name for each in result.coefficients} - support
-    true = {name: value for name, value in truth.items() if value and name not in constants}
-    false, missed = [name for name in found if name not in true], [name for name in true if name not in found]
+def truth_errors(result: FitResult, truth: Mapping[str, float], constants: Collection[str]) -> TruthErrors:
+    """False and missed terms are the support's; errors and coverage the best model's. Constants count in neither."""
+    found = {each.name: each for each in result.coefficients if each.name not in constants}
+    true, support = {name: value for name, value in truth.items() if value and name not in constants}, {*result.support}
+    false, missed = (
+        [name for name in result.support if name not in true],
+        [name for name in true if name not in support],
+    )
     errors = np.array(
-        [each.estimate - true.get(name, 0) for name, each in found.items()] + [true[name] for name in missed]
+        [each.estimate - true.get(name, 0) for name, each in found.items()]
+        + [true[name] for name in true if name not in found]
     )
     covered = [each.ci is not None and each.ci[0] <= true.get(name, 0) <= each.ci[1] for name, each in found.items()]
     return TruthErrors(

@@ -45,8 +45,8 @@ def range_notes(question: Question, ends: Mapping[str, Vector]) -> list[str]:
             low, high = np.quantile(ends[series.name], [0.025, 0.975])
             wide += [series.name] if high - low > _FAR_WIDER * np.ptp(seen) else []
     return [
-        f"The paths of {listing(wide)} spread far beyond all that was recorded, since the fit found nothing "
-        "that clearly holds them back. If the system does settle, name the terms that do so in `estimator.keep`."
+        f"The paths of {listing(wide)} spread far beyond all that was recorded, since the fit is unsure "
+        "that anything holds them back. If the system does settle, name the terms that do so in `estimator.keep`."
     ] * bool(wide)
 
 

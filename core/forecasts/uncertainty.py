@@ -1,4 +1,4 @@
-"""Coefficients drawn from their estimated distribution."""
+"""Coefficients drawn from all plausible models, each as often as it is likely."""
 
 from collections.abc import Callable, Mapping
 
@@ -18,7 +18,7 @@ _REDRAWS = 20
 def draw_values(
     question: Question, count: int, rng: np.random.Generator, admits: Callable[[Draws], Mask] | None = None
 ) -> Draws:
-    """Jointly normal, but cut to what the model `admits`. A draw that is refused every time becomes the estimate."""
+    """Normal under each model, but cut to what the process `admits`. One always refused becomes the estimate."""
     values = question.process.values
     roots = []
     for block in question.fit.details.covariances:
@@ -26,7 +26,10 @@ def draw_values(
         if places:
             root = pivoted_root(np.array(block.matrix)[np.ix_(places, places)])
             roots.append(([block.names[place] for place in places], root))
-    draws = {key: np.full(count, values[key]) for names, _ in roots for key in names}
+    others = [(each.share, each.names, np.array(each.draws)) for each in question.fit.details.alternatives]
+    draws = {
+        key: np.full(count, values[key]) for names in (*(r[0] for r in roots), *(o[1] for o in others)) for key in names
+    }
     wanting = np.arange(count)
     for _ in range(_REDRAWS):
         fresh = {
@@ -34,6 +37,10 @@ def draw_values(
             for names, root in roots
             for key, error in zip(names, root @ rng.standard_normal((root.shape[1], len(wanting))), strict=True)
         }
+        for share, names, stored in others:
+            is_other, rows = rng.random(len(wanting)) < share, stored[rng.integers(len(stored), size=len(wanting))]
+            for key, drawn in zip(names, rows.T, strict=True):
+                fresh[key] = np.where(is_other, drawn, fresh.get(key, values[key]))
         good = np.broadcast_to(admits(fresh) if admits else True, len(wanting))
         for key, drawn in fresh.items():
             draws[key][wanting[good]] = drawn[good]
@@ -51,7 +58,12 @@ def draw_factors(scale: Quantity, count: int, rng: np.random.Generator) -> Vecto
 def uncertainty_notes(question: Question, draws: Mapping[str, Vector]) -> list[str]:
     if not question.request.parameter_uncertainty:
         return ["The bands carry the noise alone: the coefficients are taken as exact."]
-    notes = ["The bands carry the noise and the uncertainty of the fitted coefficients. Terms left out count as zero."]
+    notes = ["The bands carry the noise and the uncertainty of the fitted coefficients."]
+    notes[0] += (
+        " They average over all plausible models."
+        if question.fit.details.alternatives
+        else " Terms left out count as zero."
+    )
     doubtful = [term.name for term in question.fit.result.coefficients if term.ci is None or term.name not in draws]
     if doubtful:
         notes.append(f"The fit cannot say how uncertain {listing(doubtful)} may be, so the bands may be too narrow.")

@@ -1,101 +1,174 @@
-"""The reported coefficients and contrasts, with their intervals."""
+"""The reported coefficients, candidates and contrasts, with their intervals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
-from driftfit.core.inference.intervals import across_rivals, selective, wald
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
+from driftfit.core.inference.averaging import Average
+from driftfit.core.inference.intervals import Intervals, averaged, wald
 from driftfit.core.models.contract import Refit
 from driftfit.core.process.parameters import Parameters
-from driftfit.core.result.fit import Coefficient, Estimate
-from driftfit.core.selection.choice import Choice, Rivalry
+from driftfit.core.result.fit import Candidate, Coefficient, Estimate
+from driftfit.core.selection.error_control import beyond_doubt, discoveries
+from driftfit.core.spec.estimator import Estimator
 
+MOST_CANDIDATES = 250_000
+_LIKELIEST_OUTSIDE = 20
 _NO_VARIANCE = "Its variance cannot be estimated from these data. Fit fewer terms, or record for longer."
-_NONE_SELECTED = "None of its terms was selected. Put them in `keep`, or ask for `debiased` intervals."
-_MOST_RIVALS = 8
-_NEGLIGIBLE = 0.01
+_UNLIKELY = "None of its terms is at all likely. Put them in `keep`, or ask for `debiased` intervals."
 
 
-def coefficients(
-    parameters: Parameters, choice: Choice, refit: Refit, reported: Vector, level: float
-) -> list[Coefficient]:
-    errors = np.where(np.isfinite(refit.std_error), refit.std_error, 0)
-    plain = wald(refit.estimate, errors, refit.dof, level)
-    adjusted = selective(refit.estimate, errors, refit.dof, choice.thresholds[refit.indices], level)
-    limits, p_values, rivals = adjusted.limits, adjusted.p_values, {}
-    if choice.omissions is not None:
-        shifts, spreads = choice.omissions[:, refit.indices]
-        fuller = wald(refit.estimate + shifts, np.hypot(errors, spreads), refit.dof, level)
-        limits = np.column_stack([np.minimum(limits, fuller.limits)[:, 0], np.maximum(limits, fuller.limits)[:, 1]])
-        p_values = np.maximum(p_values, fuller.p_values)
-    for rivalry in choice.rivalries:
-        if rivalry.weights[0] > 1 - _NEGLIGIBLE * (1 - level):
-            continue
-        chosen = np.flatnonzero(rivalry.std_errors[0])
-        for term, mixed, absent, beyond in zip(chosen.tolist(), *across_rivals(rivalry, level), strict=True):
-            place = np.searchsorted(refit.indices, rivalry.indices[term])
-            if place == len(refit.indices) or refit.indices[place] != rivalry.indices[term]:
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The coefficients of one model. Vectors run over `plain.indices`."""
+
+    average: Average
+    plain: Refit
+    """The papers' refit, which takes the support as known."""
+    reported: Vector
+    level: float
+
+    def support(self, estimator: Estimator) -> Indices:
+        """Under the papers' tunings and `mle` it is the whole model. A term that was forced in is always part of it."""
+        parameters, evidence, indices = self._parameters, self.average.evidence, self.plain.indices
+        is_term: Mask = (self.reported != 0) & ~parameters.constant[indices]
+        if not estimator.controls_errors:
+            return indices[is_term]
+        is_tested = is_term & parameters.candidates[indices]
+        if estimator.tuning == "fdr":
+            found = discoveries(evidence.log_odds, indices[is_tested], estimator.alpha)
+        else:
+            is_clear = self._intervals.p_values < estimator.alpha
+            found = beyond_doubt(evidence.log_odds, indices[is_tested & is_clear], estimator.alpha)
+        is_in = mask_of(len(parameters), np.append(found, indices[is_term & ~is_tested]))
+        for group in parameters.groups:
+            is_in[group.dependants] &= is_in[group.factors].any() | parameters.kept[group.dependants]
+        return np.flatnonzero(is_in)
+
+    @cached_property
+    def coefficients(self) -> dict[int, Coefficient]:
+        """By parameter."""
+        refit, names, found = self.average.refit, self._parameters.names, {}
+        plain = wald(self.plain.estimate, _finite(self.plain.std_error), self.plain.dof, self.level)
+        wald_limits, limits = self._skewed(plain.limits, self.plain), self._skewed(self._intervals.limits, refit)
+        limits = _clipped(limits, self._parameters, refit.indices)
+        for place in np.flatnonzero(self.reported).tolist():
+            index, value = int(refit.indices[place]), float(self.reported[place])
+            known = {"name": names[index], "estimate": value, "probability": self._probabilities[index]}
+            if not self._has_interval[place]:
+                found[index] = Coefficient(**known, reason=refit.no_interval.get(index, _NO_VARIANCE))
                 continue
-            # The rivals are fits of the quadratic, whose own best differs a little from the refit.
-            mixed = mixed + (refit.estimate[place] - rivalry.estimates[0, term]) * (1 - min(absent / _NEGLIGIBLE, 1))
-            limits[place] = min(limits[place, 0], mixed[0]), max(limits[place, 1], mixed[1])
-            p_values[place] = min(max(p_values[place], 2 * beyond), 1)
-            if absent > (1 - level) / 2:
-                rivals[int(place)] = [parameters.names[index] for index in _stand_ins(rivalry, term).tolist()]
-
-    if refit.widening is not None:
-        limits = refit.estimate[:, None] + (limits - refit.estimate[:, None]) * refit.widening
-    scales = np.zeros(len(errors), bool) if refit.log_scale is None else refit.log_scale & (refit.estimate != 0)
-    for each in (limits, plain.limits):
-        size = refit.estimate[scales, None]
-        each[scales] = size * np.exp(np.clip(each[scales] / size - 1, -100, 100))
-    bounded = np.clip(limits, parameters.lower[refit.indices, None], parameters.upper[refit.indices, None])
-
-    found = []
-    rows = zip(refit.indices.tolist(), reported.tolist(), errors.tolist(), strict=True)
-    for place, (index, value, error) in enumerate(rows):
-        name, reason = parameters.names[index], refit.no_interval.get(index) or (None if error > 0 else _NO_VARIANCE)
-        if value == 0:
-            continue
-        if reason:
-            found.append(Coefficient(name=name, estimate=value, reason=reason))
-            continue
-        found.append(
-            Coefficient(
-                name=name,
-                estimate=value,
-                std_error=error,
-                ci=bounded[place].tolist(),
-                p_value=None if scales[place] else p_values[place],
-                wald_ci=plain.limits[place].tolist(),
-                wald_p_value=None if scales[place] else plain.p_values[place],
-                rivals=rivals.get(place, []),
-                note=_note(
-                    limits[place], plain.limits[place], bool(rivals.get(place)) or choice.thresholds[index] == 0
-                ),
+            is_scale, is_doubtful = self._is_scale[place], self._intervals.p_values[place] >= 1 - self.level
+            rivals = [names[each] for each in self.average.stand_ins(index).tolist()] if is_doubtful else []
+            needs_note = is_doubtful and plain.p_values[place] < 1 - self.level and not is_scale
+            found[index] = Coefficient(
+                **known,
+                std_error=refit.std_error[place],
+                ci=limits[place].tolist(),
+                p_value=None if is_scale else self._intervals.p_values[place],
+                wald_ci=wald_limits[place].tolist(),
+                wald_p_value=None if is_scale else plain.p_values[place],
+                rivals=rivals,
+                note=_note(bool(rivals), 1 - self._probabilities[index] >= (1 - self.level) / 4)
+                if needs_note
+                else None,
             )
+        return found
+
+    def candidates(self, wants_all: bool) -> list[Candidate]:
+        """Those of the model, and the likeliest others. One outside has the estimate that it has if it is true."""
+        evidence, inside, chances = self.average.evidence, self.coefficients, self._probabilities
+        is_inside = mask_of(len(chances), [*inside])
+        outside = np.flatnonzero(evidence.candidates & ~is_inside)
+        if len(outside) > (most := MOST_CANDIDATES if wants_all else _LIKELIEST_OUTSIDE):
+            outside = outside[np.argpartition(-chances[outside], most)[:most]]
+        is_term = is_inside & (evidence.candidates | ~self._parameters.constant)
+        terms = np.union1d(outside, np.flatnonzero(is_term))
+        terms = terms[np.lexsort((-evidence.log_odds[terms], -chances[terms]))]
+        means, errors = evidence.means[terms], evidence.errors[terms]
+        limits = np.clip(wald(means, errors, np.inf, self.level).limits, [-np.inf, 0], [0, np.inf])
+        bounded = _clipped(np.column_stack([means, limits]), self._parameters, terms).tolist()
+        names = self._parameters.names
+        return [
+            Candidate(name=names[index], probability=chance, estimate=inside[index].estimate, ci=inside[index].ci)
+            if index in inside
+            else Candidate(name=names[index], probability=chance, estimate=row[0], ci=row[1:] if error else None)
+            for index, chance, row, error in zip(terms.tolist(), chances[terms].tolist(), bounded, errors, strict=True)
+        ]
+
+    def contrast(self, label: str, weights: Mapping[int, float], values: Vector) -> Estimate:
+        """A weighted sum of the model's `values`, with an interval over all supports."""
+        refit, weights = self.average.refit, {index: weight for index, weight in weights.items() if weight}
+        places = np.flatnonzero(np.isin(refit.indices, [*weights]) & (refit.estimate != 0))
+        vector = np.array([weights[index] for index in refit.indices[places].tolist()])
+        estimate, centre = float(vector @ values[places]), float(vector @ refit.estimate[places])
+        reason = next((refit.no_interval[i] for i in refit.indices[places].tolist() if i in refit.no_interval), None)
+        variance = float(vector @ refit.covariance(places) @ vector) if len(places) else 0.0
+        if reason or (len(places) and not 0 < variance < np.inf):
+            return Estimate(name=label, estimate=estimate, reason=reason or _NO_VARIANCE)
+        mixture = self.average.mixture_of(weights, centre, variance)
+        if not len(places) and mixture.absent > (1 + self.level) / 2:
+            return Estimate(name=label, estimate=0.0, reason=_UNLIKELY)
+        sides = np.where(vector[:, None] > 0, self._widening[places], self._widening[places, ::-1])
+        shares = (vector * refit.std_error[places]) ** 2
+        widening = shares @ sides / shares.sum() if len(places) else np.ones(2)
+        dof = self._dof[places].min(initial=np.inf)
+        found = averaged([mixture], np.array([centre]), widening[None], np.array([dof]), self.level)
+        ends = np.stack([self._parameters.lower[[*weights]], self._parameters.upper[[*weights]]]) * [*weights.values()]
+        limits = np.clip(found.limits[0], ends.min(axis=0).sum(), ends.max(axis=0).sum()).tolist()
+        return Estimate(
+            name=label, estimate=estimate, std_error=variance**0.5 or None, ci=limits, p_value=found.p_values[0]
         )
-    return found
 
+    @property
+    def _parameters(self) -> Parameters:
+        return self.average.evidence.pilot.parameters
 
-def contrast(label: str, weights: Mapping[int, float], parameters: Parameters, refit: Refit, level: float) -> Estimate:
-    """Theorem 2.6 for a linear combination, in which a term that was not selected counts as zero."""
-    places = np.flatnonzero(np.isin(refit.indices, [index for index, weight in weights.items() if weight]))
-    vector = np.array([weights[index] for index in refit.indices[places].tolist()])
-    estimate = float(vector @ refit.estimate[places])
-    if not len(places):
-        return Estimate(name=label, estimate=0.0, reason=_NONE_SELECTED)
-    reason = next((refit.no_interval[i] for i in refit.indices[places].tolist() if i in refit.no_interval), None)
-    error = float(np.sqrt(max(vector @ refit.covariance(places) @ vector, 0)))
-    dof = float(np.broadcast_to(refit.dof, refit.indices.shape)[places].min())
-    ends = np.stack([parameters.lower[refit.indices[places]], parameters.upper[refit.indices[places]]]) * vector
-    bounds = np.array([[ends.min(axis=0).sum(), ends.max(axis=0).sum()]])
-    return estimates([label], np.array([estimate]), np.array([error]), dof, level, [reason], bounds)[0]
+    @cached_property
+    def _probabilities(self) -> Vector:
+        return self.average.evidence.probabilities()
+
+    @cached_property
+    def _has_interval(self) -> Mask:
+        refit = self.average.refit
+        return (_finite(refit.std_error) > 0) & ~np.isin(refit.indices, [*refit.no_interval])
+
+    @cached_property
+    def _is_scale(self) -> Mask:
+        scales = self.plain.log_scale
+        return np.zeros(len(self.reported), bool) if scales is None else scales & (self.plain.estimate != 0)
+
+    @cached_property
+    def _widening(self) -> Matrix:
+        widening = self.average.refit.widening
+        return np.ones((len(self.reported), 2)) if widening is None else widening
+
+    @cached_property
+    def _dof(self) -> Vector:
+        return np.broadcast_to(self.average.refit.dof, self.reported.shape)
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        """One without an interval has the p-value zero, so that only its probability bears on the support."""
+        refit, own = self.average.refit, self._has_interval
+        mixtures = [each for each, has in zip(self.average.mixtures(), own, strict=True) if has and each]
+        found = averaged(mixtures, refit.estimate[own], self._widening[own], self._dof[own], self.level)
+        limits, p_values = np.zeros((len(own), 2)), np.zeros(len(own))
+        limits[own], p_values[own] = found.limits, found.p_values
+        return Intervals(limits, p_values)
+
+    def _skewed(self, limits: Matrix, refit: Refit) -> Matrix:
+        """Those of scales are made symmetric in the logarithm."""
+        limits, sizes = limits.copy(), refit.estimate[self._is_scale, None]
+        limits[self._is_scale] = sizes * np.exp(np.clip(limits[self._is_scale] / sizes - 1, -100, 100))
+        return limits
 
 
 def estimates(
-    names: list[str],
+    names: Sequence[str],
     values: Vector,
     errors: Vector,
     dof: Vector | float,
@@ -104,7 +177,7 @@ def estimates(
     bounds: Matrix | None = None,
 ) -> list[Estimate]:
     """Estimates with Wald intervals within any `bounds` (estimates × 2), but for those with a reason to have none."""
-    errors = np.where(np.isfinite(errors), errors, 0)
+    errors = _finite(errors)
     found = wald(values, errors, dof, level)
     ends = found.limits if bounds is None else np.clip(found.limits, bounds[:, :1], bounds[:, 1:])
     rows = zip(names, values.tolist(), errors.tolist(), ends.tolist(), found.p_values.tolist(), reasons, strict=True)
@@ -116,19 +189,17 @@ def estimates(
     ]
 
 
-def _note(limits: Vector, wald_limits: Vector, has_rivals: bool) -> str | None:
-    if not limits[0] <= 0 <= limits[1] or wald_limits[0] <= 0 <= wald_limits[1]:
-        return None
+def _finite(errors: Vector) -> Vector:
+    return np.where(np.isfinite(errors), errors, 0)
+
+
+def _clipped(rows: Matrix, parameters: Parameters, indices: Indices) -> Matrix:
+    return np.clip(rows, parameters.lower[indices, None], parameters.upper[indices, None])
+
+
+def _note(has_rivals: bool, may_be_absent: bool) -> str:
     if has_rivals:
         return "Other terms fit about as well, so its interval reaches zero."
-    return "It passed the threshold narrowly, as a false term would have, so its interval reaches zero."
-
-
-def _stand_ins(rivalry: Rivalry, term: int) -> Indices:
-    """The unselected terms that are in the supports without this one far more often than in those with it."""
-    present: Matrix = (rivalry.std_errors > 0).astype(float)
-    without, having = rivalry.weights * (1 - present[:, term]), rivalry.weights * present[:, term]
-    excess = (without @ present / without.sum() - having @ present / having.sum()) * (1 - present[0])
-    order = np.argsort(-excess)[:_MOST_RIVALS]
-    stand_ins: Indices = rivalry.indices[order[excess[order] > 0.1]]
-    return stand_ins
+    if may_be_absent:
+        return "A model without it is plausible too, so its interval reaches zero."
+    return "Slow reversion, or other terms that may be true, could account for it, so its interval reaches zero."

@@ -1,16 +1,15 @@
-"""Intervals that keep their level after selection, and become Wald's where the evidence is clear."""
+"""Intervals and p-values: Wald's for one support, and those of a mixture over many."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Matrix, Vector
-from driftfit.core.selection.choice import Rivalry
+from driftfit.core.arrays import Matrix, Vector, compiled
 
-_BISECTIONS = 30
-# This far above its threshold, a term would have been selected whatever the noise had been.
-_CLEAR_MARGIN = 7.0
+_MOST_STEPS, _CLOSE = 100, 1e-10
 
 
 @dataclass(frozen=True)
@@ -20,61 +19,76 @@ class Intervals:
     p_values: Vector
 
 
+class Mixture(NamedTuple):
+    """One quantity: it is zero with the chance `absent`, and else normal under one of some supports."""
+
+    absent: float
+    weights: Vector
+    means: Vector
+    errors: Vector
+
+
 def wald(estimate: Vector, std_error: Vector, dof: Vector | float, level: float) -> Intervals:
     """Theorem 2.6 of the first paper, with Student's quantile where the variance is itself estimated."""
     half = -special.stdtrit(dof, (1 - level) / 2) * std_error
-    return Intervals(np.column_stack([estimate - half, estimate + half]), _tail(dof, _ratio(estimate, std_error)))
+    ratios = np.abs(estimate) / np.where(std_error > 0, std_error, np.inf)
+    return Intervals(np.column_stack([estimate - half, estimate + half]), 2 * special.stdtr(dof, -ratios))
 
 
-def selective(estimate: Vector, std_error: Vector, dof: Vector | float, thresholds: Vector, level: float) -> Intervals:
-    """Given that its ratio passed a threshold, an estimate is a truncated normal. This inverts that distribution.
+def averaged(mixtures: list[Mixture], estimates: Vector, widening: Matrix, dof: Vector, level: float) -> Intervals:
+    """The central interval of each mixture, stretched to hold its estimate, and the level at which that reaches zero.
 
-    Only the limit nearer zero moves. The other would move inwards, past the estimate itself; it stays where it is.
+    `widening` has factors on the errors, below and above.
     """
-    plain, ratio = wald(estimate, std_error, dof, level), _ratio(estimate, std_error)
-    thresholds = np.minimum(thresholds, ratio)
-    widening = np.broadcast_to(special.stdtrit(dof, (1 - level) / 2) / special.ndtri((1 - level) / 2), ratio.shape)
-    near = np.flatnonzero((thresholds > 0) & (ratio < thresholds + _CLEAR_MARGIN * widening))
-    inner = _inner_limit(ratio[near] / widening[near], thresholds[near] / widening[near], (1 - level) / 2)
-    limits = plain.limits.copy()
-    limits[near, (estimate[near] < 0).astype(int)] = np.sign(estimate[near]) * inner * widening[near] * std_error[near]
-    return Intervals(limits, np.minimum(plain.p_values / np.maximum(_tail(dof, thresholds), 1e-300), 1))
+    tail, (limits, beyond) = (1 - level) / 2, np.zeros((2, len(mixtures), 2))
+    student = special.stdtrit(dof, tail) / special.ndtri(tail)
+    for place, (each, (below, above)) in enumerate(zip(mixtures, (widening * student[:, None]).tolist(), strict=True)):
+        limits[place, 0], beyond[place, 0] = _lower_limit(*each, 1.0, below, above, tail)
+        limits[place, 1], beyond[place, 1] = _lower_limit(*each, -1.0, above, below, tail)
+    limits = np.column_stack([np.minimum(limits[:, 0], estimates), np.maximum(-limits[:, 1], estimates)])
+    absent = np.array([each.absent for each in mixtures])
+    # The wider normal matches Student's law at this level alone, so its tail is turned back into a ratio.
+    wrong_sign = special.stdtr(dof, special.ndtri(np.clip(beyond.min(axis=1), 1e-300, 0.5)) * student)
+    p_values = np.minimum(2 * (absent + (1 - absent) * wrong_sign), 1)
+    limits[p_values >= 1 - level] = np.clip(limits[p_values >= 1 - level], [-np.inf, 0], [0, np.inf])
+    reaches_zero = (limits[:, 0] <= 0) & (limits[:, 1] >= 0)
+    return Intervals(limits + 0.0, np.where(reaches_zero, np.maximum(p_values, 1 - level), p_values))
 
 
-def across_rivals(rivalry: Rivalry, level: float) -> tuple[Matrix, Vector, Vector]:
-    """For each term of the chosen support: the central interval of its estimates, mixed over the rival supports by
-    their weights; the weight of the supports that do without it; and the mixture's share at or beyond zero."""
-    chosen = np.flatnonzero(rivalry.std_errors[0])
-    estimates, errors = rivalry.estimates[:, chosen, None], rivalry.std_errors[:, chosen, None]
-    spreads = np.where(errors > 0, errors, 1e-9 * errors[0])
-    tails = np.array([1 - level, 1 + level]) / 2
-    quantiles = estimates + special.ndtri(tails) * errors
-    low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-    for _ in range(_BISECTIONS // 2):
-        middle = (low + high) / 2
-        below = np.einsum("r,rjk->jk", rivalry.weights, special.ndtr((middle - estimates) / spreads)) < tails
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    absent = errors[:, :, 0] == 0
-    beyond = np.where(absent, 1, special.ndtr(-np.sign(estimates[0]) * estimates / spreads)[:, :, 0])
-    return np.column_stack([low[:, 0], high[:, 1]]), rivalry.weights @ absent, rivalry.weights @ beyond
+@compiled
+def _below(
+    point: float, weights: Vector, means: Vector, errors: Vector, below: float, above: float
+) -> tuple[float, float]:
+    """The share of the weight below a point, and its density there."""
+    mass, density = 0.0, 0.0
+    for row in range(len(weights)):
+        error = errors[row] * (below if point < means[row] else above)
+        ratio = (point - means[row]) / error
+        mass += weights[row] * math.erfc(-ratio / math.sqrt(2)) / 2
+        density += weights[row] * math.exp(-min(ratio * ratio, 1400.0) / 2) / error
+    return mass / weights.sum(), density / weights.sum() / math.sqrt(2 * math.pi)
 
 
-def _ratio(estimate: Vector, std_error: Vector) -> Vector:
-    return np.abs(estimate) / np.where(std_error > 0, std_error, np.inf)
-
-
-def _tail(dof: Vector | float, ratio: Vector) -> Vector:
-    chance: Vector = 2 * special.stdtr(dof, -ratio)
-    return chance
-
-
-def _inner_limit(ratio: Vector, threshold: Vector, tail: float) -> Vector:
-    """The mean μ at which P(Z > ratio, given |Z| > threshold) = tail, for Z normal with variance one."""
-    high: Vector = ratio + special.ndtri(tail)
-    low = np.minimum(high, 0) - 10
-    for _ in range(_BISECTIONS if len(ratio) else 0):
-        mean = (low + high) / 2
-        selected = np.logaddexp(special.log_ndtr(mean - threshold), special.log_ndtr(-mean - threshold))
-        below = special.log_ndtr(mean - ratio) - selected < np.log(tail)
-        low, high = np.where(below, mean, low), np.where(below, high, mean)
-    return high
+@compiled
+def _lower_limit(
+    absent: float, weights: Vector, means: Vector, errors: Vector, sign: float, below: float, above: float, tail: float
+) -> tuple[float, float]:
+    """Of the quantity times `sign`, with the share of its normal part that is below zero."""
+    means = sign * means
+    negative = _below(0.0, weights, means, errors, below, above)[0]
+    share = negative * (1 - absent)
+    if share <= tail <= share + absent:
+        return 0.0, negative
+    wanted = (tail if tail < share else tail - absent) / (1 - absent)
+    low, high = (means - 40 * below * errors).min(), (means + 40 * above * errors).max()
+    heaviest = weights.argmax()
+    point = means[heaviest] - 2 * below * errors[heaviest]
+    # Newton's method, held within a bracket.
+    for _ in range(_MOST_STEPS):
+        mass, density = _below(point, weights, means, errors, below, above)
+        if abs(mass - wanted) < _CLOSE * wanted:
+            break
+        low, high = (point, high) if mass < wanted else (low, point)
+        point += (wanted - mass) / max(density, 1e-300)
+        point = point if low < point < high else (low + high) / 2
+    return point, negative

@@ -5,7 +5,7 @@ Work is in operations of about a nanosecond. They are counted and not timed, so 
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from driftfit.core.errors import NoFitError
 from driftfit.core.result.base import Check
@@ -36,6 +36,16 @@ class Budget:
         try:
             yield
             self.spend(0)
+        finally:
+            self._limit = outer
+
+    @contextmanager
+    def halved(self) -> Iterator[None]:
+        """Round work that is given up, in favour of what follows, once it has taken half of all that is left."""
+        outer, self._limit = self._limit, (self.spent + self._limit) / 2
+        try:
+            with suppress(NoFitError):
+                yield
         finally:
             self._limit = outer
 

@@ -19,6 +19,7 @@ from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.base import Check, Quantity
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series, Structure
+from driftfit.core.reversion import Reversion
 from driftfit.core.runtime import Runtime
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.data import Selection
@@ -118,8 +119,25 @@ class Pilot(ABC):
 
     @property
     def calibrated_loss(self) -> Loss:
-        """The same with the score's actual variance, for error control. It may leave out hopeless candidates."""
+        """The same with the score's actual variance, for weighing supports. It may leave out hopeless candidates."""
         return self.loss
+
+    def loss_beside(self, support: Indices) -> Loss:
+        """That on which candidates outside `calibrated_loss` are tried, one at a time, beside a support."""
+        return self.loss
+
+    @property
+    def estimable(self) -> Mask:
+        """The parameters of which the data say anything."""
+        return self.parameters.allowed
+
+    def reversions(self, terms: Indices) -> Sequence[Reversion]:
+        """For the equations of states, over these terms at least, which ascend."""
+        return ()
+
+    def derived(self, values: Matrix) -> dict[str, Vector]:
+        """The description's `derived` figures that depend on the support, for each row of all the coefficients."""
+        return {}
 
     @property
     def penalty_scale(self) -> float:
@@ -149,6 +167,10 @@ class Pilot(ABC):
     def is_needless(self) -> bool:
         """Whether, as the fit of a successor, it found nothing that the fit before it lacks."""
         return False
+
+    def converged(self) -> Self:
+        """Itself, or a `NoFitError` while an earlier fit can still take its place."""
+        return self
 
     def corrected(self) -> Scheme | None:
         """The scheme with a bias of the loss removed, where this fit shows one. No extension may follow it."""
@@ -261,6 +283,14 @@ class Model(ABC, Generic[OwnPilot]):
     def trials(self) -> Sequence[Trials[OwnPilot]]:
         """Likewise, for the schemes that must prove better in a fit of their own."""
         return ()
+
+    def also_from(self, fits: Callable[[], Sequence[Mapping[str, float]]]) -> Self:
+        """A successor that searches for its terms does so from these values too."""
+        return self
+
+    def coupled(self, pilot: OwnPilot, screen: Callable[[Loss], list[Shortlist]]) -> Pilot:
+        """The settled pilot with a loss that uses any correlation between the noises of its blocks."""
+        return pilot
 
     def rough_loss(self, earlier: OwnPilot | None) -> Loss:
         """The loss on which candidates are screened. It is empty where a pilot fits all of them at once."""

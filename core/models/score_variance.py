@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from math import isqrt
 
 import numpy as np
+from scipy import special
 
-from driftfit.core.arrays import Matrix
-from driftfit.core.factorisation import inverse_root
+from driftfit.core.arrays import Mask, Matrix
+from driftfit.core.factorisation import inverse_root, pseudo_inverse
+from driftfit.core.sampling.lag_one import CHANCE
 
 # Flat kernels can give variances near or below zero; no direction is trusted to be this much quieter than the mean.
 _QUIETEST_SHARE = 0.02
@@ -68,6 +70,26 @@ def score_variance(scores: Matrix, working: Matrix, fitted: int, memory: int = 0
     relative_variance = one_direction * (shape_share**2 + level_share**2 * (1 - shape_share**2) * 2 / (size + 1))
     dof = max(2 / relative_variance - shape_share * (size - 1), 3.0) if relative_variance > 0 else np.inf
     return ScoreVariance(colour @ colour.T, root / np.sqrt(values)[:, None], dof, len(kernel), level)
+
+
+def levelled(scores: Matrix, working: Matrix, part: Mask) -> Matrix:
+    """The working variance, with a level of its own for a part and for the rest, where the two clearly differ.
+
+    `score_variance` shrinks towards one level for all, and would spread the excess of some scores over the others.
+    """
+    # The rest's scores are taken without their regression on the part's, so that the two share nothing.
+    slopes = pseudo_inverse(working[np.ix_(part, part)]) @ working[part]
+    shared, centred = working[:, part] @ slopes, scores - scores.mean(axis=0)
+    whites = (
+        centred[:, part] @ inverse_root(working[np.ix_(part, part)]).T,
+        (centred - centred[:, part] @ slopes)[:, ~part] @ inverse_root((working - shared)[np.ix_(~part, ~part)]).T,
+    )
+    if not all(white.any() for white in whites):
+        return working
+    own, rest = (float((white**2).sum()) / white.shape[1] for white in whites)
+    if special.fdtrc(whites[0].size, whites[1].size, own / rest) > CHANCE:
+        return working
+    return np.asarray(own * shared + max(rest, 1) * (working - shared))
 
 
 def beyond_chance(observed: float, chance: float) -> float:

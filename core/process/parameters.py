@@ -1,6 +1,6 @@
 """A process's coefficients as a vector, with all that is known of them before a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -40,7 +40,11 @@ class Parameters:
     """Whether constants and required parameters are penalised like the rest, as in the papers' own objective."""
     groups: Sequence[Group] = ()
     likely: Sequence[int] = ()
-    """The few that most systems have, such as each column's own decay. Error control asks less evidence of them."""
+    """Those that most systems have, such as each column's own decay, and those that the user wrote."""
+    curved: Mask | None = None
+    """In a dictionary of degree two or more, the terms that are not linear."""
+    selects_constants: bool = False
+    """Whether constants are candidates. They are outside the support either way."""
     centres: Matrix | None = None
     """Equations × terms, for the first parameters: what a fit takes off each term. An equation's constant is first."""
 
@@ -54,7 +58,11 @@ class Parameters:
         for name, (least, most) in process.bounds.items():
             index = process.names.index(name)
             lower[index], upper[index] = -np.inf if least is None else least, np.inf if most is None else most
-        return cls(process.names, none, none, lower, upper, np.broadcast_to(1.0, size))
+        curved = None
+        if (dictionary := process.dictionary) and (dictionary.degree or 0) > 1:
+            own = np.tile(np.arange(len(dictionary.terms)) > len(dictionary.columns), len(dictionary.equations))
+            curved = np.pad(own, (0, size - len(own)))
+        return cls(process.names, none, none, lower, upper, np.broadcast_to(1.0, size), curved=curved)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -63,6 +71,37 @@ class Parameters:
         """Centring moves the constants, so it is given up unless all of them are present and unpenalised."""
         stays = not penalizes_all and (weights[self.constant] < np.inf).all()
         return replace(self, weights=weights, penalizes_all=penalizes_all, centres=self.centres if stays else None)
+
+    def narrowed(self, bounds: Mapping[str, tuple[float | None, float | None]]) -> "Parameters":
+        """By the request's `bounds`."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        for name, (least, most) in bounds.items():
+            index = self.index_of(name, "bounds")
+            lower[index] = max(lower[index], -np.inf if least is None else least)
+            upper[index] = min(upper[index], np.inf if most is None else most)
+            if lower[index] >= upper[index]:
+                raise InputError(f"`bounds` leaves {name!r} no room within the limits that the model sets. Widen them.")
+            if not (self.allowed[index] or lower[index] <= 0 <= upper[index]):
+                raise InputError(f"`exclude` sets {name!r} to zero, which its `bounds` forbid. Remove it from one.")
+        return self.within(lower, upper)
+
+    def within(self, lower: Vector, upper: Vector) -> "Parameters":
+        """One that they keep from zero is required. Bounds on a constant hold for no centred one."""
+        bounded = replace(self, lower=lower, upper=upper)
+        stays = not bounded.is_bounded[self.constant].any()
+        return replace(bounded, required=self.required | bounded.excludes_zero, centres=self.centres if stays else None)
+
+    @cached_property
+    def is_bounded(self) -> Mask:
+        return (self.lower > -np.inf) | (self.upper < np.inf)
+
+    @property
+    def excludes_zero(self) -> Mask:
+        return (self.lower > 0) | (self.upper < 0)
+
+    @cached_property
+    def constant_names(self) -> set[str]:
+        return {self.names[index] for index in np.flatnonzero(self.constant).tolist()}
 
     @property
     def kept(self) -> Mask:
@@ -78,7 +117,9 @@ class Parameters:
         """On each parameter's penalty. Zero forces it in, and infinity out."""
         if self.penalizes_all:
             return self.weights
-        return np.where((self.constant | self.required) & self.allowed, 0.0, self.weights)
+        return np.where(
+            ((self.constant & (not self.selects_constants)) | self.required) & self.allowed, 0.0, self.weights
+        )
 
     @cached_property
     def candidates(self) -> Mask:

@@ -18,8 +18,10 @@ class Estimate(Quantity, _Named):
 
 
 class Coefficient(Estimate):
-    """A term of the fitted model. `ci` and `p_value` allow for its having been selected."""
+    """A term of the best model. `ci` and `p_value` average over all plausible models."""
 
+    probability: float | None = None
+    """That the true model has it; 1 for a term that is forced in. Results of format 1 have none."""
     wald_ci: list[float] | None = None
     """The papers' interval, which takes the support as known."""
     wald_p_value: float | None = None
@@ -27,6 +29,17 @@ class Coefficient(Estimate):
     """Terms that could stand in for this one: the data cannot tell them apart."""
     note: str | None = None
     """Why `ci` reaches zero where `wald_ci` does not."""
+
+
+class Candidate(Answer):
+    """A term in or out of the best model."""
+
+    name: str
+    probability: float
+    estimate: float
+    """For a term outside the best model, the value that it has if it is true."""
+    ci: list[float] | None = None
+    """For such a term, the interval of that value, stretched to zero."""
 
 
 class Dropped(Answer):
@@ -99,11 +112,14 @@ class TruthErrors(Answer):
 
 
 class FitResult(Answer):
-    """The support, its estimates and intervals, and how far to trust them."""
+    """The best model, how sure each term is, and how far to trust that."""
 
     support: list[str]
+    """The terms of the best model that are beyond doubt, or forced in."""
     coefficients: list[Coefficient]
     equations: list[str]
+    candidates: list[Candidate] = []
+    """Likeliest first."""
     noise: Noise | None = None
     structure: dict[str, Structure] = {}
     """Each of `measurement_noise` and `coloured_noise` that was adopted."""
@@ -153,6 +169,16 @@ class FittedProcess(Answer):
     """The last value of each column that has no equation."""
 
 
+class Alternatives(Answer):
+    """Some coefficients under the models other than the best."""
+
+    share: float
+    """The weight of those models."""
+    names: list[str]
+    draws: list[list[float]]
+    """Draws × names."""
+
+
 class FitDetails(Answer):
     """What reports, forecasts and studies need from a fit beyond its result."""
 
@@ -162,6 +188,7 @@ class FitDetails(Answer):
     process: StoredProcess | FittedProcess | None = None
     covariances: list[Covariance] = []
     """Of all coefficients together where they are few; otherwise one for each equation."""
+    alternatives: list[Alternatives] = []
 
 
 class Fit(Answer):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from driftfit.core.arrays import Indices, Matrix, Vector, compiled
-from driftfit.core.selection.search import Neighbours
+from driftfit.core.selection.neighbours import Neighbours
 
 MOST_FOR_GLOBAL = 14
 """Up to this many penalised parameters, every support is searched."""

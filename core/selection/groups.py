@@ -25,7 +25,7 @@ def without_mimics(pilot: Pilot, estimator: Estimator) -> Pilot:
 
 
 def _decided(pilot: NonlinearPilot, alpha: float | None) -> NonlinearPilot:
-    """Terms are charged as under error control at `alpha`, or else as by AIC, which leaves the doubtful to the path."""
+    """A term stays if AIC keeps it, and is weighed later. To displace others it must pass its share of any `alpha`."""
     parameters = pilot.model.parameters
 
     def mask(*indices: Indices) -> Mask:
@@ -42,16 +42,20 @@ def _decided(pilot: NonlinearPilot, alpha: float | None) -> NonlinearPilot:
         factors, own = mask(group.factors) & pilot.fitted, mask(group.factors, group.dependants) & pilot.fitted
         if not factors.any() or not tested[factors].all():
             continue
-        squares, cost = pilot.wald, charge(int(own.sum())) + 2 * np.log(group.tries)
+        squares, search = pilot.wald, 2 * np.log(group.tries)
         # Standard errors know nothing of a rival that is undetermined or rests on its bound.
-        if not np.isnan(squares).any() and squares[own].min() > _CLEAR**2 and squares[factors].max() > 2 * cost:
+        if (
+            not np.isnan(squares).any()
+            and squares[own].min() > _CLEAR**2
+            and squares[factors].max() > 2 * (charge(int(own.sum())) + search)
+        ):
             continue
-        absent = pilot.without(factors)
+        absent, cost = pilot.without(factors), AIC_CHARGE * own.sum() + search
         mimicked = tested & ~plain_factors & (absent.wald > np.fmax(_CLEAR**2, _MIMICKED * squares))
         options = [absent, pilot]
         if mimicked.any():
             # To replace plainer terms, its shape must earn its place as they do.
-            cost = charge(1) * own.sum() + 2 * np.log(group.tries)
+            cost = charge(1) * own.sum() + search
             options.append(pilot.without(mimicked))
         scores = [
             each.deviance + charge(1) * each.fitted[mimicked].sum() + cost * each.fitted[factors].any()

@@ -3,17 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
-from driftfit.core.factorisation import pseudo_inverse
-from driftfit.core.selection.bridge import bridge_threshold, shrink, solve_bridge
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.selection.bridge import shrink, solve_bridge
 from driftfit.core.selection.lasso import lasso_path, optimality_residual
-from driftfit.core.selection.problem import Problem, standard_errors
-from driftfit.core.selection.search import Candidate, Support, search_supports
+from driftfit.core.selection.problem import Problem, ridge, standard_errors
 from driftfit.core.spec.estimator import Estimator
 
 _OPTIMAL = 1e-7
@@ -69,17 +66,9 @@ class Penalty(ABC):
         """About that at which the first term enters."""
         return float((np.abs(self.problem.target) ** (2 - self.q) / self.weights).max(initial=0))
 
-    def supports(self, needed: Vector, also: Sequence[Support] = ()) -> list[Candidate]:
-        """The best when each term must pass so many standard errors, and then those that come close to it."""
-        problem = self.problem
-        path = self.path(_STARTS * self._matching_strength(needed), len(needed))
-        starts = [tuple(np.flatnonzero(row).tolist()) for row in path]
-        search = partial(search_supports, problem.correlation, problem.target, needed**2)
-        return search([*starts, *also]) or search([()])
-
-    def shrunk(self, chosen: Indices, needed: Vector) -> Vector:
-        """The penalised estimate on the chosen terms, with λ lowered until none of them vanishes."""
-        weights = np.full(len(needed), np.inf)
+    def shrunk(self, chosen: Indices, needed: float) -> Vector:
+        """The penalised estimate on the chosen terms, with that λ lowered until none of them vanishes."""
+        weights = np.full(len(self.weights), np.inf)
         # The search can add a term that the pre-estimate left out.
         weights[chosen] = np.where(self.weights[chosen] < np.inf, self.weights[chosen], 1.0)
         restricted, strength = replace(self, weights=weights), self._matching_strength(needed)
@@ -90,27 +79,13 @@ class Penalty(ABC):
             strength /= 2
         return standard
 
-    def implied_thresholds(self, chosen: Indices, strength: float) -> Vector:
-        """For each active term, the |z| at which this strength would have removed it, with the others kept in."""
-        ratios, weights = self._in_standard_errors(chosen)
-        # A smaller estimate would have had a larger weight, so solve for where the two meet.
-        scaled = bridge_threshold(1.0, self.q) ** (2 - self.q) * strength * weights * np.abs(ratios) ** self.gamma
-        needed: Vector = scaled ** (1 / (2 - self.q + self.gamma))
-        return needed
-
     @staticmethod
     def _standard_unit(problem: Problem) -> Vector:
         return np.ones(len(problem.target))
 
-    def _in_standard_errors(self, chosen: Indices) -> tuple[Vector, Vector]:
-        """The refitted estimates of the chosen terms, and their weights."""
-        covariance = pseudo_inverse(self.problem.correlation[chosen[:, None], chosen])
-        errors = np.sqrt(covariance.diagonal())
-        return covariance @ self.problem.target[chosen] / errors, self.weights[chosen] * errors**self.q
-
-    def _matching_strength(self, needed: Vector) -> float:
+    def _matching_strength(self, needed: float) -> float:
         """About that at which a lone term needs so many standard errors."""
-        return float(needed.mean() ** (2 - self.q + self.gamma)) if len(needed) else 1.0
+        return float(needed ** (2 - self.q + self.gamma))
 
     def _strengths(self, strength: float) -> Vector:
         """On each term. An excluded one stays so at λ = 0."""
@@ -161,16 +136,15 @@ class Separable(Penalty):
     def largest_strength(self) -> float:
         return float((np.abs(self.first) ** (2 - self.q) / self.unit**2 / self.weights).max(initial=0))
 
-    def supports(self, needed: Vector, also: Sequence[Support] = ()) -> list[Candidate]:
-        return [Candidate(np.flatnonzero(np.abs(self.first) > needed * self.unit), np.zeros(0), np.zeros((0, 0)), 0.0)]
-
     @staticmethod
     def _standard_unit(problem: Problem) -> Vector:
         return standard_errors(problem)
 
-    def _in_standard_errors(self, chosen: Indices) -> tuple[Vector, Vector]:
-        errors = standard_errors(self.problem)[chosen]
-        return self.first[chosen] / errors, self.weights[chosen] * errors ** (self.q - 2) * self.unit[chosen] ** 2
+
+def path_starts(problem: Problem, charges: Vector) -> Mask:
+    """Supports on the adaptive Lasso's path, round the λ that matches these charges."""
+    needed = np.sqrt(np.maximum(charges, 1)).mean() if len(charges) else 1.0
+    return Lasso.on(problem, 1.0, 1.0, ridge(problem), False).path(_STARTS * needed**2, len(charges)).astype(bool)
 
 
 def penalty_class(estimator: Estimator) -> type[Penalty]:

@@ -10,7 +10,7 @@ from driftfit.core.factorisation import COLLINEAR, distinct_inverse, inverse, ps
 from driftfit.core.loss import Block, Loss, Shortlist
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.selection.error_control import normal_threshold
-from driftfit.core.selection.search import Neighbours
+from driftfit.core.selection.neighbours import Neighbours
 from driftfit.core.spec.estimator import Estimator
 
 _FEW_TERMS = 32

@@ -1,145 +1,201 @@
-"""Moves from one support to the next, and with them the best support when every term has a charge."""
+"""The likeliest supports, by a search that adds, drops and swaps terms. Each support is a row of flags."""
 
-import heapq
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector, compiled
-from driftfit.core.factorisation import COLLINEAR, distinct_inverse
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, compiled, compiled_step
+from driftfit.core.factorisation import COLLINEAR
+from driftfit.core.selection.stepwise import (
+    Landscape,
+    Stepwise,
+    bound_cost,
+    bounds_cost,
+    charge_of,
+    empty_fit,
+    flip_change,
+    move_to,
+    without,
+)
 
-RIVAL_MARGIN = 9.0
-"""A support whose score is within this of the best is at least a hundredth as likely."""
-_MOST_RIVALS = 150
-
-Support = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A support with its refit. `score` is twice the loss plus the charges."""
-
-    positions: Indices
-    estimate: Vector
-    covariance: Matrix
-    score: float
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    """What dropping a term, adding one, or both does to ½xᵀHx - bᵀx, while the rest of the support adapts.
-
-    Row i is the support without its i-th term, and the last row the support itself. Columns are the terms to add.
-    """
-
-    losses: Vector
-    """For each row, the rise from dropping its term."""
-    slopes: Matrix
-    rests: Matrix
-    """The curvature that the row's support leaves unexplained. It is zero for a term that cannot be added."""
-    loadings: Matrix
-    """Support × terms: each term's regression on the whole support."""
-
-    @classmethod
-    def of(cls, hessian: Matrix, target: Vector, inside: Indices, x: Vector, covariance: Matrix) -> "Neighbours":
-        """`x` holds the values of the terms `inside`, and `covariance` is the inverse of their Hessian."""
-        rows = hessian[inside]
-        loadings = covariance @ rows
-        return cls(
-            *_without_each(hessian.diagonal().copy(), target, inside, x, covariance.diagonal().copy(), rows, loadings),
-            loadings,
-        )
-
-    @property
-    def additions(self) -> Matrix:
-        """The value that each term would take."""
-        return self.slopes / np.where(self.rests > 0, self.rests, np.inf)
-
-    def changes(self, charges: Matrix | float, refunds: Vector) -> Matrix:
-        """In the loss, plus the charge for the term that joins, less the refund for the one that leaves.
-
-        A last column stands for adding nothing. Moves that are impossible, or are none, are infinite.
-        """
-        changes = np.zeros((len(self.losses), self.rests.shape[1] + 1))
-        changes[:, :-1] = np.where(self.rests > 0, charges - self.slopes * self.additions / 2, np.inf)
-        changes[:-1] += (self.losses[:-1] - refunds)[:, None]
-        changes[-1, -1] = np.inf
-        return changes
+# Trading one term for two takes the cube of their number.
+_MOST_FOR_TRADES = 100
+_DESCENT_WIDTH = 4
 
 
-def search_supports(correlation: Matrix, target: Vector, charges: Vector, starts: Iterable[Support]) -> list[Candidate]:
-    """Best first, by adding, dropping and swapping terms. No such move improves the first that is returned."""
-    frontier = [(-np.inf, start) for start in set(starts)]
-    heapq.heapify(frontier)
-    seen: set[Support] = set()
-    found: list[Candidate] = []
-    best, since_best = np.inf, 0
-    while frontier:
-        promised, support = heapq.heappop(frontier)
-        if promised > best + RIVAL_MARGIN or (since_best >= _MOST_RIVALS and promised >= best):
-            break
-        if support in seen:
-            continue
-        seen.add(support)
-        candidate = scored_support(correlation, target, charges, support)
-        if candidate is None:
-            continue
-        found.append(candidate)
-        since_best = 0 if candidate.score < best else since_best + 1
-        best = min(best, candidate.score)
-        for move in _moves(correlation, target, charges, candidate, best + RIVAL_MARGIN):
-            heapq.heappush(frontier, move)
-    return sorted((each for each in found if each.score <= best + RIVAL_MARGIN), key=lambda each: each.score)
+class _Frontier(NamedTuple):
+    """The best supports that have been scored but not visited. An empty place has an infinite score."""
 
-
-def scored_support(correlation: Matrix, target: Vector, charges: Vector, support: Support) -> Candidate | None:
-    positions = np.array(support, dtype=np.int64)
-    if (covariance := distinct_inverse(correlation[positions[:, None], positions])) is None:
-        return None
-    estimate = covariance @ target[positions]
-    return Candidate(positions, estimate, covariance, float(charges[positions].sum() - target[positions] @ estimate))
-
-
-def _moves(
-    correlation: Matrix, target: Vector, charges: Vector, candidate: Candidate, ceiling: float
-) -> list[tuple[float, Support]]:
-    """The neighbours that score below `ceiling`."""
-    inside = candidate.positions
-    near = Neighbours.of(correlation, target, inside, candidate.estimate, candidate.covariance)
-    scores = candidate.score + 2 * near.changes(charges / 2, charges[inside] / 2)
-    leaving, joining = np.nonzero(scores < min(ceiling, scores.min() + RIVAL_MARGIN))
-    support = inside.tolist()
-    moves = []
-    for score, i, j in heapq.nsmallest(
-        _MOST_RIVALS, zip(scores[leaving, joining].tolist(), leaving.tolist(), joining.tolist(), strict=True)
-    ):
-        moves.append((score, tuple(sorted(support[:i] + support[i + 1 :] + [j] * (j < len(target))))))
-    return moves
+    supports: Mask
+    scores: Vector
+    unbounded: Vector
+    """The scores without the cost of bounds, which is only roughly known before a visit."""
+    keys: Indices
+    """Of those waiting, and then of all that were visited."""
+    known: Indices
+    term_keys: Indices
+    limits: Vector
+    """What a newcomer must beat: the worst that waits, and the edge of the margin."""
 
 
 @compiled
-def _without_each(
-    diagonal: Vector, target: Vector, inside: Indices, x: Vector, variances: Vector, rows: Matrix, loadings: Matrix
-) -> tuple[Vector, Matrix, Matrix]:
-    count, size = rows.shape
-    losses, slopes, rests = np.zeros(count + 1), np.empty((count + 1, size)), np.empty((count + 1, size))
-    slope, rest = slopes[count], rests[count]
-    for j in range(size):
-        slope[j], rest[j] = target[j], diagonal[j]
-    for i in range(count):
-        for j in range(size):
-            slope[j] -= x[i] * rows[i, j]
-            rest[j] -= rows[i, j] * loadings[i, j]
-    for i in range(count):
-        losses[i] = x[i] ** 2 / variances[i] / 2
-        for j in range(size):
-            lever = loadings[i, j] / variances[i]
-            slopes[i, j], rests[i, j] = slope[j] + lever * x[i], rest[j] + lever * loadings[i, j]
-    for i in range(count + 1):
-        for j in range(size):
-            if not rests[i, j] > COLLINEAR * diagonal[j]:
-                rests[i, j] = 0.0
-        for j in inside:
-            rests[i, j] = 0.0
-    return losses, slopes, rests
+def likeliest(landscape: Landscape, starts: Mask, most: int, margin: float) -> tuple[Mask, Vector]:
+    """Up to `most` supports within `margin` of the best, with their scores, best first.
+
+    It descends from every start, and then visits the best neighbour of all that it has seen.
+    """
+    ends = starts.copy()
+    for place in range(len(starts)):
+        ends[place] = around(landscape, starts[place : place + 1], _DESCENT_WIDTH, 0.0)[0][0]
+    return around(landscape, ends, most, margin)
+
+
+@compiled
+def around(landscape: Landscape, starts: Mask, most: int, margin: float) -> tuple[Mask, Vector]:
+    """The second half of `likeliest`, for starts that are already good."""
+    fit, size = empty_fit(landscape), len(landscape.target)
+    limit = len(starts) + 4 * (most + size)
+    frontier = _Frontier(
+        np.zeros((most, size), np.bool_),
+        np.full(most, np.inf),
+        np.zeros(most),
+        np.full(most + limit, -1),
+        np.full(1, most),
+        term_keys(size),
+        np.full(2, np.inf),
+    )
+    for start in starts:
+        move_to(fit, landscape, start)
+        _offer(frontier, fit, fit.tally[0] + bounds_cost(fit, landscape), fit.tally[0], (-1, -1, -1))
+    supports, scores = np.zeros((limit, size), np.bool_), np.full(limit, np.inf)
+    best, count, since_best = np.inf, 0, 0
+    while count < limit:
+        place = frontier.scores.argmin()
+        promised, unbounded = frontier.scores[place], frontier.unbounded[place]
+        if not promised < best + margin or (since_best >= most and promised >= best):
+            break
+        frontier.keys[frontier.known[0]] = frontier.keys[place]
+        frontier.known[0] += 1
+        frontier.scores[place], frontier.limits[0] = np.inf, np.inf
+        if not move_to(fit, landscape, frontier.supports[place]):
+            unbounded = fit.tally[0]
+        # A score that is built up from changes keeps more digits than one that is computed afresh.
+        score = unbounded + bounds_cost(fit, landscape)
+        supports[count], scores[count] = fit.inside, score
+        count, since_best, best = count + 1, 1 if score < best else since_best + 1, min(best, score)
+        frontier.limits[1] = best + margin
+        _offer_neighbours(frontier, fit, landscape, score, unbounded)
+        if score == best and frontier.scores.min() >= best:
+            _offer_pairs(frontier, fit, landscape, score, unbounded)
+    kept = np.argsort(scores[:count], kind="mergesort")[:most]
+    kept = kept[scores[kept] <= best + margin]
+    return supports[kept], scores[kept]
+
+
+@compiled
+def term_keys(size: int) -> Indices:
+    """Random numbers, from a fixed generator. The exclusive or of its terms' numbers identifies a support."""
+    keys, state = np.empty(size, np.int64), 1
+    for term in range(size):
+        high = state * 48271 % 2147483647
+        state = high * 48271 % 2147483647
+        keys[term] = (high << 31) + state
+    return keys
+
+
+@compiled_step
+def key_of(support: Mask, keys: Indices) -> int:
+    key = 0
+    for term in range(len(support)):
+        key ^= keys[term] if support[term] else 0
+    return key
+
+
+@compiled_step
+def _offer(frontier: _Frontier, fit: Stepwise, score: float, unbounded: float, flips: tuple[int, int, int]) -> None:
+    if not score < min(frontier.limits[0], frontier.limits[1]):
+        return
+    key = key_of(fit.inside, frontier.term_keys)
+    for term in flips:
+        key ^= frontier.term_keys[term] if term >= 0 else 0
+    for known in frontier.keys[: frontier.known[0]]:
+        if known == key:
+            return
+    place = 0
+    for other in range(len(frontier.scores)):
+        place = other if frontier.scores[other] > frontier.scores[place] else place
+    frontier.scores[place], frontier.unbounded[place], frontier.keys[place] = score, unbounded, key
+    for term in range(len(fit.inside)):
+        frontier.supports[place, term] = fit.inside[term]
+    for term in flips:
+        if term >= 0:
+            frontier.supports[place, term] = not fit.inside[term]
+    frontier.limits[0] = score
+    for waiting in frontier.scores:
+        frontier.limits[0] = max(frontier.limits[0], waiting)
+
+
+@compiled_step
+def _leaving(fit: Stepwise, landscape: Landscape, place: int) -> tuple[int, float, float]:
+    """The term at a place inside, or -1 past the last, with the changes in the score and in the cost of bounds."""
+    if place == fit.size[0]:
+        return -1, 0.0, 0.0
+    term = fit.order[place]
+    return (
+        term,
+        flip_change(fit, landscape, term),
+        -bound_cost(landscape, term, fit.x[term], fit.covariance[term, term]),
+    )
+
+
+@compiled_step
+def _offer_neighbours(frontier: _Frontier, fit: Stepwise, landscape: Landscape, score: float, unbounded: float) -> None:
+    for place in range(fit.size[0] + 1):
+        leaving, rise, relief = _leaving(fit, landscape, place)
+        if leaving >= 0:
+            _offer(frontier, fit, score + rise + relief, unbounded + rise, (leaving, -1, -1))
+        for term in range(len(fit.x) if rise < math.inf else 0):
+            slope, rest = without(fit, leaving, term)
+            if not fit.inside[term] and rest > COLLINEAR:
+                change = rise + charge_of(fit, landscape, term, leaving, -1) - slope**2 / rest
+                if score + relief + change < min(frontier.limits[0], frontier.limits[1]):
+                    cost = relief + bound_cost(landscape, term, slope / rest, 1 / rest)
+                    _offer(frontier, fit, score + change + cost, unbounded + change, (leaving, term, -1))
+
+
+@compiled
+def _offer_pairs(frontier: _Frontier, fit: Stepwise, landscape: Landscape, score: float, unbounded: float) -> None:
+    """Two terms may matter only together, as the sides of a spread do, or only together replace a third."""
+    size, count, rests = len(fit.x), fit.size[0], _unexplained(fit, landscape.correlation)
+    slopes, own = np.empty(size), np.empty(size)
+    for place in range(0 if size <= _MOST_FOR_TRADES else count, count + 1):
+        leaving, rise, relief = _leaving(fit, landscape, place)
+        for one in range(size if rise < math.inf else 0):
+            slopes[one], own[one] = without(fit, leaving, one)
+            if fit.inside[one] or not own[one] > COLLINEAR:
+                own[one] = 0.0
+                continue
+            lever = fit.loadings[leaving, one] / fit.covariance[leaving, leaving] if leaving >= 0 else 0.0
+            first = rise + charge_of(fit, landscape, one, leaving, -1) - slopes[one] ** 2 / own[one]
+            for other in range(one):
+                shared = rests[one, other] + (lever * fit.loadings[leaving, other] if leaving >= 0 else 0.0)
+                rest, slope = own[other] - shared**2 / own[one], slopes[other] - shared * slopes[one] / own[one]
+                if rest > COLLINEAR:
+                    change = first + charge_of(fit, landscape, other, leaving, one) - slope**2 / rest
+                    if score + relief + change < min(frontier.limits[0], frontier.limits[1]):
+                        value = (slopes[one] - shared * slope / rest) / own[one]
+                        cost = bound_cost(landscape, other, slope / rest, 1 / rest)
+                        cost += bound_cost(landscape, one, value, own[other] / own[one] / rest)
+                        _offer(frontier, fit, score + change + relief + cost, unbounded + change, (leaving, one, other))
+
+
+@compiled
+def _unexplained(fit: Stepwise, correlation: Matrix) -> Matrix:
+    """What the terms inside leave of the correlation, below its diagonal."""
+    rests = correlation.copy()
+    for one in range(len(rests)):
+        for inside in fit.order[: fit.size[0]]:
+            for other in range(one):
+                rests[one, other] -= correlation[one, inside] * fit.loadings[inside, other]
+    return rests

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Vector
+from driftfit.core.arrays import Indices, Vector, mask_of
 from driftfit.core.loss import Loss
 from driftfit.core.models.contract import Pilot
 from driftfit.core.result.fit import PenaltyPath
 from driftfit.core.selection.bridge import MOST_FOR_GLOBAL
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.criteria import AIC_CHARGE, MOST_TERMS, cross_validation, information_criterion
-from driftfit.core.selection.error_control import allowing_for_search, control_errors
+from driftfit.core.selection.error_control import shared_threshold
 from driftfit.core.selection.penalties import Lasso, Penalty, penalty_class, strength_grid
 from driftfit.core.selection.problem import Problem, marginal, maximum_likelihood, ridge, standardize
 from driftfit.core.spec.estimator import Estimator
@@ -35,13 +35,11 @@ class Selector:
     def factors(self) -> Vector:
         return self.pilot.parameters.factors
 
-    def choose(self) -> Choice:
+    def choose(self, best: Indices) -> Choice:
+        """The `best` model of the weighted supports, or under the papers' tunings a point of the path."""
         if self.estimator.method == "mle":
-            return self._everything()
-        if self.estimator.controls_errors:
-            choice = control_errors(self.pilot, self._penalties, self.estimator)
-        else:
-            choice = self._point_of_path()
+            return self._everything(best)
+        choice = self._given(best) if self.estimator.controls_errors else self._point_of_path()
         settings: dict[str, JsonValue] = {"pre_estimator": self._pre_estimator_name, "gamma": self.gamma}
         return replace(choice, settings=settings | {"q": self.estimator.exponent} | choice.settings)
 
@@ -63,16 +61,26 @@ class Selector:
             chosen=choice.penalty,
         )
 
-    def _everything(self) -> Choice:
+    def _everything(self, support: Indices) -> Choice:
         estimate = np.zeros(len(self.factors))
         for problem in self._problems:
             estimate[problem.block.indices] = problem.restore(maximum_likelihood(problem))
-        support = np.sort(np.concatenate([block.indices for block in self.pilot.loss]))
-        return Choice(support[self.factors[support] < np.inf], estimate, estimate, np.zeros(len(estimate)), {})
+        return Choice(support, estimate, estimate, {})
+
+    def _given(self, support: Indices) -> Choice:
+        estimate, first = np.zeros((2, len(self.factors)))
+        for each in self._penalties:
+            first[each.problem.indices] = each.first / each.problem.units
+        if not self.estimator.refit:
+            is_in, needed = mask_of(len(first), support), shared_threshold(self.pilot.parameters, self.estimator.alpha)
+            for each in self._penalties:
+                chosen = np.flatnonzero(is_in[each.problem.indices])
+                estimate[each.problem.block.indices] = each.problem.restore(each.shrunk(chosen, needed))
+        return Choice(support, estimate, first, {}, is_global=None)
 
     def _point_of_path(self) -> Choice:
         penalty, scores, starts = self._tuned_penalty()
-        estimate, first, bars = np.zeros((3, len(self.factors)))
+        estimate, first = np.zeros((2, len(self.factors)))
         support, solutions = [], []
         for each, start in zip(self._penalties, starts, strict=True):
             exhaustive = start is None or np.count_nonzero(each.weights < np.inf) <= MOST_FOR_GLOBAL
@@ -81,14 +89,12 @@ class Selector:
             support += [problem.forced_indices, problem.indices[chosen]]
             estimate[problem.block.indices] = problem.restore(solution.standard)
             first[problem.indices] = each.first / problem.units
-            bars[problem.indices[chosen]] = each.implied_thresholds(chosen, penalty)
             solutions.append(solution)
         shown = None if self.estimator.tuning == "rate" else penalty / self._penalty_unit
         return Choice(
             np.sort(np.concatenate(support)),
             estimate,
             first,
-            bars,
             {"penalty": shown},
             converged=all(solution.converged for solution in solutions),
             is_global=all(solution.is_global for solution in solutions),
@@ -127,11 +133,7 @@ class Selector:
         if self.estimator.tuning == "rate":
             # The second paper's α = n^(-r/2) with r = (3 - q + γ)/2, carried into standard errors.
             factors = factors * self.pilot.sample_sizes()[0] ** ((1 - self.estimator.exponent + self.gamma) / 4) / 2
-        if not self.estimator.controls_errors:
-            return standardize(self.pilot.loss, factors)
-        pilot = self.pilot
-        loss = allowing_for_search(pilot.calibrated_loss, pilot.parameters, pilot.upcrossings, self.estimator.alpha)
-        return standardize(loss, factors)
+        return standardize(self.pilot.calibrated_loss if self.estimator.controls_errors else self.pilot.loss, factors)
 
     @cached_property
     def _folds(self) -> Sequence[Loss]:

@@ -33,6 +33,8 @@ class Estimator(Spec):
     """Coefficients forced out."""
     weights: dict[str, Annotated[float, Field(ge=0, le=1e12)]] = {}
     """Factors on the penalty, by coefficient."""
+    bounds: dict[str, tuple[float | None, float | None]] = {}
+    """By coefficient, its lower and upper limit. Either may be null."""
 
     @property
     def exponent(self) -> float:
@@ -40,8 +42,13 @@ class Estimator(Spec):
         return self.q if self.method in ("bridge", "po") else 1.0
 
     @property
+    def is_papers_own(self) -> bool:
+        """Whether the tuning is one of the papers', whose estimates nothing corrects."""
+        return self.tuning not in ("error_control", "fdr")
+
+    @property
     def controls_errors(self) -> bool:
-        return self.tuning in ("error_control", "fdr") and self.method != "mle"
+        return not self.is_papers_own and self.method != "mle"
 
     @property
     def fixed_penalty(self) -> float | None:
@@ -52,6 +59,9 @@ class Estimator(Spec):
     def _is_consistent(self) -> Self:
         if both := sorted(set(self.keep) & set(self.exclude)):
             raise ValueError(f"{both[0]!r} is in both `keep` and `exclude`; remove it from one")
+        for name, (lower, upper) in self.bounds.items():
+            if lower is not None and upper is not None and lower >= upper:
+                raise ValueError(f"in `bounds`, the lower limit of {name!r} must be below the upper")
         if self.gamma < 0 and self.gamma <= self.exponent - 1:
             raise ValueError(f"`gamma` must be above q - 1 = {self.exponent - 1:g}, or the penalty selects nothing")
         return self

@@ -44,8 +44,8 @@ class FitRequest(Spec):
     """The confidence level of the intervals."""
     contrasts: dict[str, dict[str, float]] = {}
     """Linear combinations to estimate: a label, then weights by coefficient name."""
-    include: list[Literal["path", "covariance", "debiased"]] = []
-    """Further parts of the result."""
+    include: list[Literal["path", "covariance", "debiased", "candidates"]] = []
+    """Further parts of the result. With `candidates` it lists them all, and not only the likeliest."""
 
     @field_validator("model", mode="before")
     @classmethod

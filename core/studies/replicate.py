@@ -117,8 +117,7 @@ def _truth(
 
 def _true_terms(model: Model[Any], values: dict[str, float]) -> dict[str, float]:
     """Constants and baselines are outside every support, and so outside a study's figures."""
-    constants = {model.parameters.names[index] for index in np.flatnonzero(model.parameters.constant).tolist()}
-    return {name: value for name, value in values.items() if name not in constants}
+    return {name: value for name, value in values.items() if name not in model.parameters.constant_names}
 
 
 def _with_zeros(model: Model[Any], truth: dict[str, float]) -> dict[str, float]:
@@ -129,10 +128,12 @@ def _with_zeros(model: Model[Any], truth: dict[str, float]) -> dict[str, float]:
 
 
 def _trial(pilot: Pilot, result: FitResult, truth: dict[str, float], is_example: bool) -> Trial:
-    errors, support = truth_errors(result, truth), set(result.support)
+    constants = pilot.parameters.constant_names
+    errors = truth_errors(result, truth, constants)
     if not math.isfinite(errors.l2_error):
         raise InputError("The estimates are not finite.")
-    estimates = {each.name: each.estimate for each in result.coefficients if each.name in support}
+    terms = [each for each in result.coefficients if each.name not in constants]
+    estimates = {each.name: each.estimate for each in terms}
     summed_error = sum(estimates.get(name, 0.0) - value for name, value in truth.items())
     std_error = _oracle_error(pilot, list(truth))
     return Trial(
@@ -142,7 +143,7 @@ def _trial(pilot: Pilot, result: FitResult, truth: dict[str, float], is_example:
         l2_error=errors.l2_error,
         reported=len(estimates),
         covered=round((errors.coverage or 0) * len(estimates)),
-        no_interval=sum(each.ci is None for each in result.coefficients if each.name in support),
+        no_interval=sum(each.ci is None for each in terms),
         statistic=summed_error / std_error if std_error else None,
         estimates=estimates if is_example else None,
     )

@@ -102,8 +102,8 @@ def _start(fit: Fit, fitted: Fitted, request: StudyRequest) -> tuple[Initial | N
 
 def _notes(data: DataSummary, settings: dict[str, Any]) -> list[str]:
     notes = [
-        "The fitted model is taken as the truth. A term that the fit missed is not in it, and a term that it found "
-        "narrowly is likely weaker than estimated, and then needs a longer record than this study says.",
+        "The best model is taken as the truth. A term that the fit missed is not in it, and a term that is in doubt "
+        "is likely weaker than estimated, or absent, and then needs a longer record than this study says.",
         f"The unit of time is the fit's: {data.time_unit}.",
     ]
     if data.trajectories > 1:

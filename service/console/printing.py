@@ -31,6 +31,7 @@ def result_text(result: FitResult, width: int | None, styled: bool) -> str:
         ("Equations", equations + notes),
         ("Constants", list(_table(estimates.constants(result), level, width, _MOST_SIDE_ROWS))),
         ("Other estimates", list(_table(estimates.others(result), level, width, most_others))),
+        ("In the best model, but in doubt", list(_table(estimates.doubtful_terms(result), level, width))),
         (conclusions.headline(result), list(_table(estimates.terms(result), level, width)) or [""]),
         ("What can be concluded", [_wrapped("- ", text, width) for text in conclusions.findings(result)]),
         ("What cannot", [_wrapped("- ", text, width) for text in limits]),
@@ -47,8 +48,10 @@ def _table(quantities: estimates.Named, level: str, width: int | None, most: int
     if not quantities:
         return
     rows, footnotes = estimates.table(quantities[:most])
-    cells = [("name", "estimate", f"{level} interval", "p-value" * any(row.p_value for row in rows))]
-    cells += [(printable(row.name), row.estimate, row.interval, row.p_value) for row in rows]
+    cells = [["name", "estimate", f"{level} interval", "p-value", "probability"]]
+    cells += [[printable(row.name), row.estimate, row.interval, row.p_value, row.probability] for row in rows]
+    shown = [place for place in range(len(cells[0])) if place < 3 or any(row[place] for row in cells[1:])]
+    cells = [[row[place] for place in shown] for row in cells]
     widths = [min(max(map(cell_len, column)), _WIDEST_ALIGNED) for column in zip(*cells, strict=True)]
     for (name, *figures), remark in zip(cells, ["", *(row.remark for row in rows)], strict=True):
         aligned = "".join(f"   {figure:>{size}}" for figure, size in zip(figures, widths[1:], strict=True))

@@ -26,6 +26,7 @@ def fit_report(fit: Fit) -> str:
         warnings=conclusions.warnings(result),
         table=estimates.table,
         terms=estimates.terms(result),
+        doubtful=estimates.doubtful_terms(result),
         constants=estimates.constants(result),
         others=estimates.others(result),
         debiased=[(each.name, each) for each in result.debiased or []],

@@ -8,7 +8,7 @@ from driftfit.core.result.fit import FitResult
 
 _HEADER = (
     *("name", "estimate", "std_error", "ci_lower", "ci_upper", "level", "p_value"),
-    *("wald_lower", "wald_upper", "wald_p_value", "in_support", "rivals", "reason", "note"),
+    *("wald_lower", "wald_upper", "wald_p_value", "in_support", "rivals", "reason", "note", "probability"),
 )
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there too.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@])")
@@ -24,7 +24,9 @@ def coefficients_csv(result: FitResult) -> str:
         wald = (*(each.wald_ci or (None, None)), each.wald_p_value)
         texts = (" | ".join(each.rivals), each.reason or "", each.note or "")
         remarks = (str(each.name in support).lower(), *map(_as_text, texts))
-        writer.writerow((_as_text(each.name), each.estimate, each.std_error, *interval, *wald, *remarks))
+        writer.writerow(
+            (_as_text(each.name), each.estimate, each.std_error, *interval, *wald, *remarks, each.probability)
+        )
     return text.getvalue()
 
 

@@ -26,7 +26,7 @@ from driftfit.service.reports.plot import (
     name_ticks,
     signed_scale,
 )
-from driftfit.service.wording.conclusions import model_of, selected, settings_of
+from driftfit.service.wording.conclusions import doubtful, model_of, selected, settings_of
 from driftfit.service.wording.numbers import counted
 
 _IN_EQUATION = re.compile(r"(\w+'*|`(?:[^`]|``)+`):(.+)")
@@ -37,7 +37,7 @@ _MOST_CELLS_ACROSS = 100
 
 @dataclass(frozen=True)
 class Entry:
-    """A selected term of one equation. `sources` are the variables in it."""
+    """A term of the best model, in one equation. `sources` are the variables in it."""
 
     equation: str
     term: str
@@ -50,12 +50,13 @@ def entries(result: FitResult) -> list[Entry]:
     """Empty for the kinds of model whose coefficients belong to no one equation."""
     if not model_of(result).has_network:
         return []
+    support = set(result.support)
     # A velocity counts as its column.
     found, owners = [], {spell(name): name for spell in (velocity, str) for name in variables(result)}
-    for each in selected(result):
+    for each in selected(result) + doubtful(result):
         if parts := _IN_EQUATION.fullmatch(each.name):
             sources = tuple(dict.fromkeys(owners[name] for name in parse(parts[2]).names if name in owners))
-            is_clear = each.ci is not None and each.ci[0] * each.ci[1] > 0 and not each.rivals
+            is_clear = each.name in support and each.ci is not None and each.ci[0] * each.ci[1] > 0
             found.append(Entry(owners[parse(parts[1]).names[0]], parts[2], sources, each.estimate, is_clear))
     return found
 

@@ -24,9 +24,15 @@ def settings_of(result: FitResult) -> dict[str, Any]:
 
 
 def selected(result: FitResult) -> list[Coefficient]:
-    """The coefficients of the support: all but constants and baselines."""
+    """The coefficients of the support."""
     support = set(result.support)
     return [each for each in result.coefficients if each.name in support]
+
+
+def doubtful(result: FitResult) -> list[Coefficient]:
+    """The other terms of the best model, but for constants and baselines."""
+    names = set(settings_of(result).get("doubtful", ()))
+    return [each for each in result.coefficients if each.name in names]
 
 
 def _discovered(result: FitResult) -> list[Coefficient]:
@@ -40,7 +46,8 @@ def headline(result: FitResult) -> str:
         return f"{counted(len(result.support), 'term')} fitted, with no selection"
     count = len(_discovered(result))
     forced = f", {len(result.support) - count:,} forced in" * (count < len(result.support))
-    return f"{counted(count, 'term') if count else 'No term'} selected{forced}"
+    unsure = f", {len(doubtful(result)):,} in doubt" * bool(doubtful(result))
+    return f"{counted(count, 'term') if count else 'No term'} selected{forced}{unsure}"
 
 
 def _guarantee(result: FitResult) -> tuple[bool, str]:
@@ -69,7 +76,8 @@ def findings(result: FitResult) -> Iterator[str]:
     if not settings_of(result)["candidates"]:
         yield "There was no candidate to select: the model was fitted as it was given."
     elif settings_of(result)["estimator"]["method"] != "mle" and not _discovered(result):
-        yield "No candidate passed the selection." + " None stands out from the noise in this record." * bounded
+        none = "No candidate passed the selection." + " None stands out from the noise in this record." * bounded
+        yield "No single term is beyond doubt in this record." if doubtful(result) else none
     elif bounded:
         rivalled = " A term with rivals may stand in for the true one." * any(each.rivals for each in terms)
         yield promise + rivalled + " The warnings may weaken that." * bool(warnings(result))
@@ -87,8 +95,10 @@ def doubts(result: FitResult) -> Iterator[str]:
     terms, estimator = selected(result), settings_of(result)["estimator"]
     if unsure := [each.name for each in terms if _holds_zero(each)]:
         yield f"The interval reaches zero for {listing(unsure)}: a term can be selected and still be zero or tiny."
+    if others := doubtful(result):
+        yield f"The best model also has {listing([each.name for each in others])}, but the data leave room for doubt."
     yield from _first_few(
-        [f"The data cannot tell {each.name} from {listing(each.rivals)}." for each in terms if each.rivals],
+        [f"The data cannot tell {each.name} from {listing(each.rivals)}." for each in terms + others if each.rivals],
         "terms have such rivals",
     )
     if without := [each.name for each in result.coefficients if not each.ci]:

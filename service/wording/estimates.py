@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from driftfit.core.result.base import Quantity, listing
 from driftfit.core.result.fit import Coefficient, FitResult
-from driftfit.service.wording.conclusions import selected
-from driftfit.service.wording.numbers import estimate_and_interval, p_value, two_digits
+from driftfit.service.wording.conclusions import doubtful, selected
+from driftfit.service.wording.numbers import estimate_and_interval, p_value, probability, two_digits
 
 Named = Sequence[tuple[str, Quantity]]
 
@@ -18,6 +18,7 @@ class Row:
     interval: str
     std_error: str
     p_value: str
+    probability: str
     remark: str
 
 
@@ -25,9 +26,13 @@ def terms(result: FitResult) -> Named:
     return [(each.name, each) for each in selected(result)]
 
 
+def doubtful_terms(result: FitResult) -> Named:
+    return [(each.name, each) for each in doubtful(result)]
+
+
 def constants(result: FitResult) -> Named:
-    support = set(result.support)
-    return [(each.name, each) for each in result.coefficients if each.name not in support]
+    others = {*result.support, *(each.name for each in doubtful(result))}
+    return [(each.name, each) for each in result.coefficients if each.name not in others]
 
 
 def others(result: FitResult) -> Named:
@@ -53,5 +58,6 @@ def table(quantities: Named) -> tuple[list[Row], list[str]]:
         remark = marks.setdefault(explanation, f"({len(marks) + 1})") if explanation else ""
         remark += f" or else {listing(rivals, 3)}" if rivals else ""
         error = two_digits(each.std_error) if each.std_error else ""
-        rows.append(Row(name, *estimate_and_interval(each), error, p_value(each), remark.strip()))
+        chance = probability(each.probability) if isinstance(each, Coefficient) and each.probability is not None else ""
+        rows.append(Row(name, *estimate_and_interval(each), error, p_value(each), chance, remark.strip()))
     return rows, [f"{mark} {explanation}" for explanation, mark in marks.items()]

@@ -51,3 +51,8 @@ def p_value(quantity: Quantity) -> str:
     if not isinstance(quantity, Estimate) or quantity.p_value is None:
         return ""
     return f"< {_SMALLEST_P_VALUE:g}" if quantity.p_value < _SMALLEST_P_VALUE else f"{quantity.p_value:.2g}"
+
+
+def probability(chance: float) -> str:
+    """Data make nothing certain, so none is rounded to 0 or 1."""
+    return "> 0.99" if chance > 0.99 else "< 0.01" if chance < 0.01 else f"{chance:.2f}"

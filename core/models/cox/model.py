@@ -225,10 +225,6 @@ class CoxPilot(LikelihoodPilot):
         events = max(float(self.model.intervals.counts.sum()), 2.0)
         return np.full(len(self.space.names), events), events
 
-    def feedback(self) -> Vector:
-        """Where no event was seen, χ² overstates the evidence. The stricter threshold of a unit root covers that."""
-        return _is_faint(self.full).astype(float)
-
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
         return robust_covariance(self.likelihood, solution)
 

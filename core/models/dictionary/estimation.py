@@ -14,7 +14,7 @@ from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.degeneracy import degenerate_candidates
 from driftfit.core.models.dictionary.passes import first_pass, second_pass
 from driftfit.core.models.dictionary.residuals import Residuals, TrialDrift
-from driftfit.core.models.dictionary.scores import Passes, Scored, score_block
+from driftfit.core.models.dictionary.scores import Coupling, Passes, Scored, score_block, with_the_rest
 from driftfit.core.models.dictionary.sums import Quadratics, Sums, block_equations
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.runtime import Runtime
@@ -32,6 +32,10 @@ class Round:
     variances: Vector
     """For each equation, the variance per unit of time by which its unweighted sums are divided."""
     rates: Vector
+    weighted_variances: Vector
+    """Those by which its scores are divided."""
+    dofs: Vector
+    jacobian: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,31 +87,35 @@ class Estimation:
 
     def examine(self, fitted: Sequence[Indices], listed: Sequence[Indices], variances: Vector) -> Round:
         """Scores each block's `listed` coefficients, on the residuals of a fit of its `fitted` ones."""
-        layout, data, scheme, sums = self.record.layout, self.record.observations, self.scheme, self.sums
+        layout, sums = self.record.layout, self.sums
         theta = np.zeros(len(layout.names))
-        drifts, listed_rows = [], []
-        for states, own_fitted, own_listed in zip(layout.blocks, fitted, listed, strict=True):
-            system = block_equations(layout, sums, states, own_fitted, variances)
-            theta[own_fitted] = generalized_inverse(system.design, system.gram)[0] @ system.target
-            for state in states:
-                equation = layout.equations[state]
-                drifts.append(layout.drift(state, theta))
-                listed_rows.append(equation.rows[equation.positions_of(own_listed)])
-        trial = TrialDrift.of(drifts, listed_rows)
-        residuals = second_pass(self.record, scheme, trial, next(self.stages))
-        passes = Passes(layout, scheme, sums, theta, trial, residuals, trial.batch_length(data.rows), data.tracks)
+        for states, own in zip(layout.blocks, fitted, strict=True):
+            system = block_equations(layout, sums, states, own, variances)
+            theta[own] = generalized_inverse(system.design, system.gram)[0] @ system.target
+        return self.scored_at(theta, listed)
 
-        used = np.repeat(
-            [len(own) / len(states) for own, states in zip(fitted, layout.blocks, strict=True)], len(layout.blocks[0])
-        )
+    def scored_at(self, theta: Vector, listed: Sequence[Indices]) -> Round:
+        """The same for a given fit."""
+        layout, scheme, sums = self.record.layout, self.scheme, self.sums
+        passes = self._passes(theta, listed, np.zeros((0, 0)))
+        residuals, width = passes.residuals, len(layout.blocks[0])
+        used = np.repeat([np.count_nonzero(theta[own]) for own in listed], width) / width
         dofs = np.maximum(sums.steps - used, 1)
         plain, weighted = (
             self._variances(total / sums.duration * sums.steps / dofs) for total in residuals.totals.T[:2]
         )
         dofs[~np.isnan(self.known)] = np.inf
-        speeds = rates(residuals, mean_jacobian(passes, theta))
+        jacobian = mean_jacobian(passes, theta)
+        speeds = rates(residuals, jacobian)
         scored = [
-            score_block(passes, states, own, weighted, dofs[list(states)].min(), speeds[list(states)].max())
+            score_block(
+                passes,
+                [*map(Coupling.alone, states)],
+                own,
+                weighted,
+                dofs[list(states)].min(),
+                speeds[list(states)].max(),
+            )
             for states, own in zip(layout.blocks, listed, strict=True)
         ]
         # Screening leaves truncation out of the noise: a fit that lost true terms to it would then hide it.
@@ -115,7 +123,36 @@ class Estimation:
             [each.variance.level / (1 + each.truncation * (not scheme.is_euler)) for each in scored],
             len(layout.blocks[0]),
         )
-        return Round(passes, scored, np.maximum(plain * levels, _least_variances(sums)), speeds)
+        return Round(
+            passes, scored, np.maximum(plain * levels, _least_variances(sums)), speeds, weighted, dofs, jacobian
+        )
+
+    def jointly(self, earlier: Round, listed: Sequence[Indices], couplings: Sequence[Coupling]) -> list[Scored]:
+        """Scores the same fit again, with each group of equations in one block."""
+        layout, sizes = self.record.layout, np.sqrt(earlier.weighted_variances)
+        mixing, every = np.eye(len(sizes)), with_the_rest(couplings, len(sizes))
+        for group, precision in couplings:
+            mixing[np.ix_(group, group)] = precision * (sizes[group] / precision.diagonal())[:, None] / sizes[group]
+        passes = self._passes(earlier.passes.theta, listed, mixing)
+        scored = []
+        for block in [every] if layout.is_joint else [[each] for each in every]:
+            states = np.concatenate([each.states for each in block])
+            indices = listed[0] if layout.is_joint else np.concatenate([listed[state] for state in states])
+            dof, rate = earlier.dofs[states].min(), earlier.rates[states].max()
+            scored.append(score_block(passes, block, indices, earlier.weighted_variances, dof, rate))
+        return scored
+
+    def _passes(self, theta: Vector, listed: Sequence[Indices], mixing: Matrix) -> Passes:
+        layout, drifts, listed_rows = self.record.layout, [], []
+        for states, own in zip(layout.blocks, listed, strict=True):
+            for state in states:
+                equation = layout.equations[state]
+                drifts.append(layout.drift(state, theta))
+                listed_rows.append(equation.rows[equation.positions_of(own)])
+        trial = TrialDrift.of(drifts, listed_rows, mixing)
+        residuals = second_pass(self.record, self.scheme, trial, next(self.stages))
+        length = trial.batch_length(self.record.observations.rows)
+        return Passes(layout, self.scheme, self.sums, theta, trial, residuals, length)
 
     def _variances(self, estimated: Vector) -> Vector:
         return np.where(np.isnan(self.known), np.maximum(estimated, _least_variances(self.sums)), self.known)
@@ -140,13 +177,19 @@ def _least_variances(sums: Sums) -> Vector:
 
 def mean_jacobian(passes: Passes, theta: Vector) -> Matrix:
     """The derivative of the drift by the state, averaged over the record."""
+    drifts = [passes.layout.drift(state, theta) for state in range(len(passes.layout.equations))]
+    slopes = mean_slopes(passes, np.concatenate([rows for rows, _ in drifts]))
+    return np.array([values @ slopes[rows] for rows, values in drifts])
+
+
+def mean_slopes(passes: Passes, rows: Indices) -> Matrix:
+    """Terms × states: the same for the terms in these rows, and zero for the rest."""
     layout, residuals = passes.layout, passes.residuals
-    drifts = [layout.drift(state, theta) for state in range(len(layout.equations))]
-    slopes = np.zeros((len(layout.terms), len(drifts)))
-    for row in np.unique(np.concatenate([rows for rows, _ in drifts])).tolist():
+    slopes = np.zeros((len(layout.terms), len(layout.equations)))
+    for row in np.unique(rows).tolist():
         for column, slope in layout.terms.slopes(row, residuals.sampled_columns, residuals.sampled_time):
             slopes[row, column] = np.mean(slope)
-    return np.array([values @ slopes[rows] for rows, values in drifts])
+    return slopes
 
 
 def rates(residuals: Residuals, jacobian: Matrix) -> Vector:

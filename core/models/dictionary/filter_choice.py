@@ -84,17 +84,17 @@ def filter_after_sums(
     is_slight = not is_needed and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
     if not dictionary_shape(spec, observed).is_within(model.task.budget, _SLIGHT_SHARE if is_slight else 1.0):
         return None
-    support = np.flatnonzero(passes.theta)
-    values = model.parameters.to_user(support, passes.theta[support])
+    support, told = np.flatnonzero(passes.theta), model.parameters
+    values = told.to_user(support, passes.theta[support])
     filtered = DictionaryFilter.of(model.task, spec, observed, held=model.scheme.held)
     correlations = strong_correlations(passes.standardized_residuals())
     return replace(
         filtered,
         scheme=replace(filtered.scheme, correlated=correlations is not None),
         correlations=correlations,
-        parameters=filtered.parameters.penalized(model.parameters.weights, model.parameters.penalizes_all),
+        parameters=filtered.parameters.penalized(told.weights, told.penalizes_all).within(told.lower, told.upper),
         is_needed=is_needed,
-        first_values={model.parameters.names[i]: value for i, value in zip(support.tolist(), values, strict=True)},
+        first_values={told.names[i]: value for i, value in zip(support.tolist(), values, strict=True)},
         dropped=dropped,
     )
 

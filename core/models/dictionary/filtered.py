@@ -1,13 +1,13 @@
 """A dictionary under the filter: its states, its parameters and its starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix, Vector, mask_of
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, evaluator, parse, quote, require_defined
 from driftfit.core.formulas.tree import ZERO, multiply, number, variable
@@ -50,6 +50,8 @@ class DictionaryFilter(SparseModel):
     """Columns that only repeat the changes of others. Each stands for a velocity that nobody measured."""
     correlations: Matrix | None = None
     """Of the columns' noises, as the sums found them."""
+    rival_values: Sequence[Mapping[str, float]] = ()
+    """Fits that the sums could not tell from their best."""
 
     @classmethod
     def of(
@@ -198,6 +200,10 @@ class DictionaryFilter(SparseModel):
             start[place] = np.minimum(start[place], cells.sizes[name].variance * cells.memory_rate**3)
         return start if (self.space.given > _FAR_CALMER * start)[self.space.lower > 0].any() else None
 
+    def also_from(self, fits: Callable[[], Sequence[Mapping[str, float]]]) -> Self:
+        """Under a linear drift the filter's own quadratic reaches them."""
+        return self if _is_linear(self.spec) else replace(self, rival_values=fits())
+
     def pilot(self, shortlists: Sequence[Shortlist], earlier: SparseFit | None) -> SparseFit:
         self.task.runtime.progress(0.8, "filtering")
         values, is_new = self.first_values, True
@@ -206,7 +212,10 @@ class DictionaryFilter(SparseModel):
             is_new |= self.scheme.correlated > earlier.scheme.correlated
             is_new |= earlier.scheme.outliers != self.scheme.outliers or self.scheme.noisy > earlier.scheme.noisy
             values = earlier.values if earlier.scheme.velocities == self.scheme.velocities else {}
+        rivals = [SparseFit(self, self.cells, *self._start(each)) for each in self.rival_values if earlier is None]
+        return SparseFit(self, self.cells, *self._start(values), is_new=is_new, rivals=rivals)
+
+    def _start(self, values: Mapping[str, float]) -> tuple[Indices, Vector]:
         given = np.array([values.get(name, start) for name, start in zip(self.names, self.space.given, strict=True)])
-        theta = self.space.clip(self.parameters.from_user(given))
         support = self.offered & ((given[: len(self.offered)] != 0) | (self.parameters.factors == 0))
-        return SparseFit(self, self.cells, np.flatnonzero(support), theta, is_new=is_new)
+        return np.flatnonzero(support), self.space.clip(self.parameters.from_user(given))

@@ -1,6 +1,6 @@
 """A dictionary on its record, before any pass over that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from driftfit.core.extensions.switches import Switches
 from driftfit.core.loss import Loss, Shortlist
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.dictionary.chunks import Regression
+from driftfit.core.models.dictionary.coupled import coupled
 from driftfit.core.models.dictionary.estimation import Estimation
 from driftfit.core.models.dictionary.filter_choice import filter_from_the_start, without_redundant
 from driftfit.core.models.dictionary.layout import Layout
@@ -88,6 +89,9 @@ class DictionaryDrift(Model[DictionaryPilot]):
             *[measurement_noise] * bool(self.spec.structure.measurement_noise),
             noise_weights,
         )
+
+    def coupled(self, pilot: DictionaryPilot, screen: Callable[[Loss], list[Shortlist]]) -> DictionaryPilot:
+        return coupled(pilot, screen)
 
     def rough_loss(self, earlier: DictionaryPilot | None) -> Loss:
         estimation, variances = self._start(earlier)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -27,8 +27,10 @@ from driftfit.core.models.dictionary.filter_choice import filter_after_sums
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
 from driftfit.core.models.dictionary.responses import acting_inputs, input_responses
-from driftfit.core.models.dictionary.scores import fit_block, joint_covariance
+from driftfit.core.models.dictionary.reversions import block_reversions
+from driftfit.core.models.dictionary.scores import JointCovariance, Scored, fit_block
 from driftfit.core.result.fit import Dropped, Noise, Structure
+from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 from driftfit.core.tables import Observations
@@ -94,7 +96,7 @@ class DictionaryPilot(Pilot):
         return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
 
     def successor(self) -> Model[Any] | None:
-        return filter_after_sums(self.model, self.observations, self.settled, self._unresolved, self.estimation.dropped)
+        return filter_after_sums(self.model, self.observations, self.settled, self.unresolved, self.estimation.dropped)
 
     @cached_property
     def loss(self) -> Loss:
@@ -102,7 +104,18 @@ class DictionaryPilot(Pilot):
 
     @cached_property
     def calibrated_loss(self) -> Loss:
-        return [scored.quadratic() for scored in self.settled.scored]
+        return [scored.quadratic() for scored in self.listed]
+
+    @property
+    def listed(self) -> Sequence[Scored]:
+        return self.settled.scored
+
+    @property
+    def estimable(self) -> Mask:
+        return self.estimation.candidates
+
+    def reversions(self, terms: Indices) -> Sequence[Reversion]:
+        return block_reversions(self.settled, self._by_block(terms), self.observations.tracks)
 
     @property
     def penalty_scale(self) -> float:
@@ -120,27 +133,8 @@ class DictionaryPilot(Pilot):
         return [self.estimation.loss_between(*span, self.settled.variances) for span in pairwise(edges)]
 
     def refit(self, support: Indices) -> Refit:
-        support = support[self.estimation.candidates[support]]
-        if self.parameters.centres is not None:
-            support = np.union1d(support, self._layout.constants[self.estimation.candidates[self._layout.constants]])
-        parts = self._by_block(support)
-        latest = self._round_for(support)
-        fits = [fit_block(self.parameters, scored, own) for scored, own in zip(latest.scored, parts, strict=True)]
-        no_interval = dict.fromkeys(
-            support[~np.concatenate([fit.identified for fit in fits])].tolist(),
-            "Other fitted terms can stand in for it exactly. Fit fewer terms, or record for longer.",
-        )
-        for state, reason in self._unresolved.items():
-            equation = self._layout.equations[state]
-            no_interval |= dict.fromkeys(equation.indices[equation.positions_of(support)].tolist(), reason)
-        return Refit(
-            support,
-            np.concatenate([fit.estimate for fit in fits]),
-            np.sqrt(np.maximum(np.concatenate([fit.covariance.diagonal() for fit in fits]), 0)),
-            partial(joint_covariance, fits, independent=not np.isnan(self.estimation.known).any()),
-            np.concatenate([np.full(len(fit.estimate), fit.scored.dof) for fit in fits]),
-            no_interval,
-        )
+        support = self._with_constants(support)
+        return self._refit(self._round_for(support).scored, self._by_block(support))
 
     def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
         layout, data, latest = self._layout, self.observations, self._round_for(refit.indices)
@@ -150,14 +144,14 @@ class DictionaryPilot(Pilot):
         noise = NoiseEstimate(latest, jacobian, self.estimation.known)
         checks, plots = residual_checks(layout.terms.states, passes.standardized_residuals(), bool(passes.scheme.lag))
         checks["stability"] = diagnostics.stability(jacobian, layout.terms.is_linear)
-        checks["resolution"] = diagnostics.resolution(self.settled, self._unresolved, data.step)
+        checks["resolution"] = diagnostics.resolution(self.settled, self.unresolved, data.step)
         states = layout.terms.states
         values = dict(zip((layout.names[index] for index in refit.indices.tolist()), reported.tolist(), strict=True))
         sigmas = dict(zip(states, noise.sigmas.tolist(), strict=True))
         dropped = list(self.estimation.dropped.items())[:_MOST_DROPPED]
-        report = noise.report(level, self._unresolved)
+        report = noise.report(level, self.unresolved)
         return FitDescription(
-            trusted(equation_texts(layout.process, values, sigmas), [states[state] for state in self._unresolved]),
+            trusted(equation_texts(layout.process, values, sigmas), [states[state] for state in self.unresolved]),
             checks | diagnostics.roughness(self.settled),
             self._settings(latest),
             report,
@@ -171,12 +165,38 @@ class DictionaryPilot(Pilot):
             else None,
         )
 
+    def _with_constants(self, support: Indices) -> Indices:
+        if self.parameters.centres is not None:
+            support = np.union1d(support, self._layout.constants)
+        return support[self.estimation.candidates[support]]
+
+    def _refit(self, scored: Sequence[Scored], parts: Sequence[Indices]) -> Refit:
+        fits = [fit_block(self.parameters, each, own) for each, own in zip(scored, parts, strict=True)]
+        order = np.argsort(np.concatenate(parts))
+        support = np.concatenate(parts)[order]
+        no_interval = dict.fromkeys(
+            support[~np.concatenate([fit.identified for fit in fits])[order]].tolist(),
+            "Other fitted terms can stand in for it exactly. Fit fewer terms, or record for longer.",
+        )
+        for state, reason in self.unresolved.items():
+            equation = self._layout.equations[state]
+            no_interval |= dict.fromkeys(equation.indices[equation.positions_of(support)].tolist(), reason)
+        covariance = JointCovariance(fits, independent=not np.isnan(self.estimation.known).any())
+        return Refit(
+            support,
+            np.concatenate([fit.estimate for fit in fits])[order],
+            np.sqrt(np.maximum(np.concatenate([fit.covariance.diagonal() for fit in fits]), 0))[order],
+            lambda positions: covariance.at(order[positions]),
+            np.concatenate([np.full(len(fit.estimate), fit.scored.dof) for fit in fits])[order],
+            no_interval,
+        )
+
     @property
     def _layout(self) -> Layout:
         return self.estimation.record.layout
 
     @cached_property
-    def _unresolved(self) -> dict[int, str]:
+    def unresolved(self) -> dict[int, str]:
         return unresolved_equations(self.settled)
 
     def _structure(self, noise: Noise) -> dict[str, Structure]:

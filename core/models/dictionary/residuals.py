@@ -27,17 +27,27 @@ class TrialDrift:
     drift_values: Vector
     listed_starts: Indices
     listed_rows: Indices
+    mixing: Matrix
+    """Equations × equations: the sum of residuals on which each is scored. Without rows, each has just its own."""
 
     @classmethod
-    def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices]) -> "TrialDrift":
+    def of(cls, drifts: Sequence[tuple[Indices, Vector]], listed: Sequence[Indices], mixing: Matrix) -> "TrialDrift":
         rows, values = zip(*drifts, strict=True)
-        return cls(_starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed))
+        return cls(
+            _starts(rows), np.concatenate(rows), np.concatenate(values), _starts(listed), np.concatenate(listed), mixing
+        )
 
     @cached_property
     def drift(self) -> Matrix:
         """Rows of an equation, a term and its coefficient."""
         states = np.repeat(np.arange(len(self.drift_starts) - 1), np.diff(self.drift_starts))
         return np.column_stack([states, self.drift_rows, self.drift_values])
+
+    @cached_property
+    def groups(self) -> dict[int, Indices]:
+        """The equations that are mixed with each other, by the first of them."""
+        found = (np.flatnonzero(row) for row in self.mixing)
+        return {int(group[0]): group for group in found if len(group) > 1}
 
     def listed(self, state: int) -> slice:
         return slice(self.listed_starts[state], self.listed_starts[state + 1])
@@ -69,8 +79,6 @@ class Residuals:
     """For each batch: the time used, the steps used, and those of them that follow another."""
     along_sample: Matrix
     """At some windows of rows: u/√Δ, NaN where there is no step; the drift; its shift; all columns; the time."""
-    comovements: Vector
-    """Σ Δφ u, for each listed term."""
     totals: Matrix
     """For each equation: Σ r², Σ ω r² and Σ e²."""
     term_totals: Matrix
@@ -82,7 +90,7 @@ class Residuals:
     fast_steps: Indices
     """How many of the steps used are past `FAST`, and past `TOO_FAST`, for this drift."""
     weighted: Arrays
-    """For each equation with weights, its listed terms' G and A."""
+    """The listed terms' G and A, by the first of a group of equations, where the first pass does not give them."""
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Residuals":
@@ -175,7 +183,8 @@ def residual_span(
     batches, listed = -((start - stop) // length), len(trial.listed_rows)
     scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
     (squares, lag_products, lag_weights), totals = np.zeros((3, states, batches)), np.zeros((states, 3))
-    truncations, comovements = np.zeros((listed, batches)), np.zeros(listed)
+    truncations = np.zeros((listed, batches))
+    weighted = _weighted_groups(trial, scheme, record.layout.is_joint)
     total: Arrays = {}
     samples = []
     for chunk in chunks:
@@ -191,14 +200,19 @@ def residual_span(
         first_batch, skipped = divmod(chunk.start - start, length)
         edges = np.clip(np.arange(-skipped, chunk.count + length, length), 0, chunk.count)
         sampled, window_ends = _sampled_steps(chunk, record.observations.rows, states)
-        plains, drifts = _residual_chunk(
+        plains, drifts, rests, errors = _residual_chunk(
             (chunk.steps.values, chunk.features, weights, check, plain, noise_weights),
-            (used.astype(float), follows.astype(float), trial.drift_values, comovements),
-            (trial.drift_starts, trial.drift_rows, trial.listed_starts, trial.listed_rows, weight_rows, edges),
+            (used.astype(float), follows.astype(float), trial.drift_values),
+            (trial.drift_starts, trial.drift_rows, weight_rows, edges),
             (sampled, chunk.steps.ends[sampled + 1], chunk.steps.changes),
-            (scores, truncations, squares, lag_products, lag_weights, totals),
-            (scheme.lag, first_batch),
+            (squares, lag_products, lag_weights, totals),
+            first_batch,
         )
+        for group in trial.groups.values():
+            sizes, mixing = np.sqrt(noise_weights[weight_rows[group]]), trial.mixing[np.ix_(group, group)]
+            rests[group], errors[group] = (mixing @ (each[group] / sizes) * sizes for each in (rests, errors))
+        lists = (trial.listed_starts, trial.listed_rows, edges)
+        _score_chunk((chunk.features, rests, errors), lists, (scores, truncations), (scheme.lag, first_batch))
         by_batch = np.add.reduceat(np.stack([chunk.used, used, follows]), edges[:-1], axis=1)
         counts[:, first_batch : first_batch + len(edges) - 1] += by_batch
         roots = np.sqrt(np.where(used[sampled] & ~window_ends, chunk.used[sampled], np.nan))
@@ -216,12 +230,13 @@ def residual_span(
         if not scheme.is_euler and not record.layout.terms.is_linear:
             paces = chunk.paces(record.layout.terms, trial.drift, scheme.lag)
             sums["fast_steps"] += [np.count_nonzero(paces > limit) for limit in (FAST, TOO_FAST)]
-        for state in scheme.noise_shapes:
-            rows = trial.listed_rows[trial.listed(state)]
-            terms = chunk.features[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag]
-            instruments = terms * noise_weights[weight_rows[state]]
-            design = instruments @ integrals(chunk.features, rows, weights, chunk.changes).T
-            sums[f"weighted_{state}"] = np.stack([(instruments * chunk.used) @ terms.T, design])
+        for group in weighted:
+            parts = [trial.listed_rows[trial.listed(state)] for state in group]
+            rows, owners = np.concatenate(parts), np.repeat(weight_rows[group], [*map(len, parts)])
+            sizes = np.sqrt(noise_weights)[owners]
+            terms = chunk.features[rows, 1 - scheme.lag : chunk.count + 1 - scheme.lag] * sizes
+            design = terms @ (integrals(chunk.features, rows, weights, chunk.changes) * sizes).T
+            sums[f"weighted_{group[0]}"] = np.stack([(terms * chunk.used) @ terms.T, design])
         add_into(total, sums)
     return total | {
         "along_scores": scores,
@@ -231,13 +246,19 @@ def residual_span(
         "along_counts": counts,
         "along_sample": np.hstack(samples),
         "along_truncations": truncations,
-        "comovements": comovements,
         "totals": totals,
     }
 
 
 def _starts(lists: Sequence[Indices]) -> Indices:
     return np.cumsum([0, *map(len, lists)], dtype=np.int64)
+
+
+def _weighted_groups(trial: TrialDrift, scheme: Scheme, has_own_terms: bool) -> list[Indices]:
+    """Those with weights, and those whose equations have different terms."""
+    mixed = {state for group in trial.groups.values() for state in group.tolist()}
+    groups = [each for each in trial.groups.values() if has_own_terms or scheme.noise_shapes.keys() & {*each.tolist()}]
+    return groups + [np.array([state]) for state in scheme.noise_shapes.keys() - mixed]
 
 
 def _noise_weights(scheme: Scheme, chunk: Chunk, states: int) -> tuple[Indices, Matrix]:
@@ -283,20 +304,20 @@ def _residual_chunk(
     lists: tuple[Indices, ...],
     places: tuple[Indices, ...],
     sums: tuple[Matrix, ...],
-    shifts: tuple[int, int],
-) -> tuple[Matrix, Matrix]:
-    """Adds to the sums, an equation at a time while its rows are in cache. Gives u, the sampled drift and shifts."""
+    first_batch: int,
+) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+    """Adds to the sums, an equation at a time. Gives u, the sampled drift and shifts, ω r and ω e."""
     columns, features, weights, check, plain, noise_weights = matrices
-    used, follows, drift_values, comovements = vectors
-    drift_starts, drift_rows, listed_starts, listed_rows, weight_rows, edges = lists
+    used, follows, drift_values = vectors
+    drift_starts, drift_rows, weight_rows, edges = lists
     sampled, sampled_ends, changes = places
-    scores, truncations, squares, lag_products, lag_weights, totals = sums
-    lag, first_batch = shifts
+    squares, lag_products, lag_weights, totals = sums
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((2 * states, len(sampled)))
     drift, earlier = np.empty(features.shape[1]), np.empty(count + 1)
-    residual, error, lagged = np.empty(count), np.empty(count), np.empty(count)
+    rests, errors, lagged = np.empty((states, count)), np.empty((states, count)), np.empty(count)
     for state in range(states):
+        residual, error = rests[state], errors[state]
         drift[:] = 0.0
         for place in range(drift_starts[state], drift_starts[state + 1]):
             term, value = features[drift_rows[place]], drift_values[place]
@@ -329,17 +350,21 @@ def _residual_chunk(
         _add_batches(own, own, edges, squares[state][first_batch:])
         _add_batches(lagged, follows, edges, lag_products[state][first_batch:])
         _add_batches(weight, follows, edges, lag_weights[state][first_batch:])
+    return plains, drifts, rests, errors
 
+
+@compiled
+def _score_chunk(
+    matrices: tuple[Matrix, ...], lists: tuple[Indices, ...], sums: tuple[Matrix, ...], shifts: tuple[int, int]
+) -> None:
+    features, rests, errors = matrices
+    listed_starts, listed_rows, edges = lists
+    (scores, truncations), (lag, first_batch) = sums, shifts
+    for state in range(len(rests)):
         for place in range(listed_starts[state], listed_starts[state + 1]):
-            term = features[listed_rows[place]]
-            instrument, now, then = term[1 - lag :], term[1:], term[2:]
-            _add_batches(instrument, residual, edges, scores[place][first_batch:])
-            _add_batches(instrument, error, edges, truncations[place][first_batch:])
-            comovement = 0.0
-            for t in range(count):
-                comovement += (then[t] - now[t]) * own[t]
-            comovements[place] += comovement
-    return plains, drifts
+            instrument = features[listed_rows[place]][1 - lag :]
+            _add_batches(instrument, rests[state], edges, scores[place][first_batch:])
+            _add_batches(instrument, errors[state], edges, truncations[place][first_batch:])
 
 
 @compiled

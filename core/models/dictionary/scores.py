@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -34,7 +35,6 @@ class Passes:
     trial: TrialDrift
     residuals: Residuals
     batch_length: int
-    tracks: float
 
     @cached_property
     def persistence(self) -> Vector:
@@ -75,13 +75,11 @@ class Scored:
     """It includes the truncation error."""
     scores: Matrix
     """Terms × batches."""
-    feedback: Vector
     dof: float
     truncation: float
     """The squared size of the quadrature rule's bias, in standard errors."""
     strength: float = 0.0
     """The squared size of the whole drift, in standard errors; zero under Euler's rule, which is not widened."""
-    amplification: Vector | None = None
 
     @property
     def is_gross(self) -> bool:
@@ -94,50 +92,69 @@ class Scored:
         scale = (1 + self.truncation) / (1 + kept) if self.strength else 1.0
         whitened = self.variance.inverse_root @ self.design
         target = self.variance.inverse_root @ self.target @ whitened
-        return Block(self.indices, whitened.T @ whitened, target, scale, self.dof, self.feedback, self.amplification)
+        return Block(self.indices, whitened.T @ whitened, target, scale, self.dof)
 
 
-def score_block(passes: Passes, states: range, indices: Indices, variances: Vector, dof: float, rate: float) -> Scored:
+class Coupling(NamedTuple):
+    """Equations that are scored together."""
+
+    states: Indices
+    precision: Matrix
+    """The inverse of their noise's correlation."""
+
+    @classmethod
+    def alone(cls, state: int) -> "Coupling":
+        return cls(np.array([state]), np.ones((1, 1)))
+
+
+def with_the_rest(couplings: Sequence[Coupling], count: int) -> list[Coupling]:
+    """And each other one of so many equations, alone."""
+    rest = np.setdiff1d(np.arange(count), np.concatenate([each.states for each in couplings]))
+    return [*couplings, *map(Coupling.alone, rest.tolist())]
+
+
+def score_block(
+    passes: Passes, couplings: Sequence[Coupling], indices: Indices, variances: Vector, dof: float, rate: float
+) -> Scored:
     """Adds the equations of these states, each over its noise variance, which is known with `dof` degrees of freedom.
 
     `rate` is how fast the drift acts, from which the truncation error of steps that no higher rule reaches is guessed.
     """
     layout, scheme, residuals, size = passes.layout, passes.scheme, passes.residuals, len(indices)
+    states = [state for each in couplings for state in each.states.tolist()]
     gram, design = np.zeros((2, size, size))
     scores, truncations = np.zeros((2, size, residuals.along_scores.shape[1]))
-    comovement, change, square, shift, spread = np.zeros((5, size))
-    for state in states:
-        equation, panel, listed = layout.equations[state], layout.panel_of(state), passes.trial.listed(state)
-        own, share = equation.positions_of(indices), 1 / variances[state]
-        places = np.searchsorted(indices, equation.indices[own])
-        if state in scheme.noise_shapes:
-            own_gram, own_design = residuals.weighted[f"weighted_{state}"]
-        else:
-            own_gram, own_design = (each[panel][own[:, None], own] for each in (passes.sums.grams, passes.sums.designs))
-        gram[places[:, None], places] += share * own_gram
-        design[places[:, None], places] += share * own_design
-        scores[places] += share * residuals.along_scores[listed]
-        truncations[places] += share * residuals.along_truncations[listed]
-        comovement[places] += share * residuals.comovements[listed]
-        total, squares, between_rows, within_steps = residuals.term_totals[equation.rows[own]].T
-        change[places] += share * between_rows
-        shift[places] += share * (between_rows - within_steps)
-        spread[places] += share * (squares - total**2 / residuals.steps)
-        square[places] += share * residuals.products[state, state]
+    shift, spread = np.zeros((2, size))
+    for group, precision in couplings:
+        weights = precision / np.sqrt(np.outer(variances[group], variances[group]))
+        owns = [layout.equations[state].positions_of(indices) for state in group]
+        places = [
+            np.searchsorted(indices, layout.equations[s].indices[own]) for s, own in zip(group, owns, strict=True)
+        ]
+        every, owners = np.concatenate(owns), np.repeat(np.arange(len(group)), [*map(len, owns)])
+        if (sums := residuals.weighted.get(f"weighted_{group[0]}")) is None:
+            panel = layout.panel_of(group[0])
+            sums = np.stack([each[panel][every[:, None], every] for each in (passes.sums.grams, passes.sums.designs)])
+        for total, own_sums in zip((gram, design), sums * weights[owners[:, None], owners], strict=True):
+            np.add.at(total, np.ix_(*[np.concatenate(places)] * 2), own_sums)
+        for state, own, at, share in zip(group.tolist(), owns, places, weights.diagonal(), strict=True):
+            scores[at] += share * residuals.along_scores[passes.trial.listed(state)]
+            truncations[at] += share * residuals.along_truncations[passes.trial.listed(state)]
+            total, squares, between_rows, within_steps = residuals.term_totals[layout.equations[state].rows[own]].T
+            shift[at] += share * (between_rows - within_steps)
+            spread[at] += share * (squares - total**2 / residuals.steps)
     theta = passes.theta[indices]
     target = scores.sum(axis=1) + design @ theta
-    # Over many trajectories the t-ratio of a random walk becomes normal again.
-    feedback = np.abs(comovement) / np.sqrt(np.maximum(change * square * passes.tracks, 1e-300))
 
     if scheme.is_euler:
         variance = ScoreVariance(gram, inverse_root(gram), np.inf)
         bias = _squared_bias(truncations, design @ theta, variance.inverse_root)
-        return Scored(indices, design, target, variance, scores, feedback, dof, bias)
+        return Scored(indices, design, target, variance, scores, dof, bias)
 
     # Measurement noise enters two steps running, and cancels between them.
     variance = score_variance(scores.T, gram, int(np.count_nonzero(theta)), memory=scheme.lag)
     unchecked = min(rate**2 / 12 * residuals.step_cubes[1] / residuals.duration, 1)
-    persistence = float(np.clip(passes.persistence[list(states)].min(), LEAST_PERSISTENCE, 1))
+    persistence = float(np.clip(passes.persistence[states].min(), LEAST_PERSISTENCE, 1))
     # Each further order removes about the share of the error that a step leaves of the drift.
     tail = 1 / (1 - (1 - persistence) ** 2)
     strength = float(((variance.inverse_root @ design @ theta) ** 2).sum())
@@ -150,14 +167,17 @@ def score_block(passes: Passes, states: range, indices: Indices, variances: Vect
     bias *= not scheme.smooth
     # The next rule gives the size of the bias better than its direction, so every direction is widened by it.
     dof = 1 / max(1 / dof + 1 / variance.dof, 1e-300)
-    amplification, variance = _amplification(passes, states, indices), variance.scaled(1 + bias)
+    # Weights that are themselves estimated both hide some variance and add some.
+    variance = variance.scaled(
+        (1 + bias) * (1 + 2 * (max(len(each.states) for each in couplings) - 1) / residuals.steps)
+    )
     if scheme.held:
         # The share of a term's spread that arises as held inputs change: all of it, for pulses.
         shares = np.clip(shift / np.maximum(2 * spread, 1e-300), 0, 1)
         step_error = min(rate**2 / 12 * residuals.step_cubes[0] / residuals.duration, 1)
         own_biases = np.maximum((shares * step_error) ** 2 - unchecked**2, 0) * theta**2
         variance = _allowing_for_pulses(variance, gram, design, shares, own_biases)
-    return Scored(indices, design, target, variance, scores, feedback, dof, bias, strength, amplification)
+    return Scored(indices, design, target, variance, scores, dof, bias, strength)
 
 
 def _allowing_for_pulses(
@@ -174,15 +194,6 @@ def _allowing_for_pulses(
         return variance
     matrix = variance.matrix + design * added @ design.T
     return replace(variance, matrix=matrix, inverse_root=inverse_root(matrix))
-
-
-def _amplification(passes: Passes, states: range, indices: Indices) -> Vector:
-    """The rule's integral of a decay holds the step's own noise, which makes the residual 1 + rate·Δ/2 times larger."""
-    factors, step = np.ones(len(indices)), passes.sums.duration / passes.sums.steps
-    for state in states if passes.layout.own_terms else []:
-        own, persistence = passes.layout.own_terms[state], np.clip(passes.persistence[state], 0, 1)
-        factors[indices == own] += np.clip(-passes.theta[own] * step / 2, 0, (1 - persistence) / (1 + persistence))
-    return factors
 
 
 def _squared_bias(truncations: Matrix, drift: Vector, inverse_root: Matrix) -> float:
@@ -223,25 +234,31 @@ def fit_block(parameters: Parameters, scored: Scored, indices: Indices) -> Block
     return BlockFit(scored, positions, influence, estimate, influence @ variance @ influence.T, identified)
 
 
-def joint_covariance(fits: Sequence[BlockFit], positions: Indices, independent: bool) -> Matrix:
-    """Of the estimates at these positions of the blocks laid end to end.
+class JointCovariance:
+    """Of the estimates of blocks laid end to end.
 
     Between blocks it comes from their scores over time, recoloured so that each block keeps its own covariance.
     """
-    starts = np.cumsum([0, *(len(fit.estimate) for fit in fits)])
-    owners = np.searchsorted(starts, positions, side="right") - 1
-    members = {int(owner): np.flatnonzero(owners == owner) for owner in np.unique(owners)}
-    covariance = np.zeros((len(positions), len(positions)))
-    if len(members) > 1 and not independent:
-        window = 1 + 4 * max(fits[owner].scored.variance.lags for owner in members)
-        series = np.zeros((len(positions), fits[0].scored.scores.shape[1]))
+
+    def __init__(self, fits: Sequence[BlockFit], independent: bool) -> None:
+        self._fits, self._independent = fits, independent
+        self._starts = np.cumsum([0, *(len(fit.estimate) for fit in fits)])
+
+    def at(self, positions: Indices) -> Matrix:
+        fits, starts = self._fits, self._starts
+        owners = np.searchsorted(starts, positions, side="right") - 1
+        members = {int(owner): np.flatnonzero(owners == owner) for owner in np.unique(owners)}
+        covariance = np.zeros((len(positions), len(positions)))
+        if len(members) > 1 and not self._independent:
+            window = 1 + 4 * max(fits[owner].scored.variance.lags for owner in members)
+            series = np.zeros((len(positions), fits[0].scored.scores.shape[1]))
+            for owner, places in members.items():
+                series[places] = _coloured_scores(fits[owner], window)[positions[places] - starts[owner]]
+            covariance = series @ series.T
         for owner, places in members.items():
-            series[places] = _coloured_scores(fits[owner], window)[positions[places] - starts[owner]]
-        covariance = series @ series.T
-    for owner, places in members.items():
-        own = positions[places] - starts[owner]
-        covariance[places[:, None], places] = fits[owner].covariance[own[:, None], own]
-    return covariance
+            own = positions[places] - starts[owner]
+            covariance[places[:, None], places] = fits[owner].covariance[own[:, None], own]
+        return covariance
 
 
 def _coloured_scores(fit: BlockFit, window: int) -> Matrix:

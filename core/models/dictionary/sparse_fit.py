@@ -11,6 +11,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import NoFitError
 from driftfit.core.factorisation import inverse, pseudo_inverse
+from driftfit.core.formulas import Formula
 from driftfit.core.loss import Block, Loss
 from driftfit.core.models.contract import FEWEST_RELAXATIONS, FOLDS, FitDescription, LocalPilot, Refit
 from driftfit.core.models.dictionary.filter_report import described
@@ -21,8 +22,10 @@ from driftfit.core.models.filtering.likelihood import FilterLikelihood
 from driftfit.core.models.filtering.model import MOST_STEPS, ROUGH, FilterModel, FilterPilot, beyond
 from driftfit.core.models.likelihood import Solution, solve
 from driftfit.core.models.likelihood.scoring import scored
+from driftfit.core.models.reversions import formula_reversions
 from driftfit.core.models.score_variance import ScoreVariance, score_variance
 from driftfit.core.process.hidden import velocity
+from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.lag_one import clear_z
 
 
@@ -59,6 +62,8 @@ class SparseFit(FilterPilot, LocalPilot):
     is_new: bool = False
     """Whether the search must also start afresh, since earlier fits lacked some structure, or had other cells."""
     shortlist: Indices | None = None
+    rivals: Sequence[Self] = ()
+    """More starts."""
     _fits: dict[bytes, Self] = field(default_factory=dict, init=False)
 
     @property
@@ -100,7 +105,7 @@ class SparseFit(FilterPilot, LocalPilot):
 
     def oscillating(self) -> frozenset[str]:
         """Under coloured noise, the square of the friction is at least four times the stiffness."""
-        jacobian, states = Report(self, self.latest).jacobian, self.model.process.states
+        jacobian, states = self._jacobian, self.model.process.states
         places = {name: (states.index(name), states.index(velocity(name))) for name in self.scheme.velocities}
         return frozenset(name for name, (x, v) in places.items() if jacobian[v, v] ** 2 < -2 * jacobian[v, x])
 
@@ -114,6 +119,7 @@ class SparseFit(FilterPilot, LocalPilot):
             found.insert(0, replace(found[0], terms=np.flatnonzero(model.offered)))
         if (calm := model.calm_start) is not None:
             found.append(replace(found[0], start=calm))
+        found += [replace(rival, cells=sample) for rival in self.rivals]
         return found + [replace(self, cells=sample)] * (len(self.terms) > len(forced))
 
     def around(self, support: Indices, ceiling: float = np.inf) -> Self:
@@ -153,9 +159,21 @@ class SparseFit(FilterPilot, LocalPilot):
     def calibrated_loss(self) -> Loss:
         block, variance = self._listed
         design, target = variance.inverse_root @ block.hessian, variance.inverse_root @ block.target
-        # Without a pull towards its own level a column wanders, and the ratio for that pull is then a unit root's.
-        feedback = np.isin(block.indices, self.parameters.likely).astype(float)
-        return [Block(block.indices, design.T @ design, design.T @ target, 1.0, min(variance.dof, block.dof), feedback)]
+        return [Block(block.indices, design.T @ design, design.T @ target, 1.0, min(variance.dof, block.dof))]
+
+    @property
+    def estimable(self) -> Mask:
+        return self.model.offered
+
+    def reversions(self, terms: Indices) -> Sequence[Reversion]:
+        """A shared field counts in its first equation."""
+        states = self.model.process.states
+        formulas: dict[str, dict[int, Formula]] = {state: {} for state in states}
+        for index in terms.tolist():
+            for state, term in self.model.system.terms_of(index)[:1]:
+                formulas[states[state]][index] = Formula(term)
+        jacobian = self._jacobian[: len(states), : len(states)]
+        return [*formula_reversions(formulas, jacobian, self.model.rough_states, self.cells.observations).values()]
 
     @property
     def dispersion(self) -> float:
@@ -172,7 +190,7 @@ class SparseFit(FilterPilot, LocalPilot):
         return self.cells.observations.duration
 
     def sample_sizes(self) -> tuple[Vector, float]:
-        rate = float(np.median(np.abs(np.linalg.eigvals(Report(self, self.latest).jacobian))))
+        rate = float(np.median(np.abs(np.linalg.eigvals(self._jacobian))))
         relaxations = max(rate * self.penalty_scale, FEWEST_RELAXATIONS)
         return np.broadcast_to(relaxations, len(self.parameters)), int(np.count_nonzero(self.cells.steps))
 
@@ -216,6 +234,10 @@ class SparseFit(FilterPilot, LocalPilot):
         if self.parameters.centres is not None:
             support = np.union1d(support, np.flatnonzero(self.parameters.constant))
         return self.around(support)._polished
+
+    @cached_property
+    def _jacobian(self) -> Matrix:
+        return Report(self, self.latest).jacobian
 
     @cached_property
     def _polished(self) -> Solution:

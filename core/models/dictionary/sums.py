@@ -166,12 +166,16 @@ def block_equations(
 class Quadratics:
     """½ (c - Aθ)ᵀ G⁻¹ (c - Aθ) for each block, to be scaled by the noise. Under Euler A = G, and this is (1.7)."""
 
+    whole: tuple[Matrix, Matrix]
+    """Without shared fields: H for all the terms, candidates or not, and each equation's b."""
+
     def __init__(self, layout: Layout, sums: Sums, candidates: Mask) -> None:
         self._layout, self._sums, self._candidates = layout, sums, candidates
         self._blocks: list[Block] = []
         if layout.is_joint:
             return
         hessian, targets = self._quadratic(sums.grams[0], sums.designs[0], sums.targets[0], sums.steps)
+        self.whole = hessian, targets
         restricted: dict[bytes, Matrix] = {np.ones(len(hessian), bool).tobytes(): hessian}
         for equation, target in zip(layout.equations, targets, strict=True):
             own = candidates[equation.indices]

@@ -136,6 +136,10 @@ class HawkesPilot(Pilot):
         """As a function of log β, a false term's z has correlation sech(u/2) at distance u. This is Rice's formula."""
         return 0.0 if self.model.decay else float(np.log(self.model.decays[1] / self.model.decays[0]) / (4 * np.pi))
 
+    def derived(self, values: Matrix) -> dict[str, Vector]:
+        branchings = np.maximum(values.reshape(len(values), -1, self.model.width)[:, :, 1:], 0)
+        return {"branching_ratio": np.abs(np.linalg.eigvals(branchings)).max(axis=1)}
+
     def sample_sizes(self) -> tuple[Vector, float]:
         counts = np.array([max(len(own), 1) for own in self.record.explained], float)
         return np.repeat(counts, self.model.width), float(counts.sum())

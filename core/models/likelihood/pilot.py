@@ -29,7 +29,7 @@ _NO_WORSE = 2e-3
 class LikelihoodPilot(NonlinearPilot):
     """Its losses are the second paper's approximation at the optimum over all allowed parameters.
 
-    A family adds `sample_sizes` and `describe`, and may override `finished`, `feedback`, `covariance` and `objections`.
+    A family adds `sample_sizes` and `describe`, and may override `finished`, `covariance` and `objections`.
     """
 
     space: Space
@@ -45,10 +45,6 @@ class LikelihoodPilot(NonlinearPilot):
     def finished(self, solution: Solution) -> Solution:
         """What the family makes of an optimum of its likelihood."""
         return solution
-
-    def feedback(self) -> Vector:
-        """`Block.feedback`, for all the parameters."""
-        return np.zeros(len(self.space.names))
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
         """Of the regular parameters, with its degrees of freedom."""
@@ -94,6 +90,10 @@ class LikelihoodPilot(NonlinearPilot):
     def without(self, removed: Mask) -> Self:
         return replace(self, reduced=self._without(self.optimum, np.pad(removed, (0, self.space.nuisance))))
 
+    def converged(self) -> Self:
+        require_converged(self.optimum, self.space)
+        return self
+
     def matched(self) -> Self:
         return replace(self, reduced=self.optimum, is_matched=True)
 
@@ -104,6 +104,10 @@ class LikelihoodPilot(NonlinearPilot):
         needed = (unmeasured | self._undefined_at_zero())[: self._count]
         return replace(parameters, required=(parameters.required | needed) & full.free[: self._count])
 
+    @property
+    def estimable(self) -> Mask:
+        return (self.space.allowed & ~(self.optimum.free & ~self.full.free))[: self._count]
+
     @cached_property
     def loss(self) -> Loss:
         return self._blocks(inverse(self._calibrate(self.full.covariance)) if self.is_matched else self.full.hessian)
@@ -111,11 +115,7 @@ class LikelihoodPilot(NonlinearPilot):
     @cached_property
     def calibrated_loss(self) -> Loss:
         covariance, dof = self.covariance(self.full)
-        feedback = self.feedback().copy()
-        # A term that brings parameters of its own has more ways to fit noise. The unit root's threshold covers that.
-        feedback[list(self.space.structure.dependants_of)] = 1
-        blocks = self._blocks(inverse(self._calibrate(covariance)))
-        return [replace(block, dof=dof, feedback=feedback[block.indices]) for block in blocks]
+        return [replace(block, dof=dof) for block in self._blocks(inverse(self._calibrate(covariance)))]
 
     def folds(self) -> Sequence[Loss]:
         """Each has its own score at θ̃ and an equal share of the curvature."""

@@ -11,7 +11,7 @@ from driftfit.core.factorisation import inverse, inverse_root, unit_diagonal
 from driftfit.core.models.likelihood.newton import TOLERANCE, minimize
 from driftfit.core.models.likelihood.objective import Likelihood, Optimum
 from driftfit.core.models.likelihood.space import Space
-from driftfit.core.models.score_variance import score_variance
+from driftfit.core.models.score_variance import levelled, score_variance
 
 _ALIASED = 1e-10
 # A scale whose standard error is this many times its size has run off towards zero or infinity.
@@ -70,10 +70,16 @@ class Solution:
     @cached_property
     def sandwich(self) -> tuple[Matrix, float]:
         """The covariance that the scores' actual variance gives, and its degrees of freedom."""
+        return self.sandwich_apart(np.zeros(len(self.theta), bool))
+
+    def sandwich_apart(self, of_noise: Mask) -> tuple[Matrix, float]:
+        """The same, where jumps may swell the scores of the noise's parameters and leave those of the rest alone."""
         if not len(self.regular):
             return self.covariance, np.inf
         working = self.optimum.expansion.information[np.ix_(self.regular, self.regular)]
-        variance = score_variance(self.scores, working, len(self.regular))
+        variance = score_variance(
+            self.scores, levelled(self.scores, working, of_noise[self.regular]), len(self.regular)
+        )
         return self.covariance @ variance.matrix @ self.covariance, variance.dof
 
     def entangled(self, undetermined: int) -> Indices:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import NoFitError
 from driftfit.core.factorisation import inverse
 from driftfit.core.formulas import Formula, quote
@@ -34,12 +34,14 @@ from driftfit.core.models.likelihood import (
     solve,
     structure_of,
 )
+from driftfit.core.models.reversions import written_reversions
 from driftfit.core.models.sde import description
 from driftfit.core.models.sde.filter_starts import hinted_starts, sized_starts
 from driftfit.core.models.sde.system import System, system_of
 from driftfit.core.process import TIME, Process
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import Noise
+from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.lag_one import clear_gain
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.sde import SdeModel
@@ -75,6 +77,7 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
         structure = _structure(system, process, system.parameters)
         searched = searched_frequencies(structure, spec.parameters, system.drift, {TIME, observed.summary.time or TIME})
         own = {name: each for name, each in spec.parameters.items() if name not in process.states}
+        parameters = nonlinear_parameters(process, structure, own, dict.fromkeys(searched, len(cells)))
         scheme = filter_scheme(spec, cells, held)
         if spec.structure.measurement_noise and not all(process.noise):
             # Nothing else could explain a column whose state has no noise.
@@ -82,7 +85,7 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
         return cls(
             task=task,
             process=process,
-            parameters=nonlinear_parameters(process, structure, own, dict.fromkeys(searched, len(cells))),
+            parameters=replace(parameters, likely=range(len(parameters))),
             scheme=scheme,
             spec=spec,
             measured=cells,
@@ -208,18 +211,15 @@ class SdeFilterPilot(FilterPilot, LikelihoodPilot):
         return sizes, float(sizes.max())
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
-        covariance, dof = solution.sandwich
-        return self.scheme.widening * covariance, dof
+        of_noise = np.pad(self.model.formulas.noise_only, (0, self.space.nuisance), constant_values=True)
+        covariance, dof = solution.sandwich_apart(of_noise)
+        # A correction is as uncertain as the model's own records are, however wild the real one.
+        return covariance + (self.scheme.widening - 1) * solution.covariance, dof
 
-    def feedback(self) -> Vector:
-        """A state's pull towards its own level is tested against a unit root."""
-        process, motions = self.model.process, self.model.motions
-        pulls = [
-            drift.derivative(motions[state].column if state in motions else state)
-            for state, drift, row in zip(process.states, process.drift, process.noise, strict=True)
-            if row
-        ]
-        return np.isin(self.space.names, [name for pull in pulls for name in pull.names]).astype(float)
+    def reversions(self, terms: Indices) -> Sequence[Reversion]:
+        process, report = self.model.process, Report(self, self.full)
+        drifts = dict(zip(process.states, process.drift, strict=True))
+        return written_reversions(drifts, report.values, process.names, report.points, self.model.cells.observations)
 
     def objections(self, solution: Solution) -> dict[int, str]:
         process, unresolved = self.model.process, Report(self, solution).resolution.unresolved

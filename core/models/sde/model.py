@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import NoFitError
 from driftfit.core.extensions import Extension
@@ -29,6 +29,7 @@ from driftfit.core.models.likelihood import (
     structure_of,
 )
 from driftfit.core.models.likelihood.pilot import require_converged
+from driftfit.core.models.reversions import written_reversions
 from driftfit.core.models.sde import description, sampling
 from driftfit.core.models.sde.corrected import CorrectedEquations
 from driftfit.core.models.sde.corrector import COARSEST, Corrector
@@ -39,6 +40,7 @@ from driftfit.core.models.sde.transitions import ORDER, Transitions
 from driftfit.core.models.sde.writing import write
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
+from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
@@ -82,7 +84,9 @@ def read(task: Task) -> Model[Any]:
     return WrittenDiffusion(
         task=task,
         process=process.with_time(observations.summary.time),
-        parameters=nonlinear_parameters(process, structure, spec.parameters, tries),
+        parameters=replace(
+            nonlinear_parameters(process, structure, spec.parameters, tries), likely=range(len(process.names))
+        ),
         spec=spec,
         record=record,
         structure=structure,
@@ -175,13 +179,16 @@ class SdePilot(LikelihoodPilot):
         sizes[np.concatenate([group.in_variance for group in self.record.system.groups])] = steps
         return sizes, float(sizes.max())
 
-    def feedback(self) -> Vector:
-        return sampling.feedback(self.euler.record, self.first.theta)
+    def reversions(self, terms: Indices) -> Sequence[Reversion]:
+        system = self.record.system
+        values = dict(zip(system.parameters, self.full.theta.tolist(), strict=True))
+        drifts = dict(zip(system.states, system.drift, strict=True))
+        return written_reversions(drifts, values, system.parameters, self.euler.surveyed.start, self.observations)
 
     def covariance(self, solution: Solution) -> tuple[Matrix, float]:
         if self.scheme.is_euler:
             return solution.covariance, np.inf
-        covariance, dof = solution.sandwich
+        covariance, dof = solution.sandwich_apart(self.record.system.noise_only)
         dof = min(dof, max(self.record.totals[0] - len(solution.regular) / len(self.record.system.states), 1))
         # Correlations stay: a bias moves the parameters along their valley, not across it.
         doubts, variances = self._doubts(solution), np.maximum(covariance.diagonal(), 1e-300)

@@ -76,24 +76,6 @@ def responses(record: Transitions, solution: Solution, names: Sequence[str], mem
     return Responses.beyond(len(solution.regular), score[used], *[gram[np.ix_(used, used)]] * 2)
 
 
-def feedback(record: Transitions, theta: Vector) -> Vector:
-    """For each parameter, the correlation of its effect on the drift, as that changes over a step, with the noise."""
-    products, squares = np.zeros((2, len(record.system.states), len(theta)))
-    noise = np.zeros((len(record.system.states), 1))
-    for window in record.sample:
-        ends = record.system.bind(window.at(window.left + 1), theta)
-        for group, _, steps in EulerLikelihood(record).groups(window, theta, True):
-            slopes = group.at(ends, window.count, True).drift_slopes
-            change = steps.drift(slopes - steps.terms.drift_slopes)
-            change[~np.isfinite(change)] = 0
-            products[group.columns[:, None], group.in_drift] += np.einsum("pin,in->ip", change, steps.residual)
-            squares[group.columns[:, None], group.in_drift] += np.einsum("pin,pin->ip", change, change)
-            noise[group.columns, 0] += np.einsum("in,in->i", steps.residual, steps.residual)
-    scale = (np.sqrt(squares) * np.sqrt(noise)).sum(axis=0)
-    correlation: Vector = np.abs(products.sum(axis=0)) / np.where(scale > 0, scale, 1)
-    return correlation
-
-
 def residuals(record: Transitions, window: Window, theta: Vector, is_euler: bool) -> Matrix:
     """Standardised, by column and row, NaN without a step. Euler's, or else the trapezoid rule's."""
     system = record.system

@@ -22,6 +22,17 @@ def relaxation(rng):
     return fitted({"x": x}), {"horizon": 10}, future
 
 
+def weak_reversion(rng):
+    """The record holds ten relaxations, which seldom puts the pull beyond doubt. The horizon is two more."""
+    x, future = autoregression(rng, 500, 0.98, 100)
+    return fitted({"x": x}), {"horizon": 100, "dt": 50}, future
+
+
+def random_walk(rng):
+    x, future = rng.standard_normal(500).cumsum(), 10 * rng.standard_normal(FUTURES)
+    return fitted({"x": x}), {"horizon": 100, "dt": 50}, x[-1] + future
+
+
 def measurement_noise(rng):
     x, future = autoregression(rng, 4000, 0.95, 1, measurement_noise=1.0)
     return fitted({"x": x}), {"horizon": 1}, future
@@ -87,7 +98,17 @@ def hawkes(rng):
     return fitted({"t": np.cumsum(gaps)}, model={"kind": "hawkes"}), {"horizon": 50, "dt": 50}, count
 
 
-CASES = [relaxation, measurement_noise, short_growth, double_well, square_root, cox, hawkes]
+CASES = [
+    relaxation,
+    weak_reversion,
+    random_walk,
+    measurement_noise,
+    short_growth,
+    double_well,
+    square_root,
+    cox,
+    hawkes,
+]
 
 
 def coverage(case, records, **request):

@@ -1,28 +1,31 @@
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy import stats
 
 from driftfit.core import fit
 from driftfit.core.checks.residuals import residual_checks
-from driftfit.core.inference.intervals import selective, wald
+from driftfit.core.inference.intervals import Mixture, averaged
 from tests.core.support import by_name, covers
 
 
-@pytest.mark.parametrize("mean", [0, 1, 2.5, 4, 8])
-def test_coverage_holds_among_the_selected(mean):
-    draws = np.random.default_rng(0).normal(mean, 1, 1_000_000)
-    selected = draws[np.abs(draws) > 3][:3000]
-    ones = np.ones(len(selected))
-    low, high = selective(selected, ones, np.inf, 3 * ones, 0.95).limits.T
-    assert 0.935 < np.mean((low <= mean) & (mean <= high)) < 0.985
-    if mean <= 1:
-        low, high = wald(selected, ones, np.inf, 0.95).limits.T
-        assert np.mean((low <= mean) & (mean <= high)) < 0.1
+@pytest.mark.parametrize("absent", [0, 0.01, 0.04, 0.6])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mixtures_interval_and_p_value_are_those_of_draws_from_it(absent, sign):
+    rng, weights, means, errors = np.random.default_rng(0), [0.7, 0.25, 0.05], sign * np.array([4, 7, 1.0]), [1, 2, 1.0]
+    rows = rng.choice(3, 2_000_000, p=weights)
+    draws = rng.normal(means[rows], np.array(errors)[rows]) * (rng.random(len(rows)) >= absent)
+    mixture = Mixture(absent, np.array(weights), means, np.array(errors))
+    found = averaged([mixture], means[:1], np.ones((1, 2)), np.array([np.inf]), 0.95)
+    np.testing.assert_allclose(found.limits[0], np.quantile(draws, [0.025, 0.975]), atol=0.02)
+    assert found.p_values[0] == pytest.approx(min(2 * np.mean(sign * draws <= 0), 1), abs=0.002)
 
 
-def test_clear_evidence_gets_the_papers_interval():
-    found = selective(np.array([9.0]), np.ones(1), np.inf, np.array([3.0]), 0.9)
-    np.testing.assert_allclose(found.limits[0], norm.interval(0.9, 9), atol=1e-3)
+@pytest.mark.parametrize("dof", [4, np.inf])
+def test_one_support_gets_the_papers_interval(dof):
+    one, value = np.ones(1), np.array([3.0])
+    found = averaged([Mixture(0.0, one, value, one)], value, np.ones((1, 2)), np.array([dof], float), 0.9)
+    np.testing.assert_allclose(found.limits[0], stats.t.interval(0.9, dof, 3))
+    assert found.p_values[0] == pytest.approx(2 * stats.t.sf(3, dof))
 
 
 def test_look_alike_terms_are_named_and_widen_the_interval():

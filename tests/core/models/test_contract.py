@@ -132,8 +132,9 @@ def test_a_shifted_column_moves_the_constant_by_its_slope(kind):
     plain = changed(kind, contrasts={"moved": {example.constant: 1, example.slope: -SHIFT}})
     shifted, (expected,) = by_name(changed(kind, column=lambda x: x + SHIFT)), plain["contrasts"]
     assert shifted[example.slope]["wald_ci"] == pytest.approx(by_name(plain)[example.slope]["wald_ci"], rel=1e-3)
-    assert shifted[example.constant]["wald_ci"] == pytest.approx(expected["ci"], rel=1e-3)
-    assert shifted[example.constant]["ci"] == pytest.approx(expected["ci"], rel=0.05)
+    assert shifted[example.constant]["estimate"] == pytest.approx(expected["estimate"], rel=1e-3)
+    assert shifted[example.constant]["std_error"] == pytest.approx(expected["std_error"], rel=1e-3)
+    assert shifted[example.constant]["ci"] == pytest.approx(expected["ci"], rel=0.01)
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
@@ -189,11 +190,12 @@ def test_names_survive_from_a_fit_to_a_simulation_and_back(name):
     simulation = SIMULATIONS[name] | sampling | {"seed": 1}
     first = fit(None, {"data": {"simulation": simulation}})
     # A formula's parameters all need a value, so those that the fit dropped stay at zero.
-    values = {key: 0 for key, value in simulation["values"].items() if not value} | estimates(first)
+    sure = {name: value for name, value in estimates(first).items() if name not in first["settings"]["doubtful"]}
+    values = {key: 0 for key, value in simulation["values"].items() if not value} | sure
     second = fit(None, {"data": {"simulation": simulation | {"values": values, "seed": 2}}})
     assert first["truth"]["support_errors"] == second["truth"]["support_errors"] == 0
     assert second["support"] == first["support"]
-    assert second["truth"]["values"] == pytest.approx(estimates(first))
+    assert second["truth"]["values"] == pytest.approx(sure)
 
 
 def twins(rng, rows=2000):
@@ -217,5 +219,5 @@ def chain(rng):
 def test_a_constant_is_covered_whichever_of_two_twins_is_selected(draw):
     cases = [draw(np.random.default_rng(seed)) for seed in range(60)]
     results = [(fit(table, request), constant) for table, request, constant in cases]
-    assert sum(any(name.endswith("b") for name in result["support"]) for result, _ in results) >= 10
+    assert sum(any(name.endswith("b") for name in estimates(result)) for result, _ in results) >= 10
     assert is_share([covers(by_name(result)[constant], 1) for result, constant in results])

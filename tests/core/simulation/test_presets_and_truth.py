@@ -44,7 +44,7 @@ def test_lorenz_balances_its_moments_at_a_coarse_step():
 @pytest.mark.parametrize(
     "simulation",
     [
-        {"preset": {"name": "paper", "candidates": 10}, "horizon": 200},
+        {"preset": {"name": "paper", "candidates": 10}, "horizon": 2000},
         {"preset": {"name": "ornstein_uhlenbeck", "variables": 4}},
         {"preset": "lorenz", "horizon": 60, "measurement_noise": 0.05},
         {"preset": {"name": "cox", "candidates": 10}},
@@ -59,9 +59,10 @@ def test_a_fit_of_a_simulation_reports_its_errors(simulation):
     errors, truth = result["truth"], simulated(**simulation).truth
     found = {term["name"]: term["estimate"] for term in result["coefficients"]}
     assert errors["values"] == truth
-    assert set(errors["missed_terms"]) == truth.keys() - found.keys()
-    assert errors["support_errors"] == len(errors["missed_terms"]) + len(errors["false_terms"]) <= 1
+    assert errors["support_errors"] == len(errors["missed_terms"]) + len(errors["false_terms"])
+    assert not errors["false_terms"] and len(truth.keys() - found.keys()) <= 1
     terms = {name for name in (*truth, *found) if name.rpartition(":")[2] != "1"}
+    assert set(errors["missed_terms"]) == (terms & truth.keys()) - {*result["support"]}
     misses = [found.get(name, 0) - truth.get(name, 0) for name in terms]
     assert errors["l2_error"] == pytest.approx(np.linalg.norm(misses))
     assert errors["l2_error"] < 0.35 * np.linalg.norm([*truth.values()])

@@ -26,7 +26,8 @@ def test_figures_are_those_of_separate_fits():
         truth, terms = PAIR["values"], ["x:x", "x:y", "y:x", "y:y"]
         found = [{each["name"]: each for each in fit["coefficients"] if each["name"] in terms} for fit in fits]
         errors = np.array([[f[t]["estimate"] if t in f else 0 for t in terms] for f in found]) - [-1, 0, 0.6, -1]
-        wrong = np.array([len(f.keys() ^ truth.keys()) for f in found])
+        supports = [{*fit["support"]} for fit in fits]
+        wrong = np.array([len(each ^ truth.keys()) for each in supports])
         assert wrong.any()
         for measure, values in [
             (outcome.support_errors, wrong),
@@ -35,9 +36,11 @@ def test_figures_are_those_of_separate_fits():
         ]:
             assert (measure.mean, measure.mc_error) == pytest.approx((values.mean(), stats.sem(values)))
         assert outcome.exact_support.mean == np.mean(wrong == 0)
-        assert outcome.any_false_term.mean == np.mean(["x:y" in f for f in found])
-        assert outcome.all_true_terms.mean == np.mean([truth.keys() <= f.keys() for f in found])
-        assert {t: m.mean for t, m in outcome.detection.items()} == {t: np.mean([t in f for f in found]) for t in truth}
+        assert outcome.any_false_term.mean == np.mean(["x:y" in each for each in supports])
+        assert outcome.all_true_terms.mean == np.mean([truth.keys() <= each for each in supports])
+        assert {t: m.mean for t, m in outcome.detection.items()} == {
+            t: np.mean([t in s for s in supports]) for t in truth
+        }
         held = [c["ci"][0] <= truth.get(t, 0) <= c["ci"][1] for f in found for t, c in f.items()]
         assert outcome.coverage.mean == pytest.approx(np.mean(held))
         assert outcome.example == {t: c["estimate"] for t, c in found[0].items()}

@@ -122,7 +122,7 @@ def test_searching_the_decay_does_not_invent_excitation():
         for seed in range(60)
     ]
     assert sum(bool(result["support"]) for result in results) <= 6
-    assert all(("decay" in result["derived"]) == bool(result["support"]) for result in results)
+    assert all(("decay" in result["derived"]) == (len(result["coefficients"]) > 1) for result in results)
 
 
 def test_many_short_trials_bias_neither_rate_nor_excitation():

@@ -1,0 +1,146 @@
+"""Equations whose noise is correlated, fitted together: the Hessian is Σ⁻¹ ⊗ G, as in the first paper's likelihood.
+
+They are put in groups of bounded size, so the cost grows no faster than their number. Leaving out the correlation
+between groups costs precision, never validity.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.factorisation import generalized_inverse, inverse, unit_diagonal
+from driftfit.core.loss import Loss, Shortlist
+from driftfit.core.models.contract import Refit
+from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.models.dictionary.pilot import DictionaryPilot
+from driftfit.core.models.dictionary.scores import Coupling, Scored, with_the_rest
+from driftfit.core.sampling.lag_one import CHANCE
+
+# A group of 16 draws over 90% of what there is to gain from a factor that all columns share.
+_MOST_EQUATIONS, _MOST_TERMS = 16, 400
+# The estimated covariance of m columns adds about 2m/steps to every variance.
+_STEPS_AN_EQUATION = 25
+_WORTHWHILE_SHARE = 0.05
+_MOST_SCREENINGS = 4
+# A column with less noise of its own than this is computed from the others, and the rest is rounding.
+_LEAST_OWN_SHARE = 1e-4
+# Errors of the quadrature rule are correlated too, but are no noise.
+_MOST_TRUNCATION_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class CoupledPilot(DictionaryPilot):
+    """Its `calibrated_loss` has a block for each group."""
+
+    couplings: Sequence[Coupling]
+    scored: Sequence[Scored]
+
+    @property
+    def listed(self) -> Sequence[Scored]:
+        return self.scored
+
+    def loss_beside(self, support: Indices) -> Loss:
+        return _conditional(self, self.couplings, self._with_constants(support))
+
+    def refit(self, support: Indices) -> Refit:
+        support = self._with_constants(support)
+        return self._refit(self.scored, [np.intersect1d(each.indices, support) for each in self.scored])
+
+
+def coupled(pilot: DictionaryPilot, screen: Callable[[Loss], list[Shortlist]]) -> DictionaryPilot:
+    """The pilot itself, unless the noise of some equations clearly explains a worthwhile share of others'.
+
+    Terms that no equation shows on its own are sought in turns, each equation given the joint fit of the others.
+    """
+    estimation, settled = pilot.estimation, pilot.settled
+    if pilot.scheme.is_euler or not (groups := _groups(pilot)):
+        return pilot
+    couplings, first = _couplings(groups, settled), np.flatnonzero(settled.passes.theta)
+    clear, listed = first, [each.indices for each in settled.scored]
+    for _ in range(0 if estimation.record.layout.is_joint else _MOST_SCREENINGS):
+        shortlists, before = screen(_conditional(pilot, couplings, clear)), clear
+        clear = np.concatenate([each.clear for each in shortlists])
+        listed = [np.union1d(old.indices, new.listed) for old, new in zip(settled.scored, shortlists, strict=True)]
+        if np.array_equal(clear, before):
+            break
+    if not np.isin(clear, first).all():
+        # Terms that were missing would have passed for noise.
+        theta = _joint_fit(pilot, couplings, clear, estimation.sums.designs[0], estimation.sums.targets[0])
+        settled = estimation.scored_at(theta, listed)
+        couplings = _couplings(groups, settled)
+    return CoupledPilot(
+        pilot.model, estimation, pilot.settled, couplings, estimation.jointly(settled, listed, couplings)
+    )
+
+
+def _groups(pilot: DictionaryPilot) -> list[Indices]:
+    estimation, passes = pilot.estimation, pilot.settled.passes
+    eligible = np.isnan(estimation.known) & (estimation.sums.squares > 0)
+    eligible &= passes.residuals.truncation_shares < _MOST_TRUNCATION_SHARE
+    eligible[[*pilot.unresolved]] = False
+    steps, listed = passes.residuals.steps, max(len(passes.trial.listed_rows) / len(eligible), 1)
+    most = int(min(_MOST_EQUATIONS, steps / _STEPS_AN_EQUATION, max(_MOST_TERMS / listed, 2)))
+    return noise_groups(unit_diagonal(passes.residuals.products)[0], eligible, steps, most)
+
+
+def _couplings(groups: Sequence[Indices], fit: Round) -> list[Coupling]:
+    products = fit.passes.residuals.products
+    return [Coupling(group, inverse(unit_diagonal(products[np.ix_(group, group)])[0])) for group in groups]
+
+
+def noise_groups(correlation: Matrix, eligible: Mask, steps: int, most: int) -> list[Indices]:
+    """Each grows from the column with the closest partner, by the column whose noise it explains best."""
+    free, groups = eligible.copy(), []
+    squares = np.where(np.outer(free, free), correlation**2, 0)
+    np.fill_diagonal(squares, 0)
+    closest, chance = squares.max(axis=1), CHANCE / len(free) ** 2
+    needed = np.maximum(special.chdtri(np.arange(1, most + 1), chance) / steps, _WORTHWHILE_SHARE)
+    for first in np.argsort(-closest, kind="stable")[: np.count_nonzero(closest > needed[0]) if most > 1 else 0]:
+        if not free[first]:
+            continue
+        group, basis, free[first] = [first], correlation[[first]], False
+        while len(group) < most:
+            shares = (basis**2).sum(axis=0)
+            shares[~free | (shares > 1 - _LEAST_OWN_SHARE)] = 0
+            if shares[best := shares.argmax()] <= needed[len(group) - 1]:
+                break
+            basis = np.vstack([basis, (correlation[best] - basis[:, best] @ basis) / np.sqrt(1 - shares[best])])
+            group.append(best)
+            free[best] = False
+        groups += [np.sort(group)] * (len(group) > 1)
+    return groups
+
+
+def _joint_fit(
+    pilot: DictionaryPilot, couplings: Sequence[Coupling], support: Indices, design: Matrix, targets: Matrix
+) -> Vector:
+    """The θ on a support that solves (Σ⁻¹ ⊗ I)(c - Aθ) = 0 for its terms. All equations have the same ones."""
+    theta, sizes = np.zeros(targets.size), np.sqrt(pilot.settled.variances)
+    states, rows = np.divmod(support, len(design))
+    for group, precision in with_the_rest(couplings, len(targets)):
+        own, weights = np.isin(states, group), precision / np.outer(sizes[group], sizes[group])
+        places = np.searchsorted(group, states[own])
+        system = weights[np.ix_(places, places)] * design[np.ix_(rows[own], rows[own])]
+        theta[support[own]] = generalized_inverse(system, system)[0] @ (weights @ targets[group])[places, rows[own]]
+    return theta
+
+
+def _conditional(pilot: DictionaryPilot, couplings: Sequence[Coupling], support: Indices) -> Loss:
+    """Each equation's loss, with the residuals of the others in its group regressed out of its own."""
+    loss, sizes = [*pilot.loss], np.sqrt(pilot.settled.variances)
+    if pilot.estimation.record.layout.is_joint:
+        return loss
+    hessian, targets = pilot.estimation.quadratics.whole
+    theta = _joint_fit(pilot, couplings, support, hessian, targets).reshape(targets.shape)
+    for group, precision in couplings:
+        used = np.flatnonzero(theta[group].any(axis=0))
+        scores = (targets[group] - theta[np.ix_(group, used)] @ hessian[used]) / sizes[group, None]
+        others = precision / precision.diagonal()[:, None] - np.eye(len(group))
+        for state, shift, gain in zip(group.tolist(), others @ scores, precision.diagonal(), strict=True):
+            block = loss[state]
+            target = block.target + shift[block.indices % len(hessian)] * sizes[state]
+            loss[state] = replace(block, target=target, scale=block.scale * gain)
+    return loss

@@ -1,0 +1,55 @@
+"""How a dictionary's terms pull on their own equation's state, from the sums."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftfit.core.arrays import Indices
+from driftfit.core.loss import EVEN_DENSITY
+from driftfit.core.models.dictionary.estimation import Round, mean_slopes
+from driftfit.core.models.dictionary.scores import Passes, Scored
+from driftfit.core.reversion import Reversion, lasting_shares
+
+
+def block_reversions(fit: Round, listed: Sequence[Indices], tracks: int) -> list[Reversion]:
+    """One for each block. Equations that share fields add up their rates, whose sum then has the same law."""
+    passes = fit.passes
+    layout, residuals = passes.layout, passes.residuals
+    total, squares, changes = residuals.term_totals.T[:3]
+    spreads = squares - total**2 / residuals.steps
+    relaxations = residuals.steps * changes / np.where(spreads > 0, 2 * spreads, np.inf)
+    owns = {
+        state: layout.equations[state].positions_of(own)
+        for block, own in zip(layout.blocks, listed, strict=True)
+        for state in block
+    }
+    slopes = mean_slopes(passes, np.concatenate([layout.equations[state].rows[own] for state, own in owns.items()]))
+    found, lasting = [], lasting_shares(fit.jacobian, residuals.duration)
+    for block, terms, scores in zip(layout.blocks, listed, fit.scored, strict=True):
+        pulls, own_relaxations = np.zeros((2, len(terms)))
+        for state in block:
+            equation, own = layout.equations[state], owns[state]
+            places = np.searchsorted(terms, equation.indices[own])
+            pulls[places] -= residuals.duration * slopes[equation.rows[own], state]
+            own_relaxations[places] += relaxations[equation.rows[own]]
+        found += (
+            [Reversion(terms, pulls, own_relaxations, lasting[block].mean(), tracks, _odds(passes, block[0], scores))]
+            if pulls.any()
+            else []
+        )
+    return found
+
+
+def _odds(passes: Passes, state: int, scored: Scored) -> float:
+    """Weights can show a mean drift in a record that goes nowhere: a rise where the noise is small, and so a pull.
+
+    As likely as not, a state without a pull has no mean drift, and one with a pull has no net change.
+    """
+    layout, sums = passes.layout, passes.sums
+    if state not in passes.scheme.noise_shapes or layout.is_joint or scored.indices[0] not in layout.constants:
+        return 1.0
+    weighted, plain = (
+        scored.target[0] ** 2 / scored.variance.matrix[0, 0],
+        sums.targets[0][state, 0] ** 2 / sums.squares[state],
+    )
+    return float((np.exp(-plain / 2) + EVEN_DENSITY) / (np.exp(-weighted / 2) + EVEN_DENSITY))

@@ -1,0 +1,213 @@
+"""How likely each term is beforehand, as a charge: -2 log of its prior odds, with an allowance for its size.
+
+A term that is z standard errors from zero then has the odds exp((z² - charge)/2). Terms fall into classes. The share
+of a class that is true, and the sizes of those, are learnt from all its other terms, across the equations.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, compiled, mask_of
+from driftfit.core.loss import EVEN_DENSITY, LARGE
+from driftfit.core.process.parameters import Parameters
+from driftfit.core.reversion import WALK_RELAXATIONS, Reversion, ratio_law
+from driftfit.core.selection.criteria import AIC_CHARGE
+from driftfit.core.selection.supports import RATIOS, Marginals
+
+_SIZE_CHARGE = -2 * math.log(EVEN_DENSITY)
+_MOST_ITERATIONS, _SETTLED = 200, 1e-4
+
+
+class _Class(NamedTuple):
+    """The share of true terms has the prior Beta(`true`, `false`)."""
+
+    true: float
+    false: float
+    least_size: float
+    even_terms: float
+    """The prior that all sizes are as common as each other weighs as much as so many terms."""
+
+
+# A likely term may be as faint as it likes. Any other that is too faint to show counts as absent: were it allowed,
+# nothing could tell how many such there are, and all probabilities would be too high. At 2.5 standard errors, true
+# and false terms overlap by a fifth.
+_LIKELY, _UNLIKELY = _Class(2.0, 1.0, 0.0, LARGE + 1.0), _Class(1.0, 2.0, 2.5, 1.0)
+_LINKS, _CURVED, _OWN, _CONSTANTS = range(4)
+_CLASSES = (_UNLIKELY, _UNLIKELY, _LIKELY, _LIKELY)
+_BETAS = np.array([[[each.true] for each in _CLASSES], [[each.false] for each in _CLASSES]])
+
+
+class BlockPrior(NamedTuple):
+    size_charges: Vector
+    stated_charges: Vector
+    classes: Indices
+    class_charges: Matrix
+    """By class: what a term pays for its share, beside so many others of the block."""
+
+
+class Lesson(NamedTuple):
+    """What the terms have taught each other. Vectors run over those that were weighed."""
+
+    size_charges: Vector
+    share_charges: Vector
+    chances: Vector
+    """Their probabilities under these charges."""
+    totals: Vector
+    """By class, the expected number of true terms."""
+    table: Matrix
+    """Both charges together, for the terms on no shortlist: by class and `RATIOS`, since they may be millions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    parameters: Parameters
+    candidates: Mask
+    reversions: Sequence[Reversion]
+
+    @cached_property
+    def classes(self) -> Indices:
+        parameters = self.parameters
+        classes = np.where(parameters.constant, _CONSTANTS, _LINKS)
+        if parameters.curved is not None:
+            classes[parameters.curved] = _CURVED
+        classes[list(parameters.likely)] = _OWN
+        return np.where(self.candidates, classes, len(_CLASSES))
+
+    def first_lesson(self, terms: Indices, equations: int) -> Lesson:
+        """Before any is learnt, a class has its prior share, and an unlikely one at most a term in each equation."""
+        shares = np.array([each.true / (each.true + each.false) for each in _CLASSES] + [0.5])
+        totals = shares * self._counts
+        totals[[_LINKS, _CURVED]] = np.minimum(totals[[_LINKS, _CURVED]], equations)
+        chances = (totals / np.maximum(self._counts, 1))[self.classes[terms]]
+        return Lesson(np.full(len(terms), _SIZE_CHARGE), -2 * special.logit(chances), chances, totals, np.zeros((0, 0)))
+
+    def next_lesson(self, terms: Indices, paid: Vector, found: Marginals, unlisted: Indices, ratios: Vector) -> Lesson:
+        """From what was `found` of the terms when they `paid` these charges, and from the t-ratios of the `unlisted`."""
+        cells = self.classes[unlisted] * len(RATIOS) + np.rint(np.minimum(ratios, RATIOS[-1]) / RATIOS[1]).astype(int)
+        counts = np.bincount(cells, minlength=len(_CLASSES) * len(RATIOS)).reshape(len(_CLASSES), -1)
+        log_factors = found.log_odds + paid / 2
+        (sizes, shares), totals, table = np.zeros((2, len(terms))), np.zeros(len(self._counts)), np.zeros(counts.shape)
+        for number, each in enumerate(_CLASSES):
+            if not self._counts[number]:
+                continue
+            own = np.flatnonzero(self.classes[terms] == number)
+            fits = _fits(found.ratios[own], each)
+            factors = np.exp(np.minimum(np.append(log_factors[own], RATIOS**2 / 2), 300))
+            weights = np.append(np.ones(len(own)), counts[number])
+            learnt, totals[number] = _learnt(np.vstack([found.profiles[own] @ fits, fits]), factors, weights, each)
+            (sizes[own], shares[own]), others = np.split(-2 * np.log(learnt), [len(own)], axis=1)
+            table[number] = others.sum(axis=0)
+            sizes[own] = _among_look_alikes(sizes[own], found.errors[own], found.log_odds[own])
+        return Lesson(sizes, shares, special.expit(log_factors - (sizes + shares) / 2), totals, table)
+
+    def of_block(self, terms: Indices, lesson: Lesson, own: slice) -> BlockPrior:
+        """Within a block the share is integrated out, so that terms which come only all together are not overlooked."""
+        classes, count = self.classes[terms], len(_CLASSES)
+        elsewhere = lesson.totals - np.bincount(classes, lesson.chances[own], count + 1)
+        others = np.maximum(elsewhere[:count, None], 0) + np.arange(len(terms) + 1)
+        odds = (_BETAS[0] + others) / (_BETAS[1] + np.maximum(self._counts[:count, None] - 1 - others, 0))
+        sizes = lesson.size_charges[own]
+        stated = self._stated(terms, sizes + lesson.share_charges[own])
+        return BlockPrior(sizes, stated, classes, np.vstack([-2 * np.log(odds), np.zeros(len(terms) + 1)]))
+
+    def unlisted_charges(self, terms: Indices, lesson: Lesson, ratios: Vector) -> Vector:
+        places = self.classes[terms] * len(RATIOS) + np.minimum(ratios, RATIOS[-1]) / RATIOS[1]
+        charges: Vector = np.interp(places, np.arange(lesson.table.size), lesson.table.ravel())
+        return charges + self._stated(terms, charges)
+
+    def _stated(self, terms: Indices, charges: Vector) -> Vector:
+        """What the request and the formulas add to these charges."""
+        parameters = self.parameters
+        # A known sign puts all the prior on one side.
+        is_signed = (parameters.lower[terms] == 0) | (parameters.upper[terms] == 0)
+        weighted = (parameters.weights[terms] - 1) * np.maximum(charges, AIC_CHARGE)
+        return np.asarray(weighted + self._dependants_charges[terms] - 2 * math.log(2) * is_signed)
+
+    @cached_property
+    def _counts(self) -> Indices:
+        """By class, and last those that are no candidates."""
+        return np.bincount(self.classes, minlength=len(_CLASSES) + 1)
+
+    @cached_property
+    def _dependants_charges(self) -> Vector:
+        """A term with parameters of its own has more ways to fit noise. A pull's law allows for its level."""
+        size = len(self.parameters)
+        if not self.parameters.groups:
+            return np.broadcast_to(0.0, size)
+        pulls = mask_of(size, [term for each in self.reversions for term in each.terms[each.pulls != 0].tolist()])
+        charges = np.zeros(size)
+        for group in self.parameters.groups:
+            own = group.factors[~pulls[group.factors] | group.is_curved]
+            charges[own] += (_SIZE_CHARGE * len(group.dependants) + 2 * math.log(group.tries)) / len(group.factors)
+        return charges
+
+
+def reversion_charge(reversion: Reversion, ratio: float, error: float, shares: Vector) -> float:
+    """For having any pull at all, given the clearest one's t-ratio and the standard error of its rate.
+
+    Without a pull the state is a random walk, and the ratio then has Dickey and Fuller's law in place of the normal.
+    `shares` say how often each term is fitted beside the pull, since slow ones make a walk seem to revert the more.
+    """
+    slow = float(shares @ reversion.slowness(WALK_RELAXATIONS * max(shares[reversion.pulls == 0].sum(), 1)))
+    centre, spread = ratio_law(0.0, ratio * error, error, slow, reversion.tracks) if error > 0 else (0.0, 1.0)
+    normal = min(max(ratio - centre, 0) / spread, ratio)
+    charge = max(ratio**2 - normal**2 - 2 * math.log(2 * spread), 0)
+    return charge - 2 * math.log(reversion.odds)
+
+
+def _among_look_alikes(charges: Vector, errors: Vector, log_odds: Vector) -> Vector:
+    """As far as others can stand in for a term, its ratio says little of its size, so it pays what true terms do.
+
+    Its error, which is one without them, also spans more of the plausible sizes. But the same charge serves where it
+    takes a rival's place, and its error is small again, so no more than a factor of two is allowed for that.
+    """
+    if not len(charges):
+        return charges
+    usual, errors = np.average(charges, weights=special.expit(np.maximum(log_odds, -500))), np.maximum(errors, 1)
+    return np.asarray(np.maximum(usual + (charges - usual) / errors**2 - 2 * np.log(np.minimum(errors, 2)), 0))
+
+
+def _fits(ratios: Vector, kind: _Class) -> Matrix:
+    """`RATIOS` × sizes: the density of the ratio at each size, times √(2π).
+
+    The large sizes are spread evenly, over a range as wide as the typical one among the class's `ratios`.
+    """
+    sizes, large = np.outer(np.arange(kind.least_size, LARGE - 0.5), [-1, 1]), ratios[ratios >= LARGE]
+    small = np.exp(-((RATIOS[:, None, None] - sizes) ** 2) / 2).mean(axis=2)
+    typical = np.exp(np.log(large).mean()) if len(large) else LARGE
+    return np.column_stack([small, special.ndtr(RATIOS - LARGE + 0.5) * math.sqrt(2 * math.pi) / (2 * typical)])
+
+
+@compiled
+def _learnt(fits: Matrix, factors: Vector, counts: Vector, kind: _Class) -> tuple[Matrix, float]:
+    """Each term's density of size and its odds, given the other terms, and how many are true in all.
+
+    This is collapsed variational Bayes: in turn, each term is shared out among the sizes and absence.
+    """
+    terms, sizes = fits.shape
+    shares, totals, found = np.zeros((terms, sizes)), np.zeros(sizes), np.zeros((2, terms))
+    everyone, densities = counts.sum(), np.empty(sizes)
+    for _ in range(_MOST_ITERATIONS):
+        before = totals.sum()
+        for term in range(terms):
+            itself, present = min(counts[term], 1), 0.0
+            for size in range(sizes):
+                others = max(totals[size] - itself * shares[term, size], 0.0)
+                densities[size], present = (kind.even_terms / sizes + others) * fits[term, size], present + others
+            total = densities.sum()
+            found[0, term] = total / (kind.even_terms + present)
+            found[1, term] = (kind.true + present) / (kind.false + max(everyone - 1 - present, 0.0))
+            odds = found[0, term] * found[1, term] * factors[term]
+            for size in range(sizes):
+                share = odds / (1 + odds) * densities[size] / total
+                totals[size] += counts[term] * (share - shares[term, size])
+                shares[term, size] = share
+        if abs(totals.sum() - before) < _SETTLED * (1 + before):
+            break
+    return found, totals.sum()
