@@ -43,10 +43,13 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     values = reported = plain.estimate if estimator.is_papers_own else refit.estimate
     if not estimator.refit:
         # A quadratic knows of no bounds, so a penalty can push its minimum past one.
-        penalized = parameters.to_user(refit.indices, choice.penalized[refit.indices])
-        reported = np.clip(penalized, parameters.lower[refit.indices], parameters.upper[refit.indices])
+        lower, upper, penalized = (
+            each[refit.indices] for each in (parameters.lower, parameters.upper, choice.penalized)
+        )
+        penalized = np.where(parameters.constant[refit.indices], penalized, np.clip(penalized, lower, upper))
+        reported = np.clip(parameters.to_user(refit.indices, penalized), lower, upper)
     description = pilot.describe(replace(refit, estimate=values), reported, level)
-    terms = Terms(Average(evidence, refit), plain, reported, level)
+    terms = Terms(Average(evidence, refit), plain, values, reported, level)
     support, alternatives = terms.support(estimator), cache(partial(alternative_draws, terms.average))
     doubtful = np.setdiff1d(refit.indices[(reported != 0) & ~parameters.constant[refit.indices]], support)
     checks = assumption_checks(pilot, choice, selector.gamma) | {"solver": solver_check(choice)}
@@ -60,7 +63,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         noise=description.noise,
         structure=description.structure,
         derived=averaged_derived(description.derived, terms.average, alternatives, level),
-        contrasts=[terms.contrast(label, weights, values) for label, weights in combinations.items()],
+        contrasts=[terms.contrast(label, weights) for label, weights in combinations.items()],
         dropped=description.dropped,
         diagnostics=description.diagnostics | checks,
         data=description.data,

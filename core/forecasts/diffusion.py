@@ -66,7 +66,8 @@ def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Run
     states |= {name: np.append(question.last_inputs[name], values) for name, values in inputs.items()}
     # Each column has its own stream, so that asking for fewer of them changes no number.
     streams = dict(zip(recorded + hidden, rng.spawn(len(recorded + hidden)), strict=True))
-    columns = {name: _recorded(question, name, states, streams[name]) for name in reported}
+    ranges = dict(zip(equations.states, bounds, strict=True))
+    columns = {name: _recorded(question, name, states, ranges, streams[name]) for name in reported}
     initial = dict(zip(process.states, start.tolist(), strict=False))
     settings: dict[str, Any] = {
         field: {name: _in_data_units(question, name, np.array(value)).tolist() for name, value in own.items()} | given
@@ -91,12 +92,15 @@ def _euler_steps(question: Question) -> int:
     return math.ceil(question.dt / fitted.step * (1 - 1e-6)) if fitted.is_chain and fitted.step else 0
 
 
-def _recorded(question: Question, name: str, states: dict[str, Matrix], rng: np.random.Generator) -> Matrix:
+def _recorded(
+    question: Question, name: str, states: dict[str, Matrix], ranges: dict[str, Vector], rng: np.random.Generator
+) -> Matrix:
+    """Errors of measurement do not take a column out of the range in which its formulas are defined."""
     if name in question.process.event_types:
         return _counts(question, states[name], rng)
     column = next((each for each in question.process.observed if each.column == name), *Observed.directly([name]))
     there = {**question.process.values, TIME: question.times, **states}
-    values = observe(column, there, rng)
+    values = np.clip(observe(column, there, rng), *(ranges[name] if column.is_direct else (None, None)))
     values[:, 0] = observe(column._replace(noise=0.0), there, rng)[:, 0]
     return _in_data_units(question, name, values)
 

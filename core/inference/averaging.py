@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.factorisation import pivoted_root
 from driftfit.core.inference.intervals import Mixture
 from driftfit.core.models.contract import Refit
@@ -114,7 +114,10 @@ class Average:
 
     def __init__(self, evidence: Evidence, refit: Refit) -> None:
         self.evidence, self.refit = evidence, refit
-        doubtful = (block for block in evidence.blocks if len(block.supports.weights) > 1)
+        is_fitted = mask_of(len(evidence.log_odds), refit.indices[refit.estimate != 0])
+        doubtful = (
+            each for each in evidence.blocks if (each.supports.members != is_fitted[each.problem.indices]).any()
+        )
         self.blocks = [AnchoredBlock(block, evidence.parameters, refit) for block in doubtful]
         self._owners = {index: block for block in self.blocks for index in block.indices.tolist()}
 

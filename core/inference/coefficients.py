@@ -28,7 +28,10 @@ class Terms:
     average: Average
     plain: Refit
     """The papers' refit, which takes the support as known."""
+    values: Vector
+    """The estimates of that refit, or of the corrected one."""
     reported: Vector
+    """Those, or the penalised ones."""
     level: float
 
     def support(self, estimator: Estimator) -> Indices:
@@ -41,8 +44,8 @@ class Terms:
         if estimator.tuning == "fdr":
             found = discoveries(evidence.log_odds, indices[is_tested], estimator.alpha)
         else:
-            is_clear = self._intervals.p_values < estimator.alpha
-            found = beyond_doubt(evidence.log_odds, indices[is_tested & is_clear], estimator.alpha)
+            excludes_zero = self._intervals.p_values < 1 - self.level
+            found = beyond_doubt(evidence.log_odds, indices[is_tested & excludes_zero], estimator.alpha)
         is_in = mask_of(len(parameters), np.append(found, indices[is_term & ~is_tested]))
         for group in parameters.groups:
             is_in[group.dependants] &= is_in[group.factors].any() | parameters.kept[group.dependants]
@@ -61,20 +64,25 @@ class Terms:
             if not self._has_interval[place]:
                 found[index] = Coefficient(**known, reason=refit.no_interval.get(index, _NO_VARIANCE))
                 continue
-            is_scale, is_doubtful = self._is_scale[place], self._intervals.p_values[place] >= 1 - self.level
+            # Zero is no hypothesis for a scale, nor where bounds exclude it.
+            is_tested = (
+                not self._is_scale[place] and self._parameters.lower[index] <= 0 <= self._parameters.upper[index]
+            )
+            is_doubtful = is_tested and self._intervals.p_values[place] >= 1 - self.level
+            has_wald, is_unsure = (
+                self.plain.std_error[place] > 0,
+                1 - self._probabilities[index] >= (1 - self.level) / 4,
+            )
             rivals = [names[each] for each in self.average.stand_ins(index).tolist()] if is_doubtful else []
-            needs_note = is_doubtful and plain.p_values[place] < 1 - self.level and not is_scale
             found[index] = Coefficient(
                 **known,
                 std_error=refit.std_error[place],
                 ci=limits[place].tolist(),
-                p_value=None if is_scale else self._intervals.p_values[place],
-                wald_ci=wald_limits[place].tolist(),
-                wald_p_value=None if is_scale else plain.p_values[place],
+                p_value=self._intervals.p_values[place] if is_tested else None,
+                wald_ci=wald_limits[place].tolist() if has_wald else None,
+                wald_p_value=plain.p_values[place] if has_wald and not self._is_scale[place] else None,
                 rivals=rivals,
-                note=_note(bool(rivals), 1 - self._probabilities[index] >= (1 - self.level) / 4)
-                if needs_note
-                else None,
+                note=_note(bool(rivals), is_unsure) if is_doubtful and plain.p_values[place] < 1 - self.level else None,
             )
         return found
 
@@ -99,28 +107,31 @@ class Terms:
             for index, chance, row, error in zip(terms.tolist(), chances[terms].tolist(), bounded, errors, strict=True)
         ]
 
-    def contrast(self, label: str, weights: Mapping[int, float], values: Vector) -> Estimate:
+    def contrast(self, label: str, weights: Mapping[int, float]) -> Estimate:
         """A weighted sum of the model's `values`, with an interval over all supports."""
         refit, weights = self.average.refit, {index: weight for index, weight in weights.items() if weight}
         places = np.flatnonzero(np.isin(refit.indices, [*weights]) & (refit.estimate != 0))
         vector = np.array([weights[index] for index in refit.indices[places].tolist()])
-        estimate, centre = float(vector @ values[places]), float(vector @ refit.estimate[places])
+        estimate, centre = float(vector @ self.values[places]), float(vector @ refit.estimate[places])
         reason = next((refit.no_interval[i] for i in refit.indices[places].tolist() if i in refit.no_interval), None)
         variance = float(vector @ refit.covariance(places) @ vector) if len(places) else 0.0
         if reason or (len(places) and not 0 < variance < np.inf):
             return Estimate(name=label, estimate=estimate, reason=reason or _NO_VARIANCE)
         mixture = self.average.mixture_of(weights, centre, variance)
-        if not len(places) and mixture.absent > (1 + self.level) / 2:
+        if not len(mixture.weights):
             return Estimate(name=label, estimate=0.0, reason=_UNLIKELY)
         sides = np.where(vector[:, None] > 0, self._widening[places], self._widening[places, ::-1])
         shares = (vector * refit.std_error[places]) ** 2
         widening = shares @ sides / shares.sum() if len(places) else np.ones(2)
         dof = self._dof[places].min(initial=np.inf)
-        found = averaged([mixture], np.array([centre]), widening[None], np.array([dof]), self.level)
+        found = averaged([mixture], np.array([estimate]), widening[None], np.array([dof]), self.level)
         ends = np.stack([self._parameters.lower[[*weights]], self._parameters.upper[[*weights]]]) * [*weights.values()]
-        limits = np.clip(found.limits[0], ends.min(axis=0).sum(), ends.max(axis=0).sum()).tolist()
+        least, most = ends.min(axis=0).sum(), ends.max(axis=0).sum()
+        if not (limits := np.clip(found.limits[0], least, most)).any():
+            return Estimate(name=label, estimate=0.0, reason=_UNLIKELY)
+        p_value = found.p_values[0] if least <= 0 <= most else None
         return Estimate(
-            name=label, estimate=estimate, std_error=variance**0.5 or None, ci=limits, p_value=found.p_values[0]
+            name=label, estimate=estimate, std_error=variance**0.5 or None, ci=limits.tolist(), p_value=p_value
         )
 
     @property
@@ -148,14 +159,14 @@ class Terms:
 
     @cached_property
     def _dof(self) -> Vector:
-        return np.broadcast_to(self.average.refit.dof, self.reported.shape)
+        return np.zeros(len(self.reported)) + self.average.refit.dof
 
     @cached_property
     def _intervals(self) -> Intervals:
         """One without an interval has the p-value zero, so that only its probability bears on the support."""
-        refit, own = self.average.refit, self._has_interval
+        own = self._has_interval
         mixtures = [each for each, has in zip(self.average.mixtures(), own, strict=True) if has and each]
-        found = averaged(mixtures, refit.estimate[own], self._widening[own], self._dof[own], self.level)
+        found = averaged(mixtures, self.values[own], self._widening[own], self._dof[own], self.level)
         limits, p_values = np.zeros((len(own), 2)), np.zeros(len(own))
         limits[own], p_values[own] = found.limits, found.p_values
         return Intervals(limits, p_values)

@@ -73,23 +73,23 @@ class Parameters:
         return replace(self, weights=weights, penalizes_all=penalizes_all, centres=self.centres if stays else None)
 
     def narrowed(self, bounds: Mapping[str, tuple[float | None, float | None]]) -> "Parameters":
-        """By the request's `bounds`."""
-        lower, upper = self.lower.copy(), self.upper.copy()
+        """By the request's `bounds`. One that they keep from zero is kept."""
+        lower, upper, weights = self.lower.copy(), self.upper.copy(), self.weights.copy()
         for name, (least, most) in bounds.items():
             index = self.index_of(name, "bounds")
             lower[index] = max(lower[index], -np.inf if least is None else least)
             upper[index] = min(upper[index], np.inf if most is None else most)
             if lower[index] >= upper[index]:
                 raise InputError(f"`bounds` leaves {name!r} no room within the limits that the model sets. Widen them.")
-            if not (self.allowed[index] or lower[index] <= 0 <= upper[index]):
-                raise InputError(f"`exclude` sets {name!r} to zero, which its `bounds` forbid. Remove it from one.")
-        return self.within(lower, upper)
+            if not lower[index] <= 0 <= upper[index]:
+                if not self.allowed[index]:
+                    raise InputError(f"`exclude` sets {name!r} to zero, which its `bounds` forbid. Remove it from one.")
+                weights[index] = 0
+        return replace(self, weights=weights).within(lower, upper)
 
     def within(self, lower: Vector, upper: Vector) -> "Parameters":
-        """One that they keep from zero is required. Bounds on a constant hold for no centred one."""
         bounded = replace(self, lower=lower, upper=upper)
-        stays = not bounded.is_bounded[self.constant].any()
-        return replace(bounded, required=self.required | bounded.excludes_zero, centres=self.centres if stays else None)
+        return replace(bounded, required=self.required | bounded.excludes_zero)
 
     @cached_property
     def is_bounded(self) -> Mask:

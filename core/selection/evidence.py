@@ -59,7 +59,7 @@ def weigh(pilot: Pilot, estimator: Estimator) -> Evidence:
         return Evidence(pilot, parameters, [], none > 0, best, log_odds, none, none)
 
     loss = allowing_for_search(pilot.calibrated_loss, parameters, pilot.upcrossings, estimator.alpha)
-    if estimator.controls_errors and not pilot.model.task.is_plain:
+    if estimator.controls_errors and estimator.refit and not pilot.model.task.is_plain:
         parameters, loss = _with_competing_constants(parameters, loss)
     reversions = pilot.reversions(np.sort(np.concatenate([block.indices for block in loss])))
     # A forced term with bounds stays in the problem, since they bear on the other terms.
@@ -80,7 +80,7 @@ def weigh(pilot: Pilot, estimator: Estimator) -> Evidence:
         block.complete()
         indices = block.problem.indices
         log_odds[indices], means[indices], errors[indices] = block.marginals()
-    log_odds[parameters.factors == 0] = np.inf
+    log_odds[(parameters.factors == 0) | parameters.excludes_zero] = np.inf
     if estimator.tuning == "fdr":
         best = np.union1d(best, discoveries(log_odds, listed[candidates[listed]], estimator.alpha))
     return Evidence(pilot, parameters, blocks, candidates, best, log_odds, means, errors)

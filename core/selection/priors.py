@@ -88,7 +88,7 @@ class Priors:
         return Lesson(np.full(len(terms), _SIZE_CHARGE), -2 * special.logit(chances), chances, totals, np.zeros((0, 0)))
 
     def next_lesson(self, terms: Indices, paid: Vector, found: Marginals, unlisted: Indices, ratios: Vector) -> Lesson:
-        """From what was `found` of the terms when they `paid` these charges, and from the t-ratios of the `unlisted`."""
+        """From what was `found` of the terms under the charges `paid`, and from the t-ratios of the `unlisted`."""
         cells = self.classes[unlisted] * len(RATIOS) + np.rint(np.minimum(ratios, RATIOS[-1]) / RATIOS[1]).astype(int)
         counts = np.bincount(cells, minlength=len(_CLASSES) * len(RATIOS)).reshape(len(_CLASSES), -1)
         log_factors = found.log_odds + paid / 2

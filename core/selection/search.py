@@ -11,6 +11,7 @@ from driftfit.core.selection.stepwise import (
     Landscape,
     Stepwise,
     bound_cost,
+    bounds_change,
     bounds_cost,
     charge_of,
     empty_fit,
@@ -151,10 +152,13 @@ def _leaving(fit: Stepwise, landscape: Landscape, place: int) -> tuple[int, floa
 
 @compiled_step
 def _offer_neighbours(frontier: _Frontier, fit: Stepwise, landscape: Landscape, score: float, unbounded: float) -> None:
-    for place in range(fit.size[0] + 1):
+    for term in range(len(fit.x)):
+        change = flip_change(fit, landscape, term)
+        if change < math.inf:
+            cost = bounds_change(fit, landscape, term, score - unbounded)
+            _offer(frontier, fit, score + change + cost, unbounded + change, (term, -1, -1))
+    for place in range(fit.size[0]):
         leaving, rise, relief = _leaving(fit, landscape, place)
-        if leaving >= 0:
-            _offer(frontier, fit, score + rise + relief, unbounded + rise, (leaving, -1, -1))
         for term in range(len(fit.x) if rise < math.inf else 0):
             slope, rest = without(fit, leaving, term)
             if not fit.inside[term] and rest > COLLINEAR:

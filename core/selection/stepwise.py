@@ -15,6 +15,8 @@ from driftfit.core.factorisation import COLLINEAR
 _SAFE_PIVOT = 1e-6
 # Further out than this, the normal tail is taken from its asymptote, since it soon underflows.
 _FAR_TAIL = 30.0
+# Bounds cost less than this while every estimate is some three standard errors inside them.
+_SLACK = 0.003
 
 
 class Landscape(NamedTuple):
@@ -135,10 +137,11 @@ def without(fit: Stepwise, leaving: int, term: int) -> tuple[float, float]:
 
 @compiled_step
 def flip(fit: Stepwise, landscape: Landscape, term: int) -> None:
-    fit.tally[0] += flip_change(fit, landscape, term)
     if fit.inside[term]:
+        fit.tally[0] += flip_change(fit, landscape, term)
         _drop(fit, term)
     else:
+        fit.tally[0] += charge_of(fit, landscape, term, -1, -1) - fit.slopes[term] ** 2 / fit.rests[term]
         _add(fit, landscape.correlation, term)
     fit.inside[term] = not fit.inside[term]
     fit.set_counts[landscape.sets[term]] += 1 if fit.inside[term] else -1
@@ -230,3 +233,16 @@ def bounds_cost(fit: Stepwise, landscape: Landscape) -> float:
     for term in fit.order[: fit.size[0]]:
         total += bound_cost(landscape, term, fit.x[term], fit.covariance[term, term])
     return total
+
+
+@compiled_step
+def bounds_change(fit: Stepwise, landscape: Landscape, term: int, cost: float) -> float:
+    """In their `cost`, if a term that can do so joins or leaves. Others move too, which matters near their bounds."""
+    if cost < _SLACK:
+        if fit.inside[term]:
+            return -bound_cost(landscape, term, fit.x[term], fit.covariance[term, term])
+        return bound_cost(landscape, term, fit.slopes[term] / fit.rests[term], 1 / fit.rests[term])
+    flip(fit, landscape, term)
+    change = bounds_cost(fit, landscape) - cost
+    flip(fit, landscape, term)
+    return change

@@ -15,7 +15,7 @@ from driftfit.core.selection.search import key_of, term_keys
 from driftfit.core.selection.stepwise import (
     Landscape,
     Stepwise,
-    bound_cost,
+    bounds_change,
     bounds_cost,
     can_join,
     charge_of,
@@ -95,15 +95,17 @@ def conditionals(landscape: Landscape, members: Mask, sums: Matrix) -> tuple[Mat
     sum_means, sum_variances = np.zeros((len(members), len(sums))), np.zeros((len(members), len(sums)))
     for row in range(len(members)):
         move_to(fit, landscape, members[row])
+        cost = bounds_cost(fit, landscape)
         for term in range(len(fit.x)):
             change = flip_change(fit, landscape, term)
+            change += bounds_change(fit, landscape, term, cost) if change < math.inf else 0.0
             if fit.inside[term]:
                 mean, variance, change = fit.x[term], fit.covariance[term, term], -change
             elif change < math.inf:
                 mean, variance = fit.slopes[term] / fit.rests[term], 1 / fit.rests[term]
             else:
                 mean, variance = 0.0, 1.0
-            log_odds[row, term] = -(change + bound_cost(landscape, term, mean, variance)) / 2
+            log_odds[row, term] = -change / 2
             means[row, term], errors[row, term] = mean, math.sqrt(variance)
         for place in range(len(sums)):
             for one in fit.order[: fit.size[0]]:

@@ -11,6 +11,7 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import LimitError
 from driftfit.core.process import Process
+from driftfit.core.process.hidden import noise_state
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import explain_failure
 from driftfit.core.simulation.machine import assemble
@@ -132,6 +133,7 @@ def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
         drift_tolerance=run.slack * np.array(tolerances),
         noise_tolerance=run.slack * (_CORRELATED_NOISE_TOLERANCE if correlated else _NOISE_TOLERANCE),
         bounds=run.bounds,
+        is_coloured=np.array([noise_state(name) in process.states for name in process.states], bool),
         inputs=np.column_stack([np.empty((run.steps, 0)), *run.inputs.values()]),
         steps_per_row=float(steps_per_row),
         spare_steps=float(spare_steps),

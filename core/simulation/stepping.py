@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.formulas.compiled import inlined, kernel
 from driftfit.core.simulation.machine import Program, execute
 
@@ -39,6 +39,8 @@ class Plan(NamedTuple):
     noise_tolerance: float
     bounds: Matrix
     """For each column, the interval in which the formulas are defined."""
+    is_coloured: Mask
+    """Coloured noise vanishes too late to keep a column within its bounds, so such a column waits at the edge."""
     inputs: Matrix
     """The values of the program's last names, for each row."""
     steps_per_row: float
@@ -149,7 +151,7 @@ def _advance(
 
                 time, taken, elapsed = time + step, taken + 1, elapsed + step
                 mean_step += step / elapsed * (step - mean_step)
-                if not (_accept(program, work, reached, step, step / elapsed) and finite):
+                if not (_accept(program, plan, work, reached, step, step / elapsed) and finite):
                     fate = FAILED
                 elif not euler:
                     gain = 0.75 if taken <= _OPENING_STEPS else 0.1
@@ -253,7 +255,7 @@ def _errors(plan: Plan, work: _Work, step: float, mean_step: float) -> tuple[flo
 
 
 @inlined
-def _accept(program: Program, work: _Work, reached: int, step: float, share_of_time: float) -> bool:
+def _accept(program: Program, plan: Plan, work: _Work, reached: int, step: float, share_of_time: float) -> bool:
     """Makes the point reached the next start. False if it is past a bound that the process itself would cross."""
     for k in range(len(program.runs)):
         work.memory[_START, program.runs[k, 1]] = work.memory[reached, program.runs[k, 1]]
@@ -265,6 +267,6 @@ def _accept(program: Program, work: _Work, reached: int, step: float, share_of_t
         work.mean_speed[i] += share_of_time * (abs(drift) - work.mean_speed[i])
         work.mean_variance[i] += share_of_time * (variance - work.mean_variance[i])
         overshoot = work.point[reached, i] - seen
-        if overshoot != 0:
+        if overshoot != 0 and not plan.is_coloured[i]:
             contained &= step * drift * np.sign(overshoot) + math.sqrt(step * variance) <= 1e-6 * abs(seen)
     return contained

@@ -17,7 +17,7 @@ from driftfit.core.models.contract import Refit
 from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.models.dictionary.pilot import DictionaryPilot
 from driftfit.core.models.dictionary.scores import Coupling, Scored, with_the_rest
-from driftfit.core.sampling.lag_one import CHANCE
+from driftfit.core.sampling.lag_one import CHANCE, clear_z
 
 # A group of 16 draws over 90% of what there is to gain from a factor that all columns share.
 _MOST_EQUATIONS, _MOST_TERMS = 16, 400
@@ -25,6 +25,8 @@ _MOST_EQUATIONS, _MOST_TERMS = 16, 400
 _STEPS_AN_EQUATION = 25
 _WORTHWHILE_SHARE = 0.05
 _MOST_SCREENINGS = 4
+# That of the changes of a spread which relaxes within a step, as the rounding of a total beside its parts does.
+_FORGETFUL = (np.exp(-1) - 1) / 2
 # A column with less noise of its own than this is computed from the others, and the rest is rounding.
 _LEAST_OWN_SHARE = 1e-4
 # Errors of the quadrature rule are correlated too, but are no noise.
@@ -56,9 +58,10 @@ def coupled(pilot: DictionaryPilot, screen: Callable[[Loss], list[Shortlist]]) -
     Terms that no equation shows on its own are sought in turns, each equation given the joint fit of the others.
     """
     estimation, settled = pilot.estimation, pilot.settled
-    if pilot.scheme.is_euler or not (groups := _groups(pilot)):
+    couplings = [] if pilot.scheme.is_euler else _couplings(_groups(pilot), settled)
+    if not (couplings := [each for each in couplings if _lag_one(each, settled) > _FORGETFUL]):
         return pilot
-    couplings, first = _couplings(groups, settled), np.flatnonzero(settled.passes.theta)
+    first = np.flatnonzero(settled.passes.theta)
     clear, listed = first, [each.indices for each in settled.scored]
     for _ in range(0 if estimation.record.layout.is_joint else _MOST_SCREENINGS):
         shortlists, before = screen(_conditional(pilot, couplings, clear)), clear
@@ -70,7 +73,12 @@ def coupled(pilot: DictionaryPilot, screen: Callable[[Loss], list[Shortlist]]) -
         # Terms that were missing would have passed for noise.
         theta = _joint_fit(pilot, couplings, clear, estimation.sums.designs[0], estimation.sums.targets[0])
         settled = estimation.scored_at(theta, listed)
-        couplings = _couplings(groups, settled)
+        couplings = _couplings([each.states for each in couplings], settled)
+    if not pilot.scheme.lag:
+        # Errors of measurement that no column shows can be a large part of a spread, and would pass for its reversion.
+        least = -clear_z(len(settled.variances)) / np.sqrt(settled.passes.residuals.sampled_residuals.shape[1])
+        if not (couplings := [each for each in couplings if _lag_one(each, settled) > least]):
+            return pilot
     return CoupledPilot(
         pilot.model, estimation, pilot.settled, couplings, estimation.jointly(settled, listed, couplings)
     )
@@ -89,6 +97,13 @@ def _groups(pilot: DictionaryPilot) -> list[Indices]:
 def _couplings(groups: Sequence[Indices], fit: Round) -> list[Coupling]:
     products = fit.passes.residuals.products
     return [Coupling(group, inverse(unit_diagonal(products[np.ix_(group, group)])[0])) for group in groups]
+
+
+def _lag_one(coupling: Coupling, fit: Round) -> float:
+    """The least autocorrelation among the parts of its columns' residuals that the others do not explain."""
+    standard = np.nan_to_num(fit.passes.residuals.sampled_residuals[coupling.states])
+    own = coupling.precision @ (standard / np.maximum(np.linalg.norm(standard, axis=1, keepdims=True), 1e-300))
+    return float(((own[:, 1:] * own[:, :-1]).sum(axis=1) / np.maximum((own**2).sum(axis=1), 1e-300)).min())
 
 
 def noise_groups(correlation: Matrix, eligible: Mask, steps: int, most: int) -> list[Indices]:

@@ -103,7 +103,10 @@ class Space:
         starts = (specs.get(name, _NOTHING_SAID).start for name in structure.names)
         given = np.array([np.nan if start is None else start for start in starts], float)
         allowed = structure.effective(parameters.allowed) | structure.essential
-        space = cls(structure, parameters.lower, parameters.upper, given, allowed)
+        # Bounds on a constant hold for no centred one, and are applied to the refit.
+        is_centred = parameters.constant & (parameters.centres is not None)
+        lower, upper = np.where(is_centred, -np.inf, parameters.lower), np.where(is_centred, np.inf, parameters.upper)
+        space = cls(structure, lower, upper, given, allowed)
         for index in np.flatnonzero(~parameters.allowed & space.nonzero).tolist():
             raise InputError(
                 f"`exclude` names {structure.names[index]!r}, which cannot be zero: its bounds or the formulas forbid "

@@ -242,3 +242,22 @@ def test_the_documented_requests_through_the_service(tmp_path):
     local = forecast(fitted(None, **fit_request), **request)
     assert result["columns"][0]["quantiles"][0]["values"] == pytest.approx(local.columns[0].quantiles[0].values)
     assert "`columns` names 'w'" in failed["error"]["detail"]
+
+
+def test_a_likely_pull_holds_paths_back_though_the_model_lacks_it():
+    x = relaxing(600, 0.9, np.random.default_rng(0))
+    fit = fitted({"x": x}, estimator={"tuning": 1e4, "weights": {"x:1": 0}})
+    assert not fit.result.support
+    limits = band(forecast(fit, horizon=100, paths=2000).columns[0])[[0, -1], -1]
+    assert limits == pytest.approx(1.96 * x.std() * np.array([-1, 1]), rel=0.25)
+
+
+def test_a_square_root_with_coloured_noise_and_errors_stays_at_or_above_zero():
+    rng, x = np.random.default_rng(0), [0.2]
+    for _ in range(3000):
+        x.append(0.0125 * rng.noncentral_chisquare(2, x[-1] * 0.95 / 0.0125))
+    table = {"x": np.convolve(x, [0.5, 0.3, 0.2], "valid") * rng.lognormal(0, 0.05, 2999)}
+    model = {"kind": "sde", "drift": {"x": "a - b*x"}, "diffusion": {"x": "s*sqrt(x)"}}
+    fit = fitted(table, model=model | {"structure": {"coloured_noise": True, "measurement_noise": True}})
+    lowest, *_, middle, _, _ = band(forecast(fit, horizon=100).columns[0])[:, -1]
+    assert 0 <= lowest < middle < 1

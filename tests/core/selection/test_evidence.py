@@ -63,10 +63,13 @@ def test_no_part_of_an_answer_contradicts_another(estimator, level):
         assert all(covers(each, 0) == (each["p_value"] >= 1 - level) for each in terms.values())
         assert all(covers(each, each["estimate"]) for each in (*terms.values(), *result["candidates"]))
         assert chances == sorted(chances, reverse=True) and {*result["support"]} <= terms.keys()
+        doubts = [1 - terms[name]["probability"] for name in result["support"]]
         if not estimator:
             assert result["settings"]["doubtful"] and not any(covers(terms[name], 0) for name in result["support"])
-            assert sum(1 - terms[name]["probability"] for name in result["support"]) <= 0.05
-        elif estimator != {"tuning": "fdr"}:
+            assert sum(doubts) <= 0.05
+        elif estimator == {"tuning": "fdr"}:
+            assert np.mean(doubts) <= 0.05 < sum(doubts)
+        else:
             assert result["support"] == [name for name in terms if not name.endswith(":1")]
 
 
@@ -143,9 +146,9 @@ def test_bounds_hold_for_every_way_to_fit(model, name):
 
 
 def test_a_bound_on_a_constant_is_in_the_users_units():
-    table = {"x": 50 + evidence.relaxing_columns(np.random.default_rng(0), 50, 1)["x1"]}
-    found = estimates(fit(table, {"data": {"dt": 0.002}, "estimator": {"bounds": {"x:1": [None, 1000]}}}))
-    assert found["x:1"] == 1000 and found["x:x"] == pytest.approx(-20, rel=0.1)
+    table = {"x": 5e5 + evidence.relaxing_columns(np.random.default_rng(0), 50, 1)["x1"]}
+    found = estimates(fit(table, {"data": {"dt": 0.002}, "estimator": {"bounds": {"x:1": [None, 1e7]}}}))
+    assert found["x:1"] == 1e7 and found["x:x"] == pytest.approx(-20, rel=0.1)
 
 
 def test_bounds_that_cannot_hold_are_refused():
@@ -155,3 +158,21 @@ def test_bounds_that_cannot_hold_are_refused():
         given([1], bounds={"c": [0, 1]})
     with pytest.raises(InputError, match="`exclude` sets 'b0' to zero"):
         given([1, 1], bounds={"b0": [1, 2]}, exclude=["b0"])
+
+
+@pytest.mark.parametrize("tuning", ["error_control", 50.0])
+def test_a_term_whose_bounds_exclude_zero_is_in_and_has_no_p_value(tuning):
+    found = by_name(given([1, 9], tuning=tuning, bounds={"b0": [0.01, None]}))["b0"]
+    assert (found["probability"], found["p_value"], found["ci"][0]) == (1, None, 0.01)
+
+
+def test_a_term_that_makes_up_for_an_active_bound_is_selected():
+    covariance = np.linalg.inv([[1, 0.8, 0], [0.8, 1, 0], [0, 0, 1]])
+    result = given([20, 0, 0], covariance, bounds={"b0": [1, 10]})
+    assert result["support"] == ["b0", "b1"] and estimates(result) == pytest.approx({"b0": 10, "b1": 8})
+
+
+def test_a_filtered_fit_has_contrasts():
+    table = evidence.relaxing_columns(np.random.default_rng(0), 50, 1)
+    result = fit(table, {"model": {"structure": {"coloured_noise": True}}, "contrasts": {"twice": {"x1:x1": 2}}})
+    assert result["contrasts"][0]["ci"] == pytest.approx(2 * np.array(by_name(result)["x1:x1"]["ci"]), rel=0.05)

@@ -71,3 +71,20 @@ def test_partners_are_grouped_and_chance_is_not():
     noise[40] = noise[41]
     groups = noise_groups(np.corrcoef(noise), np.ones(50, bool), 500, 16)
     assert sorted(group.tolist() for group in groups) == [[4, 30], [7, 8, 9]]
+
+
+def test_a_rounded_total_does_not_hide_its_parts():
+    shocks = np.random.default_rng(0).standard_normal((2, 5000))
+    x, y = (signal.lfilter([1], [1, -keep], each) for keep, each in zip((0.9, 0.8), shocks, strict=True))
+    found = by_name(fit({"x": x.round(1), "y": y.round(1), "z": (x + y).round(1)}))
+    assert all(found[name]["probability"] > 0.9 and found[name]["std_error"] < 0.012 for name in ("x:x", "y:y"))
+
+
+def test_errors_that_only_a_spread_shows_are_not_taken_for_cointegration():
+    def rate(seed):
+        rng = np.random.default_rng(seed)
+        walks = rng.multivariate_normal([0, 0], [[1, 0.999], [0.999, 1]], 2000).cumsum(axis=0)
+        table = dict(zip("xy", (walks + rng.normal(0, 0.04, walks.shape)).T.copy(), strict=True))
+        return fit(table, {"contrasts": {"rate": {"x:x": -1, "y:y": -1}}})["contrasts"][0]
+
+    assert sum(each["ci"] is not None and each["ci"][0] > 0 for each in map(rate, range(20))) <= 1
