@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 from pydantic import JsonValue
 
-from driftfit.core.arrays import Indices
+from driftfit.core.arrays import Indices, Vector
 from driftfit.core.checks.assumptions import assumption_checks, solver_check
 from driftfit.core.errors import LimitError
 from driftfit.core.inference.alternatives import alternative_draws, averaged_derived
@@ -16,7 +16,7 @@ from driftfit.core.inference.constraints import block_positions
 from driftfit.core.inference.debiased import debiased
 from driftfit.core.inference.refits import refits
 from driftfit.core.models.contract import FitDescription, Pilot, Refit
-from driftfit.core.process.fitted import stored
+from driftfit.core.process.fitted import Fitted, stored
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.fit import Alternatives, Covariance, Fit, FitDetails, FitResult
 from driftfit.core.selection.choice import Choice
@@ -42,12 +42,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     plain, refit = refits(pilot, evidence, choice.support, level)
     values = reported = plain.estimate if estimator.is_papers_own else refit.estimate
     if not estimator.refit:
-        # A quadratic knows of no bounds, so a penalty can push its minimum past one.
-        lower, upper, penalized = (
-            each[refit.indices] for each in (parameters.lower, parameters.upper, choice.penalized)
-        )
-        penalized = np.where(parameters.constant[refit.indices], penalized, np.clip(penalized, lower, upper))
-        reported = np.clip(parameters.to_user(refit.indices, penalized), lower, upper)
+        reported = _penalized(parameters, refit.indices, choice.penalized[refit.indices])
     description = pilot.describe(replace(refit, estimate=values), reported, level)
     terms = Terms(Average(evidence, refit), plain, values, reported, level)
     support, alternatives = terms.support(estimator), cache(partial(alternative_draws, terms.average))
@@ -79,43 +74,46 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     )
     if not pilot.model.task.wants_details:
         return Fit(result=result, details=FitDetails())
-    if len(everything) <= _FEW_COEFFICIENTS:
-        groups = [everything]
-    else:
-        groups = [
-            each[values[each] != 0] for each in block_positions(refit, evidence.pilot.calibrated_loss, values != 0)
-        ]
+    groups = [everything]
+    if len(everything) > _FEW_COEFFICIENTS:
+        blocks = block_positions(refit, evidence.pilot.calibrated_loss, values != 0)
+        groups = [each[values[each] != 0] for each in blocks]
     names, fitted = parameters.names, description.fitted
     others = [
         Alternatives(share=share, names=[names[index] for index in indices.tolist()], draws=draws.tolist())
         for share, indices, draws in (alternatives() if fitted else ())
     ]
-    if fitted:
-        final = zip(refit.indices.tolist(), values.tolist(), strict=True) if estimator.refit else ()
-        known = {name: 0.0 for each in others for name in each.names} | {**fitted.process.values}
-        process = fitted.process.given(known | {names[index]: value for index, value in final})
-        fitted = replace(fitted, process=replace(process, bounds={**process.bounds} | _bounds(parameters, estimator)))
-    return Fit(
-        result=result,
-        details=FitDetails(
-            series=description.series,
-            residuals=description.residuals,
-            path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if request.estimator.method != "mle" else None,
-            process=fitted and stored(fitted),
-            alternatives=others,
-            covariances=[
-                _covariance(pilot, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS
-            ],
-        ),
+    final = {names[index]: value for index, value in zip(refit.indices.tolist(), values.tolist(), strict=True)}
+    details = FitDetails(
+        series=description.series,
+        residuals=description.residuals,
+        path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if estimator.method != "mle" else None,
+        process=fitted and stored(_to_carry_on(fitted, final, others, parameters, estimator)),
+        covariances=[_covariance(pilot, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS],
+        alternatives=others,
     )
+    return Fit(result=result, details=details)
 
 
-def _bounds(parameters: Parameters, estimator: Estimator) -> dict[str, tuple[float | None, float | None]]:
-    places = {name: parameters.index_of(name, "bounds") for name in estimator.bounds}
-    limits = {name: (float(parameters.lower[index]), float(parameters.upper[index])) for name, index in places.items()}
-    return {
-        name: (low if low > -np.inf else None, high if high < np.inf else None) for name, (low, high) in limits.items()
-    }
+def _penalized(parameters: Parameters, indices: Indices, values: Vector) -> Vector:
+    """In the user's units. A quadratic knows of no bounds, so a penalty can push its minimum past one."""
+    lower, upper = parameters.lower[indices], parameters.upper[indices]
+    values = np.where(parameters.constant[indices], values, np.clip(values, lower, upper))
+    return np.clip(parameters.to_user(indices, values), lower, upper)
+
+
+def _to_carry_on(
+    fitted: Fitted, final: dict[str, float], others: list[Alternatives], parameters: Parameters, estimator: Estimator
+) -> Fitted:
+    """With the `final` values, a zero for each term that only other models have, and the request's bounds."""
+    values = {name: 0.0 for each in others for name in each.names} | {**fitted.process.values}
+    bounds = {**fitted.process.bounds}
+    for name in estimator.bounds:
+        index = parameters.index_of(name, "bounds")
+        lower, upper = float(parameters.lower[index]), float(parameters.upper[index])
+        bounds[name] = (lower if lower > -np.inf else None, upper if upper < np.inf else None)
+    process = replace(fitted.process, values=values | final if estimator.refit else values, bounds=bounds)
+    return replace(fitted, process=process)
 
 
 def _covariance(pilot: Pilot, refit: Refit, positions: Indices) -> Covariance:

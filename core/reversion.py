@@ -36,7 +36,7 @@ class Reversion(NamedTuple):
     """The share of the state's mean square that its mean makes up. So far, a pull needs a constant beside it."""
 
     def slowness(self, rate: float) -> Vector:
-        """A term biases a pull of this rate as a constant does, but less as it forgets faster (Pope's formula)."""
+        """A term biases a pull of this rate as a constant does, but less as it forgets faster."""
         own = np.maximum(np.where(np.isnan(self.relaxations), rate, self.relaxations) - WALK_RELAXATIONS, 0)
         return np.where(self.pulls == 0, self.lasting * rate / (rate + own), 0)
 
@@ -56,8 +56,8 @@ def lasting_shares(jacobian: Matrix, duration: float) -> Vector:
 def ratio_law(rate: float, estimate: float, error: float, slow_terms: float, tracks: float) -> tuple[float, float]:
     """The centre and the spread of (`estimate` - `rate`)/`error`, which is close to normal.
 
-    The centre joins two limits. With m `slow_terms` beside the pull it is √(2m + 0.3) on a random walk, as in
-    MacKinnon's tables, and (2m + 1)/√(2·rate) on a long record, which is Kendall's bias.
+    The centre joins two limits. With m `slow_terms` beside the pull it is √(2m + 0.3) on a random walk, and
+    (2m + 1)/√(2·rate) on a long record.
     """
     walk, long_run = math.sqrt(2 * slow_terms + 0.3), 2 * slow_terms + 1
     centre = long_run / math.sqrt(2 * max(rate, 0) + (long_run / walk) ** 2)

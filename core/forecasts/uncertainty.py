@@ -27,9 +27,8 @@ def draw_values(
             root = pivoted_root(np.array(block.matrix)[np.ix_(places, places)])
             roots.append(([block.names[place] for place in places], root))
     others = [(each.share, each.names, np.array(each.draws)) for each in question.fit.details.alternatives]
-    draws = {
-        key: np.full(count, values[key]) for names in (*(r[0] for r in roots), *(o[1] for o in others)) for key in names
-    }
+    drawn_names = [name for names, _ in roots for name in names] + [name for _, names, _ in others for name in names]
+    draws = {name: np.full(count, values[name]) for name in drawn_names}
     wanting = np.arange(count)
     for _ in range(_REDRAWS):
         fresh = {
@@ -58,12 +57,9 @@ def draw_factors(scale: Quantity, count: int, rng: np.random.Generator) -> Vecto
 def uncertainty_notes(question: Question, draws: Mapping[str, Vector]) -> list[str]:
     if not question.request.parameter_uncertainty:
         return ["The bands carry the noise alone: the coefficients are taken as exact."]
-    notes = ["The bands carry the noise and the uncertainty of the fitted coefficients."]
-    notes[0] += (
-        " They average over all plausible models."
-        if question.fit.details.alternatives
-        else " Terms left out count as zero."
-    )
+    is_averaged = bool(question.fit.details.alternatives)
+    models = "They average over all plausible models." if is_averaged else "Terms left out count as zero."
+    notes = [f"The bands carry the noise and the uncertainty of the fitted coefficients. {models}"]
     doubtful = [term.name for term in question.fit.result.coefficients if term.ci is None or term.name not in draws]
     if doubtful:
         notes.append(f"The fit cannot say how uncertain {listing(doubtful)} may be, so the bands may be too narrow.")

@@ -15,7 +15,7 @@ from driftfit.core.result.fit import Candidate, Coefficient, Estimate
 from driftfit.core.selection.error_control import beyond_doubt, discoveries
 from driftfit.core.spec.estimator import Estimator
 
-MOST_CANDIDATES = 250_000
+_MOST_CANDIDATES = 250_000
 _LIKELIEST_OUTSIDE = 20
 _NO_VARIANCE = "Its variance cannot be estimated from these data. Fit fewer terms, or record for longer."
 _UNLIKELY = "None of its terms is at all likely. Put them in `keep`, or ask for `debiased` intervals."
@@ -58,31 +58,27 @@ class Terms:
         plain = wald(self.plain.estimate, _finite(self.plain.std_error), self.plain.dof, self.level)
         wald_limits, limits = self._skewed(plain.limits, self.plain), self._skewed(self._intervals.limits, refit)
         limits = _clipped(limits, self._parameters, refit.indices)
+        # Zero is no hypothesis for a scale, nor where bounds exclude it.
+        is_tested = ~self._is_scale & ~self._parameters.excludes_zero[refit.indices]
         for place in np.flatnonzero(self.reported).tolist():
             index, value = int(refit.indices[place]), float(self.reported[place])
             known = {"name": names[index], "estimate": value, "probability": self._probabilities[index]}
             if not self._has_interval[place]:
                 found[index] = Coefficient(**known, reason=refit.no_interval.get(index, _NO_VARIANCE))
                 continue
-            # Zero is no hypothesis for a scale, nor where bounds exclude it.
-            is_tested = (
-                not self._is_scale[place] and self._parameters.lower[index] <= 0 <= self._parameters.upper[index]
-            )
-            is_doubtful = is_tested and self._intervals.p_values[place] >= 1 - self.level
-            has_wald, is_unsure = (
-                self.plain.std_error[place] > 0,
-                1 - self._probabilities[index] >= (1 - self.level) / 4,
-            )
+            is_doubtful = is_tested[place] and self._intervals.p_values[place] >= 1 - self.level
+            has_wald = self.plain.std_error[place] > 0
+            needs_note = is_doubtful and plain.p_values[place] < 1 - self.level
             rivals = [names[each] for each in self.average.stand_ins(index).tolist()] if is_doubtful else []
             found[index] = Coefficient(
                 **known,
                 std_error=refit.std_error[place],
                 ci=limits[place].tolist(),
-                p_value=self._intervals.p_values[place] if is_tested else None,
+                p_value=self._intervals.p_values[place] if is_tested[place] else None,
                 wald_ci=wald_limits[place].tolist() if has_wald else None,
                 wald_p_value=plain.p_values[place] if has_wald and not self._is_scale[place] else None,
                 rivals=rivals,
-                note=_note(bool(rivals), is_unsure) if is_doubtful and plain.p_values[place] < 1 - self.level else None,
+                note=_note(bool(rivals), self._probabilities[index], self.level) if needs_note else None,
             )
         return found
 
@@ -91,7 +87,7 @@ class Terms:
         evidence, inside, chances = self.average.evidence, self.coefficients, self._probabilities
         is_inside = mask_of(len(chances), [*inside])
         outside = np.flatnonzero(evidence.candidates & ~is_inside)
-        if len(outside) > (most := MOST_CANDIDATES if wants_all else _LIKELIEST_OUTSIDE):
+        if len(outside) > (most := _MOST_CANDIDATES if wants_all else _LIKELIEST_OUTSIDE):
             outside = outside[np.argpartition(-chances[outside], most)[:most]]
         is_term = is_inside & (evidence.candidates | ~self._parameters.constant)
         terms = np.union1d(outside, np.flatnonzero(is_term))
@@ -208,9 +204,10 @@ def _clipped(rows: Matrix, parameters: Parameters, indices: Indices) -> Matrix:
     return np.clip(rows, parameters.lower[indices, None], parameters.upper[indices, None])
 
 
-def _note(has_rivals: bool, may_be_absent: bool) -> str:
+def _note(has_rivals: bool, probability: float, level: float) -> str:
     if has_rivals:
         return "Other terms fit about as well, so its interval reaches zero."
-    if may_be_absent:
+    # Its absence then takes up most of the interval's tail.
+    if 1 - probability >= (1 - level) / 4:
         return "A model without it is plausible too, so its interval reaches zero."
     return "Slow reversion, or other terms that may be true, could account for it, so its interval reaches zero."

@@ -1,6 +1,6 @@
 """Estimates without the bias of a slow pull, and intervals that hold down to a random walk.
 
-The law of the pull's t-ratio is inverted rate by rate, as Stock (1991) does. The estimate is median-unbiased.
+The law of the pull's t-ratio is inverted rate by rate, so the estimate is median-unbiased.
 """
 
 from collections.abc import Sequence

@@ -43,12 +43,9 @@ def _decided(pilot: NonlinearPilot, alpha: float | None) -> NonlinearPilot:
         if not factors.any() or not tested[factors].all():
             continue
         squares, search = pilot.wald, 2 * np.log(group.tries)
+        is_clear = squares[own].min() > _CLEAR**2 and squares[factors].max() > 2 * (charge(int(own.sum())) + search)
         # Standard errors know nothing of a rival that is undetermined or rests on its bound.
-        if (
-            not np.isnan(squares).any()
-            and squares[own].min() > _CLEAR**2
-            and squares[factors].max() > 2 * (charge(int(own.sum())) + search)
-        ):
+        if is_clear and not np.isnan(squares).any():
             continue
         absent, cost = pilot.without(factors), AIC_CHARGE * own.sum() + search
         mimicked = tested & ~plain_factors & (absent.wald > np.fmax(_CLEAR**2, _MIMICKED * squares))

@@ -13,31 +13,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Indices, Mask, Matrix, Vector, compiled, mask_of
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.loss import EVEN_DENSITY, LARGE
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.reversion import WALK_RELAXATIONS, Reversion, ratio_law
 from driftfit.core.selection.criteria import AIC_CHARGE
+from driftfit.core.selection.learning import TermClass, among_look_alikes, shared_out, size_densities
 from driftfit.core.selection.supports import RATIOS, Marginals
 
 _SIZE_CHARGE = -2 * math.log(EVEN_DENSITY)
-_MOST_ITERATIONS, _SETTLED = 200, 1e-4
-
-
-class _Class(NamedTuple):
-    """The share of true terms has the prior Beta(`true`, `false`)."""
-
-    true: float
-    false: float
-    least_size: float
-    even_terms: float
-    """The prior that all sizes are as common as each other weighs as much as so many terms."""
 
 
 # A likely term may be as faint as it likes. Any other that is too faint to show counts as absent: were it allowed,
 # nothing could tell how many such there are, and all probabilities would be too high. At 2.5 standard errors, true
 # and false terms overlap by a fifth.
-_LIKELY, _UNLIKELY = _Class(2.0, 1.0, 0.0, LARGE + 1.0), _Class(1.0, 2.0, 2.5, 1.0)
+_LIKELY, _UNLIKELY = TermClass(2.0, 1.0, 0.0, LARGE + 1.0), TermClass(1.0, 2.0, 2.5, 1.0)
 _LINKS, _CURVED, _OWN, _CONSTANTS = range(4)
 _CLASSES = (_UNLIKELY, _UNLIKELY, _LIKELY, _LIKELY)
 _BETAS = np.array([[[each.true] for each in _CLASSES], [[each.false] for each in _CLASSES]])
@@ -97,13 +87,13 @@ class Priors:
             if not self._counts[number]:
                 continue
             own = np.flatnonzero(self.classes[terms] == number)
-            fits = _fits(found.ratios[own], each)
+            fits = size_densities(found.ratios[own], each)
             factors = np.exp(np.minimum(np.append(log_factors[own], RATIOS**2 / 2), 300))
             weights = np.append(np.ones(len(own)), counts[number])
-            learnt, totals[number] = _learnt(np.vstack([found.profiles[own] @ fits, fits]), factors, weights, each)
+            learnt, totals[number] = shared_out(np.vstack([found.profiles[own] @ fits, fits]), factors, weights, each)
             (sizes[own], shares[own]), others = np.split(-2 * np.log(learnt), [len(own)], axis=1)
             table[number] = others.sum(axis=0)
-            sizes[own] = _among_look_alikes(sizes[own], found.errors[own], found.log_odds[own])
+            sizes[own] = among_look_alikes(sizes[own], found.errors[own], found.log_odds[own])
         return Lesson(sizes, shares, special.expit(log_factors - (sizes + shares) / 2), totals, table)
 
     def of_block(self, terms: Indices, lesson: Lesson, own: slice) -> BlockPrior:
@@ -159,55 +149,3 @@ def reversion_charge(reversion: Reversion, ratio: float, error: float, shares: V
     normal = min(max(ratio - centre, 0) / spread, ratio)
     charge = max(ratio**2 - normal**2 - 2 * math.log(2 * spread), 0)
     return charge - 2 * math.log(reversion.odds)
-
-
-def _among_look_alikes(charges: Vector, errors: Vector, log_odds: Vector) -> Vector:
-    """As far as others can stand in for a term, its ratio says little of its size, so it pays what true terms do.
-
-    Its error, which is one without them, also spans more of the plausible sizes. But the same charge serves where it
-    takes a rival's place, and its error is small again, so no more than a factor of two is allowed for that.
-    """
-    if not len(charges):
-        return charges
-    usual, errors = np.average(charges, weights=special.expit(np.maximum(log_odds, -500))), np.maximum(errors, 1)
-    return np.asarray(np.maximum(usual + (charges - usual) / errors**2 - 2 * np.log(np.minimum(errors, 2)), 0))
-
-
-def _fits(ratios: Vector, kind: _Class) -> Matrix:
-    """`RATIOS` × sizes: the density of the ratio at each size, times √(2π).
-
-    The large sizes are spread evenly, over a range as wide as the typical one among the class's `ratios`.
-    """
-    sizes, large = np.outer(np.arange(kind.least_size, LARGE - 0.5), [-1, 1]), ratios[ratios >= LARGE]
-    small = np.exp(-((RATIOS[:, None, None] - sizes) ** 2) / 2).mean(axis=2)
-    typical = np.exp(np.log(large).mean()) if len(large) else LARGE
-    return np.column_stack([small, special.ndtr(RATIOS - LARGE + 0.5) * math.sqrt(2 * math.pi) / (2 * typical)])
-
-
-@compiled
-def _learnt(fits: Matrix, factors: Vector, counts: Vector, kind: _Class) -> tuple[Matrix, float]:
-    """Each term's density of size and its odds, given the other terms, and how many are true in all.
-
-    This is collapsed variational Bayes: in turn, each term is shared out among the sizes and absence.
-    """
-    terms, sizes = fits.shape
-    shares, totals, found = np.zeros((terms, sizes)), np.zeros(sizes), np.zeros((2, terms))
-    everyone, densities = counts.sum(), np.empty(sizes)
-    for _ in range(_MOST_ITERATIONS):
-        before = totals.sum()
-        for term in range(terms):
-            itself, present = min(counts[term], 1), 0.0
-            for size in range(sizes):
-                others = max(totals[size] - itself * shares[term, size], 0.0)
-                densities[size], present = (kind.even_terms / sizes + others) * fits[term, size], present + others
-            total = densities.sum()
-            found[0, term] = total / (kind.even_terms + present)
-            found[1, term] = (kind.true + present) / (kind.false + max(everyone - 1 - present, 0.0))
-            odds = found[0, term] * found[1, term] * factors[term]
-            for size in range(sizes):
-                share = odds / (1 + odds) * densities[size] / total
-                totals[size] += counts[term] * (share - shares[term, size])
-                shares[term, size] = share
-        if abs(totals.sum() - before) < _SETTLED * (1 + before):
-            break
-    return found, totals.sum()

@@ -1,4 +1,4 @@
-"""From a model's loss to a support: the pre-estimate, the penalty and its tuning."""
+"""The papers' estimators on a model's loss: the pre-estimate, the penalty and its tuning."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

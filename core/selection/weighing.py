@@ -24,6 +24,7 @@ _MOST_SUPPORTS = 64
 _MARGIN = 2 * np.log(1000)
 # Terms are decided at about this many standard errors, so there Student's tail is matched to the normal's.
 _DECISIVE = 3.0
+# One term then leaves under a fifth of another.
 _ALIKE = 0.9
 # No allowance for a random walk brings these log odds into doubt.
 _CLEAR_PULL = LARGE**2 / 2

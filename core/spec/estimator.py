@@ -22,7 +22,7 @@ class Estimator(Spec):
     tuning: Tuning | Annotated[float, Field(ge=0)] = "error_control"
     """A rule that does not depend on units, or λ itself."""
     alpha: float = Field(0.05, ge=1e-12, lt=1)
-    """The chance of any false term under `error_control`; the false discovery rate under `fdr`."""
+    """The chance of any false term in the support under `error_control`; their expected share under `fdr`."""
     scheme: Literal["auto", "euler"] = "auto"
     """`euler` gives the papers' own sums. `auto` corrects for how the data were sampled."""
     refit: bool = True

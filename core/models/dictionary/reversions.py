@@ -32,11 +32,9 @@ def block_reversions(fit: Round, listed: Sequence[Indices], tracks: int) -> list
             places = np.searchsorted(terms, equation.indices[own])
             pulls[places] -= residuals.duration * slopes[equation.rows[own], state]
             own_relaxations[places] += relaxations[equation.rows[own]]
-        found += (
-            [Reversion(terms, pulls, own_relaxations, lasting[block].mean(), tracks, _odds(passes, block[0], scores))]
-            if pulls.any()
-            else []
-        )
+        if pulls.any():
+            odds = _odds(passes, block[0], scores)
+            found.append(Reversion(terms, pulls, own_relaxations, lasting[block].mean(), tracks, odds))
     return found
 
 
@@ -48,8 +46,6 @@ def _odds(passes: Passes, state: int, scored: Scored) -> float:
     layout, sums = passes.layout, passes.sums
     if state not in passes.scheme.noise_shapes or layout.is_joint or scored.indices[0] not in layout.constants:
         return 1.0
-    weighted, plain = (
-        scored.target[0] ** 2 / scored.variance.matrix[0, 0],
-        sums.targets[0][state, 0] ** 2 / sums.squares[state],
-    )
+    weighted = scored.target[0] ** 2 / scored.variance.matrix[0, 0]
+    plain = sums.targets[0][state, 0] ** 2 / sums.squares[state]
     return float((np.exp(-plain / 2) + EVEN_DENSITY) / (np.exp(-weighted / 2) + EVEN_DENSITY))
