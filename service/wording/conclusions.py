@@ -83,7 +83,11 @@ def findings(result: FitResult) -> Iterator[str]:
         yield promise + rivalled + " The warnings may weaken that." * bool(warnings(result))
     if clear := [each.name for each in terms if each.ci and not _holds_zero(each)]:
         which = "" if len(terms) == 1 else f"{len(clear):,} of the {len(terms):,} terms: "
-        named = "every term" if 1 < len(clear) == len(terms) else which + listing(clear)
+        named = (
+            f"every {'selected ' * bool(doubtful(result))}term"
+            if 1 < len(clear) == len(terms)
+            else which + listing(clear)
+        )
         yield f"The {level} interval excludes zero for {named}."
     if result.truth:
         false, missed = (listing(names) or "none" for names in (result.truth.false_terms, result.truth.missed_terms))

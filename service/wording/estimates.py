@@ -31,8 +31,12 @@ def doubtful_terms(result: FitResult) -> Named:
 
 
 def constants(result: FitResult) -> Named:
+    """Most are in whatever the data, so their probability of one is no finding, and is left out."""
     others = {*result.support, *(each.name for each in doubtful(result))}
-    return [(each.name, each) for each in result.coefficients if each.name not in others]
+    own = (each for each in result.coefficients if each.name not in others)
+    return [
+        (each.name, each.model_copy(update={"probability": None}) if each.probability == 1 else each) for each in own
+    ]
 
 
 def others(result: FitResult) -> Named:

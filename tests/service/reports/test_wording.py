@@ -88,6 +88,16 @@ def test_forced_terms_are_not_findings():
     assert "never tested: c." in cannot(fit)
 
 
+def test_a_term_in_doubt_is_neither_a_finding_nor_a_constant():
+    model = {"kind": "quadratic", "names": ["a", "b"], "estimate": [9, 2.9], "covariance": [[1, 0], [0, 1]]}
+    fit = fit_of(model=model)
+    assert conclusions.headline(fit.result) == "1 term selected, 1 in doubt"
+    assert "The best model also has b," in cannot(fit) and not estimates.constants(fit.result)
+    (row,), _ = estimates.table(estimates.doubtful_terms(fit.result))
+    *_, last = csv.DictReader(io.StringIO(coefficients_csv(fit.result)))
+    assert (row.name, row.probability, last["in_support"]) == ("b", f"{float(last['probability']):.2f}", "false")
+
+
 def test_each_doubt_names_its_terms():
     coefficients = [
         Coefficient(name="firm", estimate=1, ci=[0.5, 1.5]),

@@ -1,0 +1,53 @@
+"""Public records against what is known of them, where a copy lies beside the checkout."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from driftfit.core import fit
+from driftfit.core.tables import read_file
+from tests.core.forecasts.support import band, fitted, forecast
+from tests.core.support import by_name, covers, estimates
+from tests.core.tables.test_public_files import FOLDER
+
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the public files are not here")
+
+
+@pytest.mark.parametrize("drift", ["a - b*v", "b*(a - v)"])
+def test_the_squared_vix_reverts_within_months_and_is_not_forecast_to_vanish(drift):
+    variance = (pl.read_csv(FOLDER / "vix-daily.csv")["CLOSE"].to_numpy() / 100) ** 2
+    model = {"kind": "sde", "drift": {"v": drift}, "diffusion": {"v": "s*sqrt(v)"}}
+    found = fitted({"v": variance}, data={"dt": 1 / 252}, model=model)
+    assert 2 < estimates(found.result.model_dump())["b"] < 8
+    lower, middle, upper = band(forecast(found, horizon=2).columns[0])[1:4, -1]
+    assert 0 < lower < np.median(variance) < upper and middle < 2 * variance.mean()
+
+
+def test_the_short_rate_keeps_a_drift_that_is_in_doubt():
+    model = {"kind": "sde", "drift": {"r1": "k*(m - r1)"}, "diffusion": {"r1": "s"}}
+    result = fit(read_file(FOLDER / "us_short_rate.csv"), {"data": {"dt": 1 / 12}, "model": model})
+    found = by_name(result)
+    assert result["support"] == ["s"] and found["k"]["estimate"] > 0 and covers(found["k"], 0)
+    assert 6 < found["m"]["estimate"] < 8
+
+
+@pytest.mark.parametrize("noise", [{"Hare": "s", "Lynx": "u"}, {"Hare": "s*Hare", "Lynx": "u*Lynx"}])
+def test_the_lynx_and_the_hare_have_the_published_rates(noise):
+    drift = {"Hare": "a*Hare - b*Hare*Lynx", "Lynx": "-c*Lynx + d*Hare*Lynx"}
+    model = {"kind": "sde", "drift": drift, "diffusion": noise}
+    found = by_name(fit(read_file(FOLDER / "hudson-bay-lynx-hare.csv"), {"model": model}))
+    for name, published in {"a": 0.55, "b": 0.028, "c": 0.80, "d": 0.024}.items():
+        assert covers(found[name], published) and not covers(found[name], 0)
+
+
+def test_the_glacial_climate_has_two_levels():
+    data = {"time": "Age_BP", "columns": ["d18O"], "reverse_time": True, "start": 27_000, "end": 59_000}
+    found = estimates(fit(read_file(FOLDER / "NGRIP_10yr.csv"), {"data": data, "model": {"polynomial": 3}}))
+    roots = np.roots([found[f"d18O:{term}"] for term in ("d18O^3", "d18O^2", "d18O", "1")])
+    assert np.isreal(roots).all() and -45 < roots.min() < -42 and -41 < roots.max() < -38
+
+
+def test_the_shortest_yield_follows_the_longer_ones():
+    columns = [f"RIFLGFC{name}_N.B" for name in ("M03", "Y02", "Y10")]
+    result = fit(read_file(FOLDER / "FRB_H15.csv"), {"data": {"columns": columns}})
+    assert result["support"] == [f"`{columns[0]}`:`{name}`" for name in columns]
