@@ -15,7 +15,8 @@ from driftfit.core.inference.coefficients import Terms
 from driftfit.core.inference.constraints import block_positions
 from driftfit.core.inference.debiased import debiased
 from driftfit.core.inference.refits import refits
-from driftfit.core.models.contract import FitDescription, Pilot, Refit
+from driftfit.core.models.contract import DiffusionPilot, FitDescription, Pilot, Refit
+from driftfit.core.models.structures import with_structures
 from driftfit.core.process.fitted import Fitted, stored
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.fit import Alternatives, Covariance, Fit, FitDetails, FitResult
@@ -25,6 +26,7 @@ from driftfit.core.selection.selector import Selector
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.verdict import judged
 
 MOST_COVARIANCE_ROWS = 2000
 _FEW_COEFFICIENTS = 200
@@ -44,17 +46,20 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     if not estimator.refit:
         reported = _penalized(parameters, refit.indices, choice.penalized[refit.indices])
     description = pilot.describe(replace(refit, estimate=values), reported, level)
+    if isinstance(pilot, DiffusionPilot):
+        description = with_structures(pilot, description, refit, level)
     terms = Terms(Average(evidence, refit), plain, values, reported, level)
     support, alternatives = terms.support(estimator), cache(partial(alternative_draws, terms.average))
     doubtful = np.setdiff1d(refit.indices[(reported != 0) & ~parameters.constant[refit.indices]], support)
+    support = support[~np.isin(support, parameters.forcing)]
     checks = assumption_checks(pilot, choice, selector.gamma) | {"solver": solver_check(choice)}
     checks |= pilot.model.task.budget.checks()
-    everything = np.flatnonzero(values)
+    everything, forcing = np.flatnonzero(values), {*parameters.forcing_names}
     result = FitResult(
         support=[parameters.names[index] for index in support.tolist()],
-        coefficients=[*terms.coefficients.values()],
+        coefficients=[each for each in terms.coefficients.values() if each.name not in forcing],
         equations=description.equations,
-        candidates=terms.candidates("candidates" in request.include),
+        candidates=[each for each in terms.candidates("candidates" in request.include) if each.name not in forcing],
         noise=description.noise,
         structure=description.structure,
         derived=averaged_derived(description.derived, terms.average, alternatives, level),
@@ -72,23 +77,27 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         covariance=_covariance(pilot, refit, everything) if "covariance" in request.include else None,
         debiased=debiased(pilot, refit, level) if "debiased" in request.include else None,
     )
+    names, fitted = parameters.names, description.fitted
+    final = {names[index]: value for index, value in zip(refit.indices.tolist(), values.tolist(), strict=True)}
+    if fitted and estimator.refit:
+        fitted = replace(fitted, process=fitted.process.given(final))
+    if pilot.model.task.wants_verdict:
+        result = judged(result, pilot, replace(description, fitted=fitted))
     if not pilot.model.task.wants_details:
         return Fit(result=result, details=FitDetails())
     groups = [everything]
     if len(everything) > _FEW_COEFFICIENTS:
         blocks = block_positions(refit, evidence.pilot.calibrated_loss, values != 0)
         groups = [each[values[each] != 0] for each in blocks]
-    names, fitted = parameters.names, description.fitted
     others = [
         Alternatives(share=share, names=[names[index] for index in indices.tolist()], draws=draws.tolist())
         for share, indices, draws in (alternatives() if fitted else ())
     ]
-    final = {names[index]: value for index, value in zip(refit.indices.tolist(), values.tolist(), strict=True)}
     details = FitDetails(
         series=description.series,
         residuals=description.residuals,
         path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if estimator.method != "mle" else None,
-        process=fitted and stored(_to_carry_on(fitted, final, others, parameters, estimator)),
+        process=fitted and stored(_to_carry_on(fitted, others, parameters, estimator)),
         covariances=[_covariance(pilot, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS],
         alternatives=others,
     )
@@ -102,17 +111,15 @@ def _penalized(parameters: Parameters, indices: Indices, values: Vector) -> Vect
     return np.clip(parameters.to_user(indices, values), lower, upper)
 
 
-def _to_carry_on(
-    fitted: Fitted, final: dict[str, float], others: list[Alternatives], parameters: Parameters, estimator: Estimator
-) -> Fitted:
-    """With the `final` values, a zero for each term that only other models have, and the request's bounds."""
+def _to_carry_on(fitted: Fitted, others: list[Alternatives], parameters: Parameters, estimator: Estimator) -> Fitted:
+    """With a zero for each term that only other models have, and the request's bounds."""
     values = {name: 0.0 for each in others for name in each.names} | {**fitted.process.values}
     bounds = {**fitted.process.bounds}
     for name in estimator.bounds:
         index = parameters.index_of(name, "bounds")
         lower, upper = float(parameters.lower[index]), float(parameters.upper[index])
         bounds[name] = (lower if lower > -np.inf else None, upper if upper < np.inf else None)
-    process = replace(fitted.process, values=values | final if estimator.refit else values, bounds=bounds)
+    process = replace(fitted.process, values=values, bounds=bounds)
     return replace(fitted, process=process)
 
 
@@ -133,7 +140,8 @@ def _settings(request: FitRequest, description: FitDescription, choice: Choice) 
         data["dt"] = summary.step if summary.regular else None
     return {
         "data": data,
-        "model": request.model.model_dump(mode="json", exclude={"names", "estimate", "covariance"}),
+        "model": request.model.model_dump(mode="json", exclude={"names", "estimate", "covariance"})
+        | description.model_settings,
         "estimator": request.estimator.model_dump(mode="json") | choice.settings,
         "level": request.level,
         "chosen": description.settings,

@@ -45,7 +45,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        polynomial: int | None = 1,
+        polynomial: int | str | None = 1,
         terms: Sequence[str] = (),
         method: str = "adaptive_lasso",
         tuning: str | float = "error_control",

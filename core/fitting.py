@@ -17,10 +17,13 @@ from driftfit.core.checks.truth import truth_errors
 from driftfit.core.errors import InputError, NoFitError
 from driftfit.core.extensions import Trial, extended
 from driftfit.core.loss import Loss, Shortlist
+from driftfit.core.models.budget import Budget
 from driftfit.core.models.contract import LocalPilot, Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
+from driftfit.core.models.reforming import reformed
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
+from driftfit.core.sampling.form import Form
 from driftfit.core.selection import bridge, supports
 from driftfit.core.selection.evidence import weigh
 from driftfit.core.selection.groups import without_mimics
@@ -87,18 +90,22 @@ def read_model(
     events: Table | None = None,
     details: bool = True,
     named: Sequence[str] = (),
+    wants_verdict: bool = True,
 ) -> Model[Any]:
     """The model of a table, with what the estimator says of its parameters and its scheme. Nothing is fitted yet.
 
     It has the `named` coefficients, as it has those that the request names.
     """
     task = _task(table, request, runtime, events, details)
-    model = FAMILIES[request.model.kind].read(replace(task, named=(*task.named, *named)))
-    estimator, parameters = request.estimator, model.parameters
-    weights = np.ones(len(parameters))
+    return _read(replace(task, named=(*task.named, *named), wants_verdict=wants_verdict), request.estimator)
+
+
+def _read(task: Task, estimator: Estimator) -> Model[Any]:
+    model = FAMILIES[task.spec.kind].read(task)
+    parameters, weights = model.parameters, np.ones(len(model.parameters))
     for name, weight in estimator.weights.items():
         weights[parameters.index_of(name, "weights")] = weight
-    weights[parameters.kept] = 0
+    weights[parameters.kept] = weights[[*parameters.forcing]] = 0
     weights[[parameters.index_of(name, "keep") for name in estimator.keep]] = 0
     weights[[parameters.index_of(name, "exclude") for name in estimator.exclude]] = np.inf
     parameters = parameters.penalized(weights, penalizes_all=estimator.fixed_penalty is not None)
@@ -110,20 +117,35 @@ def read_model(
 
 
 def settle(model: Model[Any], estimator: Estimator) -> Pilot:
-    """The pilot to select on: the model's own, or its successor's where the record turns out to need that."""
+    """The pilot to select on: of the form that the record asks for, and by the successor where it needs that."""
+
+    def first_fit(form: Form) -> Pilot:
+        task = replace(model.task, form=form, budget=Budget())
+        return _extended(_fit(_read(task, estimator), None, estimator), estimator)
+
     with single_threaded_blas():
         pilot = _extended(_fit(model, None, estimator), estimator)
-        if estimator.scheme == "auto" and (successor := pilot.successor()):
-            with suppress(NoFitError):
-                with model.task.budget.enforced():
-                    first = _fit(successor.also_from(partial(rival_fits, pilot, estimator)), None, estimator)
-                with model.task.budget.enforced(_OVERRUN):
-                    later = _extended(first, estimator)
-                pilot = pilot if later.is_needless else later.converged()
+        if estimator.scheme == "auto":
+            first = reformed(pilot, first_fit)
+            # A successor's residuals can show what the first fit's hid.
+            if (pilot := _succeeded(first, estimator)) is not first:
+                pilot = reformed(pilot, lambda form: _succeeded(first_fit(form), estimator))
         with suppress(NoFitError):
             while scheme := pilot.corrected():
                 pilot = _fit(pilot.model.under(scheme), pilot, estimator).pilot.converged()
         return without_mimics(pilot, estimator)
+
+
+def _succeeded(pilot: Pilot, estimator: Estimator) -> Pilot:
+    if successor := pilot.successor():
+        budget = pilot.model.task.budget
+        with suppress(NoFitError):
+            with budget.enforced():
+                first = _fit(successor.also_from(partial(rival_fits, pilot, estimator)), None, estimator)
+            with budget.enforced(_OVERRUN):
+                later = _extended(first, estimator)
+            return pilot if later.is_needless else later.converged()
+    return pilot
 
 
 def _extended(fit: _Round, estimator: Estimator) -> Pilot:

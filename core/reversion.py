@@ -16,6 +16,8 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 _WALK_SPREAD = 0.84
 WALK_RELAXATIONS = 4.4
 """So many a random walk seems to have, and about as many more for each other walk on which it is regressed."""
+WALK_SHIFT = math.sqrt(2.3)
+"""The centre of its t-ratio beside a constant, by `ratio_law`."""
 
 
 class Reversion(NamedTuple):
@@ -30,15 +32,17 @@ class Reversion(NamedTuple):
     lasting: float
     """The state's entry of `lasting_shares`."""
     tracks: float
+    removed: float = 0.0
+    """How many slow terms were taken off the column beforehand, such as a trend."""
     odds: float = 1.0
     """A factor on the prior odds that the equation has any pull."""
     offset: float = 0.0
     """The share of the state's mean square that its mean makes up. So far, a pull needs a constant beside it."""
 
-    def slowness(self, rate: float) -> Vector:
-        """A term biases a pull of this rate as a constant does, but less as it forgets faster."""
+    def slow_terms(self, rate: float, shares: Vector) -> float:
+        """Given `shares` of the terms. Each biases a pull as a constant does, but less as it forgets faster."""
         own = np.maximum(np.where(np.isnan(self.relaxations), rate, self.relaxations) - WALK_RELAXATIONS, 0)
-        return np.where(self.pulls == 0, self.lasting * rate / (rate + own), 0)
+        return float(self.lasting * (shares @ np.where(self.pulls == 0, rate / (rate + own), 0) + self.removed))
 
 
 def lasting_shares(jacobian: Matrix, duration: float) -> Vector:

@@ -40,7 +40,7 @@ def fit(
     inputs: Annotated[Texts, _data("Columns that drive the system and get no equation.", metavar="A,B")] = None,
     transform: Annotated[Text, _data("Fit the logarithms.", metavar="log")] = None,
     kind: Annotated[Text, _model("dictionary, sde, cox or hawkes. The flags below imply it.", metavar="NAME")] = None,
-    polynomial: Annotated[Text, _model("The monomials' degree: 1 by default, or null.", metavar="DEGREE")] = None,
+    polynomial: Annotated[Text, _model("The monomials' degree, auto by default, or null.", metavar="DEGREE")] = None,
     order: Annotated[Text, _model("2 gives each column a hidden velocity; auto by default.", metavar="1|2")] = None,
     terms: Annotated[Texts, _model("One more candidate, such as sin(x).", "--term", metavar="FORMULA")] = None,
     drift: Annotated[Texts, _model("sde: a column's drift, such as x=a-b*x.", metavar="X=FORMULA")] = None,

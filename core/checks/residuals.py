@@ -26,7 +26,7 @@ _QUANTILES = 41
 def residual_checks(
     names: Sequence[str], residuals: Matrix, skip_first_lag: bool = False
 ) -> tuple[dict[str, Check], list[ResidualPlot]]:
-    """Ljung and Box's test of whiteness, and Jarque and Bera's of normality, for each equation.
+    """Ljung and Box's test of whiteness, and D'Agostino's of normality, for each equation.
 
     `residuals` is equations × steps, with NaN where there is no step. Measurement noise explains the first lag.
     """
@@ -40,7 +40,7 @@ def residual_checks(
     kurtosis = np.einsum("ij,ij->i", squares, squares) / counts - 3
     normality = _verdict(
         names,
-        special.chdtrc(2, counts * (skew**2 / 6 + kurtosis**2 / 24)),
+        _normality_chances(skew, kurtosis, counts.astype(float)),
         (np.abs(skew) > _SLIGHT_SKEW) | (np.abs(kurtosis) > _SLIGHT_KURTOSIS),
         "The residuals look normal.",
         "The residuals of {} are not normal. Intervals for the drift do not rely on that, but forecast bands do.",
@@ -88,6 +88,23 @@ def _whiteness(names: Sequence[str], standard: Matrix, counts: Indices, skip_fir
         {"lags": len(lags), "largest_autocorrelation": float(largest.max())},
     )
     return check, correlations
+
+
+def _normality_chances(skew: Vector, kurtosis: Vector, n: Vector) -> Vector:
+    """The smaller of the p-values of the skew and of the excess kurtosis, doubled.
+
+    Both have far longer tails than their normal limits. D'Agostino's transform removes those of the one, and Anscombe
+    and Glynn's those of the other.
+    """
+    tails = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w = np.sqrt(2 * (tails - 1)) - 1
+    of_skew = np.arcsinh(skew * np.sqrt((n + 1) * (n + 3) * (w - 1) / (12 * (n - 2)))) / np.sqrt(np.log(w) / 2)
+    standard = (kurtosis + 6 / (n + 1)) / np.sqrt(24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5)))
+    lean = 6 * (n**2 - 5 * n + 2) / ((n + 7) * (n + 9)) * np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / lean * (2 / lean + np.sqrt(1 + 4 / lean**2))
+    root = np.cbrt((1 - 2 / a) / np.maximum(1 + standard * np.sqrt(2 / (a - 4)), 1e-9))
+    of_kurtosis = (1 - 2 / (9 * a) - root) / np.sqrt(2 / (9 * a))
+    return np.asarray(4 * special.ndtr(-np.maximum(np.abs(of_skew), np.abs(of_kurtosis))))
 
 
 def _spans_follow(residuals: Matrix, span: int) -> Mask:

@@ -27,6 +27,7 @@ from driftfit.core.simulation.simulator import observe
 
 # The sampling error of a quantile far outweighs the integrator's, so its steps may be longer than a simulation's.
 _SLACK = 2.0
+_TAKEN_AS_KNOWN = "season", "trend", "group_means", "hidden_drivers", "jumps", "clustered_volatility"
 
 
 def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Runtime) -> Futures:
@@ -41,10 +42,22 @@ def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Run
     now = {TIME: origin, **first_inputs}
     at_first = equations.substituted(first_inputs)
     notes = growth_notes(question, at_first, question.dt / euler_steps if euler_steps else None)
-    bounds = find_bounds(equations, start, now)
+    bounds = find_bounds(equations.without_delays(), start, now)
 
     starts = np.clip(start + _start_errors(question, equations.states, rng), *bounds.T)
-    plain = Run(equations, starts, question.dt, question.steps, bounds, origin, euler_steps, {}, inputs, _SLACK)
+    plain = Run(
+        equations,
+        starts,
+        question.dt,
+        question.steps,
+        bounds,
+        origin,
+        euler_steps,
+        {},
+        inputs,
+        _SLACK,
+        question.fitted.history,
+    )
     run, draws = plain, {}
     if request.parameter_uncertainty:
         there = now | dict(zip(equations.states, start.tolist(), strict=True))
@@ -110,6 +123,11 @@ def _start(question: Question, equations: Process) -> Vector:
     require_known("initial", given, states)
     start = {name: question.fitted.last[name] for name in states}
     start |= {name: float(_as_fitted(question, "initial", name, value)) for name, value in given.items()}
+    # What is given is the column, which may hold a season or a subject's mean beside its state.
+    there = {name: np.float64(value) for name, value in {**start, TIME: question.fitted.end_time}.items()}
+    for column in (each for each in question.process.observed if each.column in given and not each.is_direct):
+        if column.formula.derivative(column.column).constant == 1 and there.keys() >= {*column.formula.names}:
+            start[column.column] -= float(evaluator([column.formula])(there)[0]) - start[column.column]
     return np.array([start.get(name, 0.0) for name in equations.states])
 
 
@@ -171,7 +189,7 @@ def _is_admissible(process: Process, there: dict[str, float], draws: Draws) -> M
     point: dict[str, Any] = {name: np.float64(value) for name, value in there.items()}
     point |= {process.symbol(name): values for name, values in draws.items()}
     good = np.array(True)
-    for values in evaluator(_equations(process, draws).formulas)(point):
+    for values in evaluator(_equations(process, draws).without_delays().formulas)(point):
         good = good & np.isfinite(values)
     for name in process.bounds.keys() & draws.keys():
         good = good & (np.clip(draws[name], *process.bounds[name]) == draws[name])
@@ -181,7 +199,7 @@ def _is_admissible(process: Process, there: dict[str, float], draws: Draws) -> M
 def _with_uncertain_noise(question: Question, run: Run, rng: np.random.Generator) -> Run:
     """A dictionary's σ is estimated beside its coefficients, so each path scales it by a factor of its own."""
     noise = question.fit.result.noise
-    if noise is None or noise.known:
+    if noise is None or noise.known or question.setting("model").get("variance"):
         return run
     rows, factors = dict(zip(run.process.states, run.process.noise, strict=True)), {}
     for name, sigma in noise.sigma.items():
@@ -215,6 +233,8 @@ def _assumptions(question: Question) -> list[str]:
     steps = question.dt / step
     if question.fitted.is_chain and process.states and not math.isclose(steps, round(steps), rel_tol=1e-3):
         notes.append(f"The fit is of an Euler chain with step {step:g}, of which `dt` is no multiple.")
+    if carried := [name.replace("_", " ") for name in question.fit.result.structure if name in _TAKEN_AS_KNOWN]:
+        notes.append(f"The bands take these to go on just as they were estimated: {listing(carried)}.")
     if any(each.noise for each in process.observed):
         notes.append("The forecast is of future measurements, so it includes the measurement noise.")
     return notes

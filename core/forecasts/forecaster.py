@@ -21,7 +21,7 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
     """The same fit, request and seed give the same answer, whatever the runtime."""
     question, runtime = read_question(fit, request), runtime or Runtime()
     seed = draw_seed() if request.seed is None else request.seed
-    follow = hawkes_futures if question.process.has_jumps else diffusion_futures
+    follow = hawkes_futures if question.process.is_cascade else diffusion_futures
     with single_threaded_blas():
         futures = follow(question, np.random.default_rng(seed), runtime.stage(0, 0.9))
     runtime.progress(0.9, "taking quantiles")
@@ -65,6 +65,11 @@ def _record_notes(question: Question) -> list[str]:
         )
     if question.horizon > data.duration:
         notes.append(f"The horizon is longer than the whole record, which lasts {data.duration:.4g}.")
+    if (verdict := question.fit.result.verdict) and verdict.status != "fits":
+        return [
+            *notes,
+            f"The bands hold only if the model does, and its verdict is `{verdict.status}`. {verdict.reason}",
+        ]
     doubts = question.fit.result.diagnostics.items()
     if warned := [f"`{name}`" for name, check in doubts if check.status == "warning"]:
         notes.append(f"The bands hold only if the model does, and the fit's diagnostics warn of {', '.join(warned)}.")

@@ -20,11 +20,12 @@ def hawkes_futures(question: Question, rng: np.random.Generator, runtime: Runtim
     reported = question.reported(fitted.kinds)
     require_known("inputs", request.inputs, ())
     require_known("initial", request.initial, fitted.kinds)
-    excitation = fitted.excitation({**question.fitted.last, **request.initial})
+    further = {kind: values for kind, values in question.fitted.history.items() if kind not in request.initial}
+    excitation = fitted.excitation({**question.fitted.last, **request.initial}, further)
     if (ratio := fitted.branching_ratio) >= 1:
         raise InputError(
             f"The fitted model is unstable: its branching ratio is {ratio:.4g}, so each event begets at least one more "
-            "and their number explodes. A rate that drifts over the record can cause this: fit a steadier stretch."
+            "and their number explodes. Fit a steadier stretch of the record."
         )
     require_few_events(request.paths * question.horizon * float(fitted.rates.sum()))
 
@@ -42,12 +43,14 @@ def hawkes_futures(question: Question, rng: np.random.Generator, runtime: Runtim
         if (ratio := process.branching_ratio) > _LARGEST_RATIO:
             process.branching[:] *= _LARGEST_RATIO / ratio
         own = counts[:, turn::count]
-        path, time, kind = draw_hawkes(process, excitation, question.horizon, own.shape[1], rng)
+        path, time, kind, _ = draw_hawkes(
+            process, excitation, question.fitted.end_time, question.horizon, own.shape[1], rng
+        )
         np.add.at(own, (kind, path, np.minimum(time // question.dt + 1, question.steps).astype(int)), 1)
         runtime.progress((turn + 1) / count, "simulating")
     counts.cumsum(axis=2, out=counts)
     return Futures(
         {name: counts[fitted.kinds.index(name)] for name in reported},
         uncertainty_notes(question, draws),
-        {"initial": dict(zip(fitted.kinds, excitation.tolist(), strict=True))},
+        {"initial": dict(zip(fitted.kinds, excitation[0].tolist(), strict=True))},
     )

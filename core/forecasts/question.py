@@ -118,7 +118,9 @@ def read_question(fit: Fit, request: ForecastRequest) -> Question:
     listed = max((len(values) for values in request.inputs.values() if isinstance(values, list)), default=0)
     horizon = request.horizon or (listed or _DEFAULT_STEPS) * (request.dt or step)
     widening = math.ceil(horizon / step / max(listed, _MOST_DEFAULT_STEPS) * (1 - 1e-9))
-    dt = request.dt or min(horizon, step * widening)
+    dt = request.dt or min(horizon, step * (1 if fitted.process.delays else widening))
+    if fitted.process.delays and not math.isclose(dt, step, rel_tol=1e-3):
+        raise InputError(f"The fit's `lags` count rows, so `dt` must be the record's own step, {step:g}.")
     if dt > horizon * (1 + 1e-9):
         raise InputError(f"`horizon` ({horizon:g}) is shorter than one step `dt` ({dt:g}).")
     return Question(request, fit, data, fitted, dt, math.ceil(horizon / dt * (1 - 1e-9)))

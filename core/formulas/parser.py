@@ -14,7 +14,7 @@ MAX_DEPTH = 40
 MAX_FACTORS = 40
 MAX_POWER = 100
 
-_NAME = re.compile(r"[^\W\d]\w*'?")
+_NAME = re.compile(r"([^\W\d]\w*)(?:'|\[-[0-9]+\])?")
 _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -29,8 +29,11 @@ _FUNCTION_SPELLINGS = {"ln": "log"} | {f"arc{name[1:]}": name for name in FUNCTI
 
 
 def quote(name: str) -> str:
-    """The name as a formula must write it: in backticks unless it is an identifier other than `pi`, or its velocity."""
-    plain = _NAME.fullmatch(name) and name.removesuffix("'").isidentifier() and name != "pi"
+    """The name as a formula must write it: in backticks unless it is an identifier other than `pi`.
+
+    So is the velocity of one, `x'`, and an earlier row of one, `x[-2]`.
+    """
+    plain = (parts := _NAME.fullmatch(name)) and parts[1].isidentifier() and name != "pi"
     return name if plain else "`" + name.replace("`", "``") + "`"
 
 

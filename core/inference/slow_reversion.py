@@ -38,7 +38,7 @@ def unbiased(refit: Refit, loss: Loss, reversions: Sequence[Reversion], level: f
         rate, error = float(pulls @ refit.estimate[block]), max(float(pulls @ shared), 0) ** 0.5
         if not error > 0 or not rate > 0:
             continue
-        slow = float(reversion.slowness(rate)[terms].sum())
+        slow = reversion.slow_terms(rate, mask_of(len(reversion.terms), terms).astype(float))
         if ratio_law(rate, rate, error, slow, reversion.tracks)[0] < _NEGLIGIBLE:
             continue
         middle, least = map(partial(_rate_at, rate, error, slow, reversion.tracks), (0.0, quantile))

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.extensions import Extension, Trials
+from driftfit.core.extensions.forms import Reformer
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Loss, Shortlist
 from driftfit.core.models.budget import Budget
@@ -21,10 +22,12 @@ from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series, Structure
 from driftfit.core.reversion import Reversion
 from driftfit.core.runtime import Runtime
+from driftfit.core.sampling.form import Form
+from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.model import ModelBase
-from driftfit.core.tables import Table
+from driftfit.core.tables import Observations, Table
 
 FOLDS = 5
 FEWEST_RELAXATIONS = 10.0
@@ -41,12 +44,14 @@ class Task:
     runtime: Runtime
     events: Table | None = None
     wants_details: bool = True
-    """Whether anyone will read a description's `series` and `fitted`."""
+    """Whether anyone will read a description's `series`."""
     is_plain: bool = False
     """Whether the papers' own sums are asked for, so that nothing is decided from the data."""
     named: Sequence[str] = ()
     """The coefficients that the request names. The model must keep them, whatever it decides."""
     budget: Budget = field(default_factory=Budget)
+    form: Form = field(default_factory=Form)
+    wants_verdict: bool = True
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,10 @@ class FitDescription:
     series: list[Series] = field(default_factory=list)
     residuals: list[ResidualPlot] = field(default_factory=list)
     fitted: Fitted | None = None
+    gaps: Mapping[str, Vector] = field(default_factory=dict)
+    """By type, those between events on the clock of the fitted intensity."""
+    model_settings: dict[str, JsonValue] = field(default_factory=dict)
+    """The fields of the request's model that the fit has resolved."""
 
 
 def trusted(equations: Mapping[str, str], unresolved: Collection[str]) -> list[str]:
@@ -197,6 +206,27 @@ class Pilot(ABC):
         """Diagnostics of the refit, and equations with the `reported` values, one for each of `refit.indices`."""
 
 
+class DiffusionPilot(Pilot):
+    """Its residuals show the structures that any diffusion can have."""
+
+    @property
+    def form(self) -> Form:
+        return self.model.task.form
+
+    @property
+    @abstractmethod
+    def observations(self) -> Observations:
+        """As they were fitted, without their background."""
+
+    @property
+    @abstractmethod
+    def residual_series(self) -> ResidualSeries: ...
+
+    @property
+    def degree_in_use(self) -> int:
+        return 1
+
+
 class NonlinearPilot(Pilot):
     """Its quadratic holds only near the optimum, so selection may consult the true loss."""
 
@@ -283,6 +313,14 @@ class Model(ABC, Generic[OwnPilot]):
     def trials(self) -> Sequence[Trials[OwnPilot]]:
         """Likewise, for the schemes that must prove better in a fit of their own."""
         return ()
+
+    def reformers(self) -> Sequence[Reformer]:
+        """The tests for what would change the task's form."""
+        return ()
+
+    def placements(self, form: Form) -> Sequence[Form]:
+        """The ways in which it could have a form, where those are not the same model."""
+        return (form,)
 
     def also_from(self, fits: Callable[[], Sequence[Mapping[str, float]]]) -> Self:
         """A successor that searches for its terms does so from these values too."""

@@ -8,6 +8,7 @@ from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Formula, Values, evaluator
 from driftfit.core.process import TIME
 from driftfit.core.reversion import Reversion, lasting_shares
+from driftfit.core.sampling.background import pooling
 from driftfit.core.tables import Observations
 
 # Who writes a pull believes in it: nine to one, where another written term has two to one.
@@ -28,7 +29,7 @@ def formula_reversions(
             for names in (own[index].tree.names for index in indices)
         ]
         if pulls.any():
-            found[state] = Reversion(np.array(indices), pulls, np.array(relaxations), lasting, data.tracks)
+            found[state] = Reversion(np.array(indices), pulls, np.array(relaxations), lasting, *pooling(data))
     return found
 
 

@@ -13,6 +13,7 @@ from driftfit.core.process.dictionary import Dictionary, own_name
 from driftfit.core.process.expansion import Factors, expand
 from driftfit.core.process.hidden import with_white_noise
 from driftfit.core.process.process import Process
+from driftfit.core.process.structures import without_structures
 
 Expanded = dict[tuple[str, Factors], float]
 """A vector field, multiplied out: a value for each state and product."""
@@ -20,7 +21,7 @@ Expanded = dict[tuple[str, Factors], float]
 
 def coefficients_for(model: Process, true: Process) -> dict[str, float] | None:
     """The model's coefficients that are not zero where it is the `true` process. None if it cannot be that."""
-    true = with_white_noise(true)
+    true = with_white_noise(without_structures(true))
     if bool(model.events) != bool(true.events) or not set(model.states) <= set(true.states):
         return None
     if model.dictionary is not None and model.dictionary.part == "drift":

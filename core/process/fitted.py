@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from driftfit.core.formulas import Formula, parse
 from driftfit.core.process.dictionary import Dictionary, Field
-from driftfit.core.process.process import TIME, Events, NoiseTerm, Observed, Process
+from driftfit.core.process.process import TIME, Cascade, Events, Jump, NoiseTerm, Observed, Process
 from driftfit.core.result.process import StoredDictionary, StoredProcess
 from driftfit.core.tables import Observations
 
@@ -36,6 +36,10 @@ class Fitted:
     spread: Spread | None = None
     first: Mapping[str, float] = field(default_factory=dict)
     """Roughly, the states at the start of the record, where the first row does not show them."""
+    history: Mapping[str, list[float]] = field(default_factory=dict)
+    """For each column that acts with a delay, its rows before the last. For a type of event, its excitations on
+    the further time scales.
+    """
 
 
 def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
@@ -46,7 +50,11 @@ def fitted_at_end(process: Process, observations: Observations, is_chain: bool =
     row = observations.read(observations.rows - 1, observations.rows)
     values = dict(zip(observations.names, row.values[:, 0].tolist(), strict=True))
     last = {name: values[name] for name in (*process.states, *process.inputs)}
-    return Fitted(process, values.get(clock or "", float(row.time[0])), last, observations.step, is_chain)
+    history: dict[str, list[float]] = {}
+    for name, (column, _) in process.delays.items():
+        history.setdefault(column, []).insert(0, values[name])
+    end = values.get(clock or "", float(row.time[0]))
+    return Fitted(process, end, last, observations.step, is_chain, history=history)
 
 
 def stored(fitted: Fitted) -> StoredProcess:
@@ -62,6 +70,12 @@ def stored(fitted: Fitted) -> StoredProcess:
         values=dict(process.values),
         bounds=dict(process.bounds),
         nuisance=process.nuisance,
+        forcing=process.forcing,
+        jumps=[(state, rate, mean, spread, text(scale)) for state, rate, mean, spread, scale in process.jumps],
+        delays=dict(process.delays),
+        scattered=dict(process.scattered),
+        cascade=process.cascade,
+        history=dict(fitted.history),
         end_time=fitted.end_time,
         last=dict(fitted.last),
         step=fitted.step,
@@ -83,9 +97,14 @@ def restored(saved: StoredProcess) -> Fitted:
         saved.values,
         saved.bounds,
         saved.nuisance,
+        saved.forcing,
+        tuple(Jump(state, rate, mean, spread, parse(scale)) for state, rate, mean, spread, scale in saved.jumps),
+        saved.delays,
+        saved.scattered,
+        Cascade(*saved.cascade) if saved.cascade else Cascade(),
     )
     spread = saved.spread and Spread(*saved.spread)
-    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain, spread, saved.first)
+    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain, spread, saved.first, saved.history)
 
 
 def _stored_dictionary(dictionary: Dictionary) -> StoredDictionary:

@@ -12,6 +12,10 @@ def velocity(column: str) -> str:
     return f"{column}'"
 
 
+def delays_of(columns: Iterable[str], lags: int) -> dict[str, tuple[str, int]]:
+    return {f"{column}[-{back}]": (column, back) for column in columns for back in range(1, lags + 1)}
+
+
 def moving_columns(names: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The columns whose velocity is among the names, unless that is a column itself."""
     mentioned, known = set(names), dict.fromkeys(columns)

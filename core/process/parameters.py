@@ -41,6 +41,8 @@ class Parameters:
     groups: Sequence[Group] = ()
     likely: Sequence[int] = ()
     """Those that most systems have, such as each column's own decay, and those that the user wrote."""
+    forcing: Sequence[int] = ()
+    """Those that make up a season or a trend. They are kept, and are reported as a structure."""
     curved: Mask | None = None
     """In a dictionary of degree two or more, the terms that are not linear."""
     selects_constants: bool = False
@@ -90,6 +92,10 @@ class Parameters:
     def within(self, lower: Vector, upper: Vector) -> "Parameters":
         bounded = replace(self, lower=lower, upper=upper)
         return replace(bounded, required=self.required | bounded.excludes_zero)
+
+    @cached_property
+    def forcing_names(self) -> tuple[str, ...]:
+        return tuple(self.names[index] for index in self.forcing)
 
     @cached_property
     def is_bounded(self) -> Mask:

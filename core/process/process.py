@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, Node
-from driftfit.core.formulas.tree import ZERO, add, multiply, node, variable
+from driftfit.core.formulas.tree import ONE, ZERO, add, multiply, node, variable
 from driftfit.core.process.dictionary import Dictionary, Names
 
 TIME = "t"
@@ -32,6 +32,33 @@ class Events(NamedTuple):
     """By state, what each event adds to it."""
 
 
+class Jump(NamedTuple):
+    """At the times of a Poisson process the state moves by a normal amount, times the `scale` there."""
+
+    state: str
+    rate: float
+    mean: float
+    spread: float
+    scale: Formula = Formula(ONE)
+
+
+class Cascade(NamedTuple):
+    """What a process whose events excite each other has beside its coefficients and its one decay."""
+
+    speeds: tuple[float, ...] = (1.0,)
+    """The decay on each time scale, over the first."""
+    shares: tuple[float, ...] = (1.0,)
+    """Of the offspring, on each."""
+    sizes: tuple[tuple[float, float], ...] = ()
+    """Equally likely sizes of an event, each with a factor on its offspring. The mean of those is one."""
+    period: float | None = None
+    season: tuple[tuple[float, ...], ...] = ()
+    """For each type, the factor on its baseline at even times through the `period`."""
+    span: tuple[float, float] = (0.0, 1.0)
+    trend: tuple[tuple[float, ...], ...] = ()
+    """Likewise through the `span`, both ends included. Outside it the factor stays."""
+
+
 class Observed(NamedTuple):
     """A column of the record: a formula of the states, plus independent errors with the standard deviation `noise`."""
 
@@ -50,7 +77,7 @@ class Observed(NamedTuple):
 
 @dataclass(frozen=True)
 class Process:
-    """dXᵢ = driftᵢ dt + Σ noiseᵢ + the jumps of the `events`, seen through the `observed` columns.
+    """dXᵢ = driftᵢ dt + Σ noiseᵢ + its own `jumps` and those of the `events`, seen through the `observed` columns.
 
     A coefficient is a name in the formulas that is no state, input or time, or it belongs to the `dictionary`.
     """
@@ -69,6 +96,14 @@ class Process:
     """The lower and upper limits of the coefficients that have any."""
     nuisance: tuple[str, ...] = ()
     """Names in the formulas that need a value and are no coefficients, since selection has no say in them."""
+    forcing: tuple[str, ...] = ()
+    """The dictionary's values that make up a season or a trend. They too are no coefficients."""
+    jumps: tuple[Jump, ...] = ()
+    delays: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    """The names that stand for an earlier row: of which state or input, and how many rows back."""
+    scattered: Mapping[str, float] = field(default_factory=dict)
+    """The hidden states that start at random in each trajectory, with their standard deviations."""
+    cascade: Cascade = field(default_factory=Cascade)
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -81,12 +116,13 @@ class Process:
         """Each once, without the dictionary's."""
         noise = (term.factor for row in self.noise for term in row)
         events = (formula for each in self.events for formula in (each.intensity, *each.jumps.values()))
-        return list(dict.fromkeys([*self.drift, *noise, *events, *(each.formula for each in self.observed)]))
+        others = *(each.formula for each in self.observed), *(each.scale for each in self.jumps)
+        return list(dict.fromkeys([*self.drift, *noise, *events, *others]))
 
     @cached_property
     def free_names(self) -> tuple[str, ...]:
         """The names in its formulas that are no state, input or time, in order of appearance."""
-        known = {*self.states, *self.inputs, TIME}
+        known = {*self.states, *self.inputs, *self.delays, TIME}
         return tuple(dict.fromkeys(name for each in self.formulas for name in each.names if name not in known))
 
     @cached_property
@@ -114,7 +150,8 @@ class Process:
         return tuple(each.name for each in self.events)
 
     @property
-    def has_jumps(self) -> bool:
+    def is_cascade(self) -> bool:
+        """Whether its events move its states."""
         return any(each.jumps for each in self.events)
 
     @property
@@ -122,7 +159,7 @@ class Process:
         """The values that are not zero, of the coefficients in the modelled equations."""
         rows = [row for row, name in enumerate(self.states) if name not in self.inputs]
         own = replace(self, drift=tuple(self.drift[row] for row in rows), noise=tuple(self.noise[row] for row in rows))
-        others = {*self.free_names} - {*own.free_names} | {*self.nuisance}
+        others = {*self.free_names} - {*own.free_names} | {*self.nuisance, *self.forcing}
         return {name: value for name, value in self.values.items() if value and name not in others}
 
     def given(self, values: Mapping[str, float]) -> "Process":
@@ -133,7 +170,11 @@ class Process:
         return replace(self, observed=tuple(o._replace(noise=noise.get(o.column, o.noise)) for o in self.observed))
 
     def without_noise(self) -> "Process":
-        return replace(self, noise=((),) * len(self.states))
+        return replace(self, noise=((),) * len(self.states), jumps=())
+
+    def without_delays(self) -> "Process":
+        """With the present in place of each earlier row, as it is at rest."""
+        return replace(self.substituted({name: column for name, (column, _) in self.delays.items()}), delays={})
 
     def driven_by(self, other: "Process") -> "Process":
         """With the other's states as inputs that follow its equations, and have noise of their own."""
@@ -198,4 +239,5 @@ class Process:
             noise=tuple(noise),
             events=tuple(events),
             observed=tuple(each._replace(formula=new[each.formula]) for each in self.observed),
+            jumps=tuple(each._replace(scale=new[each.scale]) for each in self.jumps),
         )

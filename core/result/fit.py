@@ -1,5 +1,7 @@
 """The answer to a fit request."""
 
+from typing import Literal
+
 from pydantic import JsonValue
 
 from driftfit.core.result.base import Answer, Check, Quantity
@@ -76,8 +78,23 @@ class Structure(Answer):
     evidence: float | None = None
     """In squared standard errors; null where the request asked for it."""
     estimates: dict[str, Quantity] = {}
-    """By column: the standard deviation of measurement noise, or the correlation time of coloured noise."""
+    """Its own figures, such as a `period`. Those of one column are named like `amplitude(x)`, or just as it is."""
+    formulas: dict[str, str] = {}
+    """By column: a season or a trend, as a formula of the time."""
     note: str | None = None
+
+
+class Verdict(Answer):
+    """Whether the fitted process reproduces the record."""
+
+    status: Literal["fits", "doubtful", "misfit"]
+    reason: str
+    advice: str | None = None
+    """What to try."""
+    columns: list[str] = []
+    """Those that it does not reproduce."""
+    factor: float | None = None
+    """By how many times the model is off where it is worst."""
 
 
 class PenaltyPath(Answer):
@@ -122,7 +139,9 @@ class FitResult(Answer):
     """Likeliest first."""
     noise: Noise | None = None
     structure: dict[str, Structure] = {}
-    """Each of `measurement_noise` and `coloured_noise` that was adopted."""
+    """Each that was adopted, such as `measurement_noise`, `season` or `jumps`."""
+    verdict: Verdict | None = None
+    """Null for a `quadratic` model, which has no record."""
     derived: dict[str, Quantity] = {}
     """Quantities that are not coefficients, such as a decay or a branching ratio."""
     contrasts: list[Estimate] = []

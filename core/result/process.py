@@ -4,6 +4,10 @@ from typing import Literal
 
 from driftfit.core.result.base import Answer
 
+_Floats = tuple[float, ...]
+_Pair = tuple[float, float]
+_Rows = tuple[_Floats, ...]
+
 
 class StoredDictionary(Answer):
     equations: tuple[str, ...]
@@ -32,3 +36,9 @@ class StoredProcess(Answer):
     is_chain: bool
     spread: tuple[list[list[float]], dict[str, list[float]]] | None = None
     first: dict[str, float] = {}
+    forcing: tuple[str, ...] = ()
+    jumps: list[tuple[str, float, float, float, str]] = []
+    delays: dict[str, tuple[str, int]] = {}
+    scattered: dict[str, float] = {}
+    cascade: tuple[_Floats, _Floats, tuple[_Pair, ...], float | None, _Rows, _Pair, _Rows] | None = None
+    history: dict[str, list[float]] = {}

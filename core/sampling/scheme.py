@@ -1,10 +1,20 @@
 """What a fit takes to be true of the way its record was sampled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Matrix, Vector
+
+
+class Driver(NamedTuple):
+    """Where the search for a hidden driver starts."""
+
+    rate: float
+    direction: Mapping[str, float]
+    """By column, in units of its noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +58,12 @@ class Scheme:
     """For equations whose noise varies: values of their own state, and the relative σ there. The weight ω is 1/σ²."""
     rounded_times: bool = False
     """Whether events that share a time may have excited each other."""
+    period: float | None = None
+    season_knots: int = 1
+    trend_knots: int = 1
+    """The baseline of events is straight between so many times of its period, and of the record."""
+    decays: tuple[float, ...] = ()
+    """Where the search starts, for a kernel with several."""
 
     # The rest is for the filter, and names columns.
     velocities: frozenset[str] = frozenset()
@@ -61,6 +77,7 @@ class Scheme:
     """The variance of the noise, or of the errors, is a quadratic in the column."""
     correlated: bool = False
     """Whether the noises of different equations are."""
+    drivers: tuple[Driver, ...] = ()
     outliers: frozenset[tuple[int, int]] = frozenset()
     """The row and the column of each cell that is taken as missing."""
     fineness: float = 0.5

@@ -41,6 +41,8 @@ class Steps:
     """The gaps in which an input switches."""
     changes: Indices
     """The rows whose steps have ends of their own."""
+    continuous: Matrix
+    """The `values`, but that each state stays behind by all its jumps among these rows."""
 
     @classmethod
     def between(cls, observations: Observations, scheme: Scheme, low: int, high: int) -> "Steps":
@@ -62,7 +64,10 @@ class Steps:
             points = np.append(np.arange(len(time)), changes + 1)
             values, time, source_row = values.take(points, axis=1), time[points], source_row[points]
             values[held, len(spans) :] = values[np.ix_(held, changes)]
-        return cls(values, time, source_row, lengths, spans, switched, changes)
+        continuous = values
+        if observations.jumps:
+            continuous = values - observations.jumps(source_row, observations.names).cumsum(axis=1)
+        return cls(values, time, source_row, lengths, spans, switched, changes, continuous)
 
     @property
     def ends(self) -> Indices:

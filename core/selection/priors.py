@@ -144,7 +144,7 @@ def reversion_charge(reversion: Reversion, ratio: float, error: float, shares: V
     Without a pull the state is a random walk, and the ratio then has Dickey and Fuller's law in place of the normal.
     `shares` say how often each term is fitted beside the pull, since slow ones make a walk seem to revert the more.
     """
-    slow = float(shares @ reversion.slowness(WALK_RELAXATIONS * max(shares[reversion.pulls == 0].sum(), 1)))
+    slow = reversion.slow_terms(WALK_RELAXATIONS * max(shares[reversion.pulls == 0].sum(), 1), shares)
     centre, spread = ratio_law(0.0, ratio * error, error, slow, reversion.tracks) if error > 0 else (0.0, 1.0)
     normal = min(max(ratio - centre, 0) / spread, ratio)
     charge = max(ratio**2 - normal**2 - 2 * math.log(2 * spread), 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.process import Process
+from driftfit.core.process import Cascade, Process
 
 MAX_EVENTS = 50_000_000
 _MAX_COUNT = 1e15
@@ -41,6 +41,7 @@ class Hawkes:
     coefficients: Matrix
     """A row for each type: its baseline, then its excitation by each type."""
     decay: float
+    cascade: Cascade
 
     @property
     def baseline(self) -> Vector:
@@ -59,10 +60,29 @@ class Hawkes:
         """Events of each type per unit of time, in the long run."""
         return np.asarray(np.linalg.solve(np.eye(len(self.kinds)) - self.branching, self.baseline), float)
 
-    def excitation(self, initial: Mapping[str, float]) -> Vector:
+    @property
+    def decays(self) -> Vector:
+        return self.decay * np.array(self.cascade.speeds)
+
+    def excitation(self, initial: Mapping[str, float], further: Mapping[str, list[float]] | None = None) -> Matrix:
+        """Time scales × types. One that is given stands for recent events, and so scales with each decay."""
         if min(initial.values(), default=0) < 0:
             raise InputError("`initial` is the excitation left by earlier events of each type, and cannot be negative.")
-        return np.array([initial.get(kind, 0.0) for kind in self.kinds])
+        found = np.outer(self.cascade.speeds, [initial.get(kind, 0.0) for kind in self.kinds])
+        for kind, values in (further or {}).items():
+            found[1:, self.kinds.index(kind)] = values
+        return np.asarray(found)
+
+    def baseline_factors(self, time: Vector, kind: Indices) -> tuple[Vector, Vector]:
+        """At these times, and the most that each type's can be."""
+        factors, most, cascade = np.ones(len(time)), np.ones(len(self.kinds)), self.cascade
+        for table, is_periodic in ((cascade.season, True), (cascade.trend, False)):
+            for place, values in enumerate(table):
+                start, stop = (0.0, cascade.period or 1.0) if is_periodic else cascade.span
+                knots, own = np.linspace(start, stop, len(values), endpoint=not is_periodic), kind == place
+                factors[own] *= np.interp(time[own], knots, values, period=cascade.period if is_periodic else None)
+                most[place] *= max(values)
+        return factors, most
 
 
 def as_hawkes(process: Process) -> Hawkes:
@@ -72,19 +92,28 @@ def as_hawkes(process: Process) -> Hawkes:
     table.flat[[process.names.index(name) for name in coefficients]] = list(coefficients.values())
     decay = process.events[0].jumps[types[0]].substitute(process.values).constant if types else 1.0
     assert decay is not None
-    return Hawkes(list(types), table, decay)
+    return Hawkes(list(types), table, decay, process.cascade)
 
 
 def draw_hawkes(
-    process: Hawkes, excitation: Vector, horizon: float, paths: int, rng: np.random.Generator
-) -> tuple[Indices, Vector, Indices]:
-    """Paths, times and types, in order. Each event begets a Poisson number of children, a generation at a time."""
-    size, offspring = len(process.kinds), process.branching.sum(axis=0)
-    spontaneous, inherited = process.baseline * horizon, process.branching @ excitation / process.decay
+    process: Hawkes, excitation: Matrix, origin: float, horizon: float, paths: int, rng: np.random.Generator
+) -> tuple[Indices, Vector, Indices, Indices]:
+    """Paths, times since the `origin`, types and classes of size, in order.
+
+    Each event begets a Poisson number of children, a generation at a time.
+    """
+    size, offspring, decays = len(process.kinds), process.branching.sum(axis=0), process.decays
+    spontaneous = process.baseline * horizon * process.baseline_factors(np.zeros(0), np.zeros(0, np.int64))[1]
+    inherited = (excitation @ process.branching.T * (process.cascade.shares / decays)[:, None]).ravel()
     require_few_events(paths * float(spontaneous.sum() + inherited.sum()))
-    path, origin = np.divmod(_repeated(rng.poisson(np.tile(np.r_[spontaneous, inherited], paths))), 2 * size)
-    waits = rng.exponential(1 / process.decay, len(path))
-    time, kind = np.where(origin < size, horizon * rng.random(len(path)), waits), origin % size
+    counts = rng.poisson(np.tile(np.r_[spontaneous, inherited], paths))
+    path, source = np.divmod(_repeated(counts), size + len(inherited))
+    waits = rng.exponential(1 / decays[np.maximum(source // size - 1, 0)])
+    time, kind = np.where(source < size, horizon * rng.random(len(path)), waits), source % size
+    if process.cascade.season or process.cascade.trend:
+        factors, most = process.baseline_factors(origin + time, kind)
+        time[(source < size) & (rng.random(len(time)) * most[kind] >= factors)] = np.inf
+    fertilities = np.array([factor for _, factor in process.cascade.sizes] or [1.0])
     # The children's types by one search: parent type j owns the stretch from j to j + 1 of this ladder.
     shares = np.cumsum(process.branching.T + (offspring == 0)[:, None], axis=1)
     ladder = (np.arange(size)[:, None] + shares / shares[:, -1:]).ravel()
@@ -92,17 +121,19 @@ def draw_hawkes(
     generations, total = [], 0
     while True:
         path, time, kind = (column[time < horizon] for column in (path, time, kind))
-        generations.append((path, time, kind))
+        classes = rng.integers(len(fertilities), size=len(time))
+        generations.append((path, time, kind, classes))
         if not len(time):
             break
         total += len(time)
         require_few_events(total + float(offspring[kind].sum()))
-        parent = _repeated(rng.poisson(offspring[kind]))
-        path, time = path[parent], time[parent] + rng.exponential(1 / process.decay, len(parent))
+        parent = _repeated(rng.poisson(offspring[kind] * fertilities[classes]))
+        scales = rng.choice(len(decays), len(parent), p=process.cascade.shares) if len(decays) > 1 else 0
+        path, time = path[parent], time[parent] + rng.exponential(1 / decays[scales], len(parent))
         kind = np.searchsorted(ladder, kind[parent] + rng.random(len(parent)), side="right") % size
-    path, time, kind = map(np.concatenate, zip(*generations, strict=True))
+    path, time, kind, classes = map(np.concatenate, zip(*generations, strict=True))
     order = np.lexsort((time, path))
-    return path[order], time[order], kind[order]
+    return path[order], time[order], kind[order], classes[order]
 
 
 def _repeated(counts: Indices) -> Indices:

@@ -37,7 +37,7 @@ def as_linear(process: Process) -> LinearSystem | None:
             if len(monomial) > 1 or (monomial and monomial[0].name not in place):
                 return None
             matrix[row, place[monomial[0].name] if monomial else -1] = value
-    if process.events or not (np.abs(np.hstack([matrix, noise])) < LARGEST).all():
+    if process.events or process.jumps or not (np.abs(np.hstack([matrix, noise])) < LARGEST).all():
         return None
     return LinearSystem(process.states, matrix[:, :-1], matrix[:, -1], noise)
 

@@ -30,6 +30,10 @@ class Program(NamedTuple):
     squares: Vector
     """Of each run, its weights' sum of squares."""
     sources: int
+    jumps: Addresses
+    """Rows of a state and the address of the scale of its jumps."""
+    jump_laws: Matrix
+    """Their rates, means and spreads."""
 
     @property
     def cost(self) -> float:
@@ -85,6 +89,10 @@ def assemble(process: Process, names: Sequence[str] = ()) -> Program:
         weights=np.array(weights, float),
         squares=np.array(squares, float),
         sources=process.sources,
+        jumps=np.array(
+            [(process.states.index(each.state), address[each.scale.tree]) for each in process.jumps], np.uint32
+        ).reshape(-1, 2),
+        jump_laws=np.array([each[1:4] for each in process.jumps], float).reshape(-1, 3),
     )
 
 

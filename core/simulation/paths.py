@@ -1,9 +1,9 @@
 """Runs the compiled integrator over many paths, with threads, progress and a limit on its work."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +18,7 @@ from driftfit.core.simulation.machine import assemble
 from driftfit.core.simulation.stepping import FAILED, TOO_SLOW, PathBlock, Plan, advance
 
 MAX_OPERATIONS = 3e11
-_SPARE_OPERATIONS = 1e9
+_SPARE_SHARE = 1 / 300
 _PIECES = 32
 _SHORTEST_PIECE = 500
 
@@ -49,6 +49,29 @@ class Run:
     """A value for each step."""
     slack: float = 1.0
     """A factor on the tolerances."""
+    history: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """The rows before the first, of the states and inputs that act with a delay. By default they are like the first."""
+    most_operations: float = MAX_OPERATIONS
+
+    @cached_property
+    def delays(self) -> dict[str, tuple[str, int]]:
+        """Those that the formulas use."""
+        used = {name for formula in self.process.formulas for name in formula.names}
+        return {name: each for name, each in self.process.delays.items() if name in used}
+
+    @cached_property
+    def all_inputs(self) -> dict[str, Vector]:
+        """With their earlier rows."""
+        found = dict(self.inputs)
+        for name, (column, back) in self.delays.items():
+            if column in self.inputs:
+                past = self.history.get(column) or [self.inputs[column][0]] * back
+                found[name] = np.concatenate([past[-back:], self.inputs[column]])[: self.steps]
+        return found
+
+    @property
+    def delayed_states(self) -> dict[str, tuple[str, int]]:
+        return {name: each for name, each in self.delays.items() if name not in self.all_inputs}
 
 
 @dataclass(frozen=True)
@@ -69,7 +92,7 @@ class Paths:
 
 def integrable(process: Process) -> Process:
     """Written out for the integrator, with one more state for each type of event: the integral of its intensity."""
-    assert not process.has_jumps, "the integrator follows continuous paths"
+    assert not process.is_cascade, "the integrator follows continuous paths"
     plain = process.written_out()
     integrals = Process(plain.event_types, tuple(each.intensity for each in plain.events), ((),) * len(plain.events))
     return replace(plain.driven_by(integrals), observed=())
@@ -78,9 +101,10 @@ def integrable(process: Process) -> Process:
 def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_failure: bool = True) -> Paths:
     """The split into blocks, each with its own random stream, depends only on the run: threads change nothing."""
     paths, size = run.start.shape
-    program = assemble(run.process, [*run.parameters, *run.inputs])
-    plan = make_plan(run, MAX_OPERATIONS / program.cost / (paths * run.steps), _SPARE_OPERATIONS / program.cost)
-    if plan.steps_per_row < max(run.euler_steps, 1):
+    program = assemble(run.process, [*run.parameters, *run.all_inputs, *run.delayed_states])
+    spare = _SPARE_SHARE * run.most_operations / program.cost
+    plan = make_plan(run, run.most_operations / program.cost / (paths * run.steps), spare)
+    if plan.steps_per_row < max(run.euler_steps, 1) + sum(each.rate for each in run.process.jumps) * run.dt:
         raise _too_much_work("")
     state, time, fate = run.start.astype(float), np.zeros(paths), np.zeros(paths, np.int64)
     parameters = np.column_stack([np.empty((paths, 0)), *run.parameters.values()])
@@ -102,7 +126,7 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
         row = min(int((time[path] - run.origin) / run.dt + 1e-9), run.steps - 1)
         known = {"t": time[path], **{name: value[path] for name, value in run.parameters.items()}}
         known |= {name: value[row] for name, value in run.inputs.items()}
-        failure = Breakdown(float(time[path]), *explain_failure(run.process, state[path], known))
+        failure = Breakdown(float(time[path]), *explain_failure(run.process.without_delays(), state[path], known))
         return Paths(values, tried / (paths * run.steps), failure)
 
     tried = done = 0
@@ -124,6 +148,7 @@ def integrate(run: Run, rng: np.random.Generator, runtime: Runtime, *, stop_at_f
 
 def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
     process = run.process
+    reach = max(map(len, run.history.values()), default=0)
     correlated = sum(map(len, process.noise)) > process.sources
     tolerances = [_INTENSITY_TOLERANCE if name in process.event_types else _DRIFT_TOLERANCE for name in process.states]
     return Plan(
@@ -134,7 +159,11 @@ def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
         noise_tolerance=run.slack * (_CORRELATED_NOISE_TOLERANCE if correlated else _NOISE_TOLERANCE),
         bounds=run.bounds,
         is_coloured=np.array([noise_state(name) in process.states for name in process.states], bool),
-        inputs=np.column_stack([np.empty((run.steps, 0)), *run.inputs.values()]),
+        inputs=np.column_stack([np.empty((run.steps, 0)), *run.all_inputs.values()]),
+        delays=np.array(
+            [(process.states.index(state), back) for state, back in run.delayed_states.values()], np.int64
+        ).reshape(-1, 2),
+        history=np.array([run.history.get(name, [0.0] * reach) for name in process.states], float),
         steps_per_row=float(steps_per_row),
         spare_steps=float(spare_steps),
     )

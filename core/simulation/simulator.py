@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,8 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, Vector, single_threaded_blas
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.formulas import Values, evaluator
-from driftfit.core.formulas.tree import number
 from driftfit.core.models.families import process_to_simulate
 from driftfit.core.process import TIME, Observed, Process
-from driftfit.core.process.hidden import added_states, driven_state, with_coloured_noise
 from driftfit.core.runtime import Runtime
 from driftfit.core.simulation.domain import find_bounds, no_bounds
 from driftfit.core.simulation.events import as_hawkes, draw_counts, draw_hawkes, place_events
@@ -23,6 +21,7 @@ from driftfit.core.simulation.paths import Breakdown, Paths, Run, integrable, in
 from driftfit.core.simulation.presets import spell_out
 from driftfit.core.simulation.simulated import Simulated
 from driftfit.core.simulation.start import default_start
+from driftfit.core.simulation.structures import by_column, with_structures, written_states
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.simulation import ProcessModel, SimulationSpec
 from driftfit.core.tables import Table, as_table
@@ -44,11 +43,13 @@ def simulate(spec: SimulationSpec, runtime: Runtime | None = None) -> Simulated:
     process = process_to_simulate(plain)
     columns = [each.column for each in process.observed]
     noise = by_column(plain.measurement_noise, "measurement_noise", process.measured, columns)
-    simulated = simulate_process(_coloured(process, plain).measured_with(noise), plain, runtime or Runtime())
+    simulated = simulate_process(with_structures(process, plain).measured_with(noise), plain, runtime or Runtime())
     sampling = {"dt", "horizon", "start_time", "paths", "scheme", "measurement_noise", "coloured_noise"}
-    resolved = plain.model_dump(include=sampling)
+    resolved = plain.model_dump(include=sampling | ({"structure"} if plain.structure.used else set()))
     preset = {"preset": spec.preset.model_dump()} if spec.preset else {}
     simulated = replace(simulated, settings={"seed": seed, **preset, **resolved, **simulated.settings})
+    if spec.structure.time_scales:
+        return replace(simulated, model=simulated.model.model_copy(update={"decay": None}))
     if spec.preset and spec.preset.fits_noise:
         return replace(simulated, model=simulated.model.model_copy(update={"noise": None}))
     return simulated
@@ -59,13 +60,13 @@ def simulate_process(process: Process, spec: SimulationSpec, runtime: Runtime, c
     assert spec.model and spec.seed is not None
     _require_values(process)
     with single_threaded_blas():
-        draw = _draw_cascades if process.has_jumps else _draw_paths
+        draw = _draw_cascades if process.is_cascade else _draw_paths
         return draw(process, spec, spec.model, clock, _streams(spec.seed)[1], runtime)
 
 
 def roles(process: Process) -> dict[str, Any]:
     """The `columns` and `inputs` of a fit that has the process's own terms. Formulas name theirs."""
-    if process.modelled and process.dictionary and not process.has_jumps:
+    if process.modelled and process.dictionary and not process.is_cascade:
         return {"columns": list(process.measured), "inputs": list(process.inputs)}
     return {"columns": list(process.inputs)} if process.inputs and not process.modelled else {}
 
@@ -85,19 +86,6 @@ def _streams(seed: int) -> list[np.random.Generator]:
     return np.random.default_rng(seed).spawn(2)
 
 
-def _coloured(process: Process, spec: SimulationSpec) -> Process:
-    given = by_column(spec.coloured_noise, "coloured_noise", _written_states(process), process.modelled)
-    times = {driven_state(process, name): number(time) for name, time in given.items()}
-    noisy = {state for state, row in zip(process.states, process.noise, strict=True) if row}
-    return with_coloured_noise(process, {state: time for state, time in times.items() if state in noisy})
-
-
-def _written_states(process: Process) -> list[str]:
-    """Those that a number or a list in the spec stands for."""
-    added = added_states(process)
-    return [name for name in process.modelled if name not in added]
-
-
 def _require_values(process: Process) -> None:
     if process.dictionary is None and (unused := [name for name in process.values if name not in process.free_names]):
         raise InputError(
@@ -115,15 +103,18 @@ def _draw_paths(
     process: Process, spec: SimulationSpec, model: ProcessModel, clock: str, rng: np.random.Generator, runtime: Runtime
 ) -> Simulated:
     equations, origin = integrable(process), spec.start_time
-    given = by_column(spec.initial, "initial", _written_states(process), process.states)
-    start, size = default_start(equations, given, spec.duration, origin), len(equations.states)
+    given = by_column(spec.initial, "initial", written_states(process), process.states)
+    start, size = default_start(equations.without_delays(), given, spec.duration, origin), len(equations.states)
     counter = next(iter(process.event_types), None)
     # The last row's count is of the step after it.
     steps = spec.steps + (counter is not None and not spec.event_times)
     require_within_limits((steps + 1) * spec.paths * size, size)
     euler = spec.scheme == "euler"
-    bounds = no_bounds(equations) if euler else find_bounds(equations, start, {TIME: origin})
-    run = Run(equations, np.tile(start, (spec.paths, 1)), spec.spacing, steps, bounds, origin, euler_steps=int(euler))
+    bounds = no_bounds(equations) if euler else find_bounds(equations.without_delays(), start, {TIME: origin})
+    starts = np.tile(start, (spec.paths, 1))
+    for state in (state for state in process.scattered if state not in given):
+        starts[:, equations.states.index(state)] = process.scattered[state] * rng.standard_normal(spec.paths)
+    run = Run(equations, starts, spec.spacing, steps, bounds, origin, euler_steps=int(euler))
     paths, method = _solve(run, rng, runtime)
     taken = {*equations.states, *(each.column for each in process.observed)}
     time, group = _unused(clock, taken), _unused("path", {*taken, clock}) if spec.paths > 1 else None
@@ -200,30 +191,18 @@ def _draw_cascades(
         )
     excitation = hawkes.excitation(by_column(spec.initial, "initial", hawkes.kinds, hawkes.kinds))
     require_within_limits(int(min(3 * hawkes.rates.sum() * spec.duration * spec.paths, 1e18)), len(hawkes.kinds))
-    path, times, kind = draw_hawkes(hawkes, excitation, spec.duration, spec.paths, rng)
+    path, times, kind, size = draw_hawkes(hawkes, excitation, spec.start_time, spec.duration, spec.paths, rng)
     if not len(times):
         raise InputError("No event fell within the `horizon`. Lengthen it, or raise the baselines.")
     mark = model.event_column or (None if hawkes.kinds == ["event"] else "type")
     time, group = _unused(clock, [mark]), _unused("path", [mark, clock]) if spec.paths > 1 else None
-    table = _table({group: path + 1, time: spec.start_time + times, mark: np.array(hawkes.kinds)[kind]})
+    columns = {group: path + 1, time: spec.start_time + times, mark: np.array(hawkes.kinds)[kind]}
+    if process.cascade.sizes:
+        name = model.size_column or _unused("size", columns)
+        model, columns[name] = model.model_copy(update={"size": name}), np.array(process.cascade.sizes)[size, 0]
+    table = _table(columns)
     settings: dict[str, Any] = {"method": "exact", "branching_ratio": ratio}
     return Simulated(table, Selection(time=time, group=group), model.with_events_in(mark), process, settings)
-
-
-def by_column(
-    given: float | list[float] | dict[str, float] | None, field: str, states: Sequence[str], columns: Sequence[str]
-) -> dict[str, float]:
-    """A number is for each column of the state, and a list is in the state's order."""
-    if isinstance(given, dict):
-        if unknown := [name for name in given if name not in columns]:
-            raise InputError(f"`{field}` names {unknown[0]!r}, but can only name {list(columns[:12])}.")
-        return given
-    names = states or columns
-    if isinstance(given, list):
-        if len(given) != len(names):
-            raise InputError(f"`{field}` has {len(given)} values, but needs one for each of {list(names[:12])}.")
-        return dict(zip(names, given, strict=True))
-    return {} if given is None else dict.fromkeys(names, given)
 
 
 def _unused(name: str, taken: Collection[str | None]) -> str:

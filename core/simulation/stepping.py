@@ -43,6 +43,10 @@ class Plan(NamedTuple):
     """Coloured noise vanishes too late to keep a column within its bounds, so such a column waits at the edge."""
     inputs: Matrix
     """The values of the program's last names, for each row."""
+    delays: Indices
+    """For the names after those: a state, and how many rows back."""
+    history: Matrix
+    """States × the rows before the first. Without any, each path has stood at its start."""
     steps_per_row: float
     spare_steps: float
     """A call gives up once it is this far behind `steps_per_row`."""
@@ -110,7 +114,10 @@ def _advance(
         for row in range(rows[0], rows[1]):
             time, remaining, pending = plan.origin + row * dt, dt, 0
             _load(work.memory, first_input, plan.inputs, row)
-            if (row == rows[0] or plan.inputs.size > 0) and not _evaluate(program, plan, work, _START, time):
+            _load_delayed(work.memory, first_input + plan.inputs.shape[1], plan, out, block.first_path + path, row)
+            if (row == rows[0] or plan.inputs.size + plan.delays.size > 0) and not _evaluate(
+                program, plan, work, _START, time
+            ):
                 fate = FAILED
             while fate == RUNNING and (remaining > 0 or pending > 0):
                 tried += 1
@@ -151,7 +158,9 @@ def _advance(
 
                 time, taken, elapsed = time + step, taken + 1, elapsed + step
                 mean_step += step / elapsed * (step - mean_step)
-                if not (_accept(program, plan, work, reached, step, step / elapsed) and finite):
+                if not (_accept(program, plan, work, reached, step, step / elapsed) and finite) or (
+                    _jump(program, plan, work, step, rng) and not _evaluate(program, plan, work, _START, time)
+                ):
                     fate = FAILED
                 elif not euler:
                     gain = 0.75 if taken <= _OPENING_STEPS else 0.1
@@ -176,6 +185,33 @@ def _load(memory: Matrix, first: int, values: Matrix, row: int) -> None:
     for at in range(3):
         for j in range(values.shape[1]):
             memory[at, first + j] = values[row, j]
+
+
+@inlined
+def _load_delayed(memory: Matrix, first: int, plan: Plan, out: Matrix, path: int, row: int) -> None:
+    """A continuous process feels, through a step, the mean of the two rows between which the delay falls."""
+    for j in range(len(plan.delays)):
+        state, total = plan.delays[j, 0], 0.0
+        for end in range(2):
+            earlier = row - plan.delays[j, 1] + (0 if plan.euler_steps else end)
+            is_before = earlier < 0 and plan.history.size > 0
+            total += plan.history[state, earlier] if is_before else out[state, path, max(earlier, 0)]
+        for at in range(3):
+            memory[at, first + j] = total / 2
+
+
+@inlined
+def _jump(program: Program, plan: Plan, work: _Work, step: float, rng: np.random.Generator) -> bool:
+    """Adds those of a step at its end, and says whether there were any. None carries a state past its bounds."""
+    has_jumped = False
+    for k in range(len(program.jumps)):
+        state, wait = program.jumps[k, 0], rng.standard_exponential()
+        while wait < program.jump_laws[k, 0] * step:
+            size = program.jump_laws[k, 1] + program.jump_laws[k, 2] * rng.standard_normal()
+            landed = work.point[_START, state] + size * work.memory[_END, program.jumps[k, 1]]
+            work.point[_START, state] = min(max(landed, plan.bounds[state, 0]), plan.bounds[state, 1])
+            has_jumped, wait = True, wait + rng.standard_exponential()
+    return has_jumped
 
 
 @inlined

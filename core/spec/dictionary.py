@@ -4,18 +4,30 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from driftfit.core.errors import InputError
 from driftfit.core.result.base import listing
+from driftfit.core.spec.base import Spec
 from driftfit.core.spec.diffusion import DiffusionModel
 from driftfit.core.spec.model import FLOAT_BYTES, NO_LISTED_CANDIDATES, Cost
 
 VectorField = str | dict[str, str]
 NoiseLevel = Annotated[float, Field(gt=1e-100, lt=1e100)]
+Degree = Annotated[int, Field(ge=0, le=20)]
 
 _SQUARE_MATRICES = 16
 _BYTES_PER_CANDIDATE = 100
+
+
+class Variance(Spec):
+    """σ² = Σ vⱼ ψⱼ(X) in each equation. The candidates ψⱼ always include a constant."""
+
+    polynomial: Degree = 2
+    terms: list[str] = []
+
+    def count(self, columns: int) -> int:
+        return math.comb(columns + self.polynomial, self.polynomial) + len(self.terms)
 
 
 class DictionaryModel(DiffusionModel):
@@ -24,8 +36,11 @@ class DictionaryModel(DiffusionModel):
     title, has_network, lists_columns = "Dictionary drift", True, True
 
     kind: Literal["dictionary"] = "dictionary"
-    polynomial: int | None = Field(1, ge=0, le=20)
-    """The degree of the monomials in every equation; null for no monomials and no constant."""
+    polynomial: Literal["auto"] | Degree | None = "auto"
+    """The degree of the monomials in every equation; null for no monomials and no constant.
+
+    `auto` is 1, and rises as far as 3 where the record clearly asks for it.
+    """
     terms: list[str] = []
     """More candidates, as formulas. Each has its own coefficient in every equation."""
     shared: list[VectorField] = []
@@ -34,11 +49,34 @@ class DictionaryModel(DiffusionModel):
     """The known part of the drift, written like a shared field."""
     noise: NoiseLevel | dict[str, NoiseLevel] | None = None
     """The known σ, for all columns or by column. Otherwise it is estimated."""
+    variance: Variance | None = None
+    """Candidates for each column's σ², which are selected like those of the drift."""
+    lags: int = Field(0, ge=0, le=1000)
+    """So many earlier rows of each column are candidates too."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        structure = self.structure
+        if self.variance and self.noise:
+            raise ValueError("`noise` says that σ is known, and `variance` selects its terms; give only one")
+        if self.lags and (
+            self.variance or self.order == 2 or True in (structure.coloured_noise, structure.hidden_drivers)
+        ):
+            raise ValueError(
+                "`lags` stand in for hidden states, so they go with no `variance`, `order` 2, coloured noise or drivers"
+            )
+        return self
+
+    @property
+    def degree(self) -> int | None:
+        """With which a fit starts."""
+        return 1 if self.polynomial == "auto" else self.polynomial
 
     def cost(self, rows: int, states: int, inputs: int) -> Cost:
-        monomials = 0 if self.polynomial is None else math.comb(states + inputs + self.polynomial, self.polynomial)
+        columns = (states + inputs) * (1 + self.lags)
+        monomials = 0 if self.degree is None else math.comb(columns + self.degree, self.degree)
         terms, shared = monomials + len(self.terms), len(self.shared)
-        candidates = states * terms + shared
+        candidates = states * (terms + (self.variance.count(columns) if self.variance else 0)) + shared
         # Shared fields differ from one equation to the next, so each equation then has sums of its own.
         own_sums = states if shared else 1
         width = terms + shared
@@ -64,6 +102,16 @@ class DictionaryModel(DiffusionModel):
         parts = [
             degree and ("linear terms" if degree == 1 else f"monomials up to degree {degree}"),
             listing(fields["terms"]),
+            (lags := fields.get("lags")) and f"the last {lags:,} row{'s' * (lags > 1)} of each column",
+            fields.get("variance") and "terms of the noise's variance",
             shared and f"{shared:,} shared field{'s' * (shared > 1)}",
         ]
         return f"Candidates: {'; '.join(part for part in parts if part) or 'none'}."
+
+    @classmethod
+    def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
+        degree = fields["polynomial"] or 0
+        terms = f"{'a lower' if aspect == 'escape' and degree > 1 else 'a higher'} `polynomial` or other `terms`"
+        if aspect in ("memory", "autocorrelation"):
+            return ["more of the columns that act on it", *["`lags`"] * (not fields["lags"] and ratio < 1), terms]
+        return [terms, *["terms in its `variance`"] * (not fields["variance"] and not fields["lags"])]

@@ -3,14 +3,20 @@
 from typing import Literal
 
 from driftfit.core.spec.base import Spec
-from driftfit.core.spec.model import ModelBase
+from driftfit.core.spec.model import Choice, ModelBase
 
 
 class Structures(Spec):
     """True forces a structure and false forbids it. `auto` adopts it where the record clearly has it."""
 
-    measurement_noise: Literal["auto"] | bool = "auto"
-    coloured_noise: Literal["auto"] | bool = "auto"
+    measurement_noise: Choice = "auto"
+    coloured_noise: Choice = "auto"
+    group_means: Choice = "auto"
+    season: Choice = "auto"
+    trend: Choice = "auto"
+    hidden_drivers: Choice = "auto"
+    jumps: Choice = "auto"
+    clustered_volatility: Choice = "auto"
 
 
 class DiffusionModel(ModelBase):

@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from driftfit.core.spec.base import Spec
-from driftfit.core.spec.simulation import Duration, Seed
+from driftfit.core.spec.simulation import Seed
+from driftfit.core.spec.structures import Duration
 
 
 class ForecastRequest(Spec):

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.base import Spec
 
 FLOAT_BYTES = 8
+Choice = Literal["auto"] | bool
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Cost:
 
 
 class ModelBase(Spec):
+    kind: str
     title: ClassVar[str]
     takes_data: ClassVar[bool] = True
     has_steps: ClassVar[bool] = True
@@ -66,6 +68,11 @@ class ModelBase(Spec):
         """The column that holds the counts or the types of its events."""
         return None
 
+    @property
+    def size_column(self) -> str | None:
+        """The column that holds the sizes of its events."""
+        return None
+
     def with_events_in(self, column: str | None) -> Self:
         """With this as its `event_column`, and no other source of events."""
         return self
@@ -78,6 +85,11 @@ class ModelBase(Spec):
     def in_words(cls, fields: Mapping[str, Any]) -> str:
         """What could have been in the fitted equations, from the model as a result's `settings` hold it."""
         return ""
+
+    @classmethod
+    def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
+        """What to try where a fit with these `fields` implies `ratio` times an aspect of its record."""
+        return ["other terms in the formulas"]
 
 
 NO_LISTED_CANDIDATES = (

@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from driftfit.core.spec.model import Cost, ModelBase
+from driftfit.core.spec.base import Spec
+from driftfit.core.spec.model import Choice, Cost, ModelBase
 from driftfit.core.spec.parameters import ParameterSpec
 
 
@@ -47,6 +48,19 @@ class CoxModel(ModelBase):
     def in_words(cls, fields: Mapping[str, Any]) -> str:
         return f"The model was λ = {fields['intensity']}." if fields["intensity"] else ""
 
+    @classmethod
+    def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
+        return ["more covariates", "past counts among them"]
+
+
+class EventStructures(Spec):
+    """True forces a structure and false forbids it. `auto` adopts it where the record clearly has it."""
+
+    season: Choice = "auto"
+    trend: Choice = "auto"
+    time_scales: Choice = "auto"
+    pauses: Literal["auto", False] = "auto"
+
 
 class HawkesModel(ModelBase):
     """Events that excite each other: type i has intensity μᵢ + Σ aᵢⱼ β exp(-β(t - tₖ)). One row is one event."""
@@ -55,16 +69,33 @@ class HawkesModel(ModelBase):
 
     kind: Literal["hawkes"]
     mark: str | None = None
-    """The column of types. Without it the one type is `event`."""
+    """The column of types. Without it the one type is `event`. One of measurements is taken as the `size`."""
+    size: str | None = None
+    """The column of numbers, such as magnitudes, that scale each event's offspring."""
     decay: float | None = Field(None, gt=0)
     """β. Otherwise it is estimated."""
+    structure: EventStructures = EventStructures()
 
     def named_columns(self, may_be_long: bool) -> dict[str, Iterable[str | None]]:
-        return {"mark": [self.mark]}
+        return {"mark": [self.mark], "size": [self.size]}
 
     @property
     def event_column(self) -> str | None:
         return self.mark
 
+    @property
+    def size_column(self) -> str | None:
+        return self.size
+
     def with_events_in(self, column: str | None) -> Self:
         return self.model_copy(update={"mark": column})
+
+    @classmethod
+    def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
+        if ratio > 1:
+            return ["a `cox` model with past counts as covariates, which can show inhibition"]
+        return [
+            *["leaving `decay` out"] * bool(fields["decay"]),
+            "a `group` for each session",
+            "a `mark` for each kind of event",
+        ]

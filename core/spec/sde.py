@@ -53,3 +53,9 @@ class SdeModel(DiffusionModel):
         noises = {name: row if isinstance(row, str) else ", ".join(row) for name, row in fields["diffusion"].items()}
         stated = [f"d{name} = ({drift}) dt + ({noises[name]}) dW" for name, drift in fields["drift"].items()]
         return f"The model was {listing(stated, 3)}."
+
+    @classmethod
+    def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
+        if aspect in ("memory", "autocorrelation"):
+            return ["another `hidden` state", "more terms in `drift`"]
+        return ["more terms in `drift`", "a `diffusion` that grows otherwise with the state"]

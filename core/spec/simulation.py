@@ -11,6 +11,7 @@ from driftfit.core.spec.model import ModelBase
 from driftfit.core.spec.point_process import CoxModel, HawkesModel
 from driftfit.core.spec.presets import Design, Preset, PresetName
 from driftfit.core.spec.sde import SdeModel
+from driftfit.core.spec.structures import Duration, SimulatedStructures, Spread
 
 DEFAULT_DT = 0.01
 DEFAULT_HORIZON = 100.0
@@ -26,8 +27,6 @@ ProcessModel = Annotated[
     DictionaryModel | SdeModel | CoxModel | HawkesModel, Field(discriminator="kind"), BeforeValidator(_with_kind)
 ]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Duration = Annotated[float, Field(ge=1e-100, le=1e100)]
-Spread = Annotated[float, Field(ge=0, le=1e100)]
 
 
 class Covariates(Spec):
@@ -66,6 +65,8 @@ class SimulationSpec(Spec):
     """The standard deviation of independent errors added to the state as it is recorded; for all or by column."""
     coloured_noise: Duration | dict[str, Duration] | None = None
     """The correlation time of the noise that drives the state; for all columns or by column. By default it is white."""
+    structure: SimulatedStructures = SimulatedStructures()
+    """What else the record holds, such as a season or jumps."""
     scheme: Literal["auto", "euler"] = "auto"
     """`euler` gives the Euler chain with step `dt`. `auto` gives the continuous process."""
     event_times: bool = False
@@ -136,6 +137,10 @@ class SimulationSpec(Spec):
             raise ValueError("`event_times` is for a `cox` model; leave it out")
         if self.coloured_noise and self.source.has_events:
             raise ValueError("`coloured_noise` is for a `dictionary` or an `sde` model; leave it out")
+        of_events = {"season", "trend", "time_scales", "sizes"}
+        possible = set() if self.source.has_events else {*SimulatedStructures.model_fields} - {"time_scales", "sizes"}
+        if odd := sorted(self.structure.used - (possible if self.source.has_steps else of_events)):
+            raise ValueError(f"this kind of model cannot have the `structure` {odd[0]!r}; leave it out")
         if not self.source.has_steps and (self.covariates or self.measurement_noise or self.scheme == "euler"):
             raise ValueError("a `hawkes` model is drawn exactly, without `covariates`, `measurement_noise` or `scheme`")
         return self

@@ -7,7 +7,8 @@ from pydantic import Field, ValidationError, model_validator
 from driftfit.core.errors import InputError
 from driftfit.core.spec.base import Spec
 from driftfit.core.spec.estimator import Estimator
-from driftfit.core.spec.simulation import Covariates, Duration, ProcessModel, Seed, SimulationSpec
+from driftfit.core.spec.simulation import Covariates, ProcessModel, Seed, SimulationSpec
+from driftfit.core.spec.structures import Duration
 
 Swept = Literal["horizon", "candidates", "dt"]
 Initial = float | list[float] | dict[str, float]

@@ -69,7 +69,7 @@ def run_replicate(design: StudyDesign, point: Point, number: int, runtime: Runti
     for estimator in design.estimators.values():
         request = FitRequest(data=data, model=spec, estimator=estimator, level=design.request.level)
         try:
-            model = read_model(simulated.table, request, runtime, simulated.events, False, named)
+            model = read_model(simulated.table, request, runtime, simulated.events, False, named, wants_verdict=False)
             pilot = settle(model, estimator)
         except _NO_FIT as error:
             replicate.trials.append(str(error))

@@ -69,7 +69,9 @@ def fitted_source(fit_request: FitRequest, fit: Fit, request: StudyRequest) -> S
         "horizon": horizon,
         "paths": data.trajectories,
         "initial": start,
-        "start_time": first_time if _mentions_time(clock, model, request.model) else 0,
+        "start_time": first_time
+        if _mentions_time(clock, model, request.model) or fit.result.structure.keys() & {"season", "trend"}
+        else 0,
         "measurement_noise": {each.column: each.noise for each in process.observed if each.noise} or 0.0,
         "scheme": "euler" if fitted.is_chain else "auto",
     }

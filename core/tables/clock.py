@@ -8,7 +8,7 @@ import numpy as np
 
 from driftfit.core.arrays import Vector
 from driftfit.core.errors import InputError
-from driftfit.core.result.data import Column
+from driftfit.core.result.data import Column, DataSummary
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.table import Table, shown, spans
 
@@ -61,6 +61,13 @@ def make_clock(table: Table, column: Column | None, selection: Selection) -> Clo
     count = (lambda since: np.rint(since / MICROSECONDS["month"])) if monthly else _business_days(table, column, first)
     label = unit if monthly else "business day" if unit == "day" else f"{unit} of {lengths[unit]} business days"
     return Clock(label, origin, lambda values: sign * count(values - first), lengths[unit])
+
+
+def calendar_periods(data: DataSummary) -> list[float]:
+    """A year, a week and a day in the record's unit of time, where that is one of the calendar's."""
+    if data.time_unit in MICROSECONDS:
+        return [MICROSECONDS[period] / MICROSECONDS[data.time_unit] for period in ("year", "week", "day")]
+    return []
 
 
 def window(column: Column | None, selection: Selection) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.names import unique_names
 from driftfit.core.tables.observations import require_finite
 from driftfit.core.tables.order import put_in_order
-from driftfit.core.tables.roles import SAMPLE_ROWS, Axes, default_states, find_axes, labels, names_a_trajectory
+from driftfit.core.tables.roles import SAMPLE_ROWS, Axes, default_states, find_axes, labels, names_a_trajectory, usable
 from driftfit.core.tables.table import Table, listed, shown
 
 _SHORTEST_RUN = 20
@@ -30,21 +30,23 @@ class EventTimes:
     """Positions in `kinds`."""
     kinds: list[str]
     summary: DataSummary
+    size: Vector | None = None
 
 
 @np.errstate(over="ignore")
-def event_times(table: Table, selection: Selection, mark: str | None = None) -> EventTimes:
+def event_times(table: Table, selection: Selection, mark: str | None = None, size: str | None = None) -> EventTimes:
     """The events inside the window. `mark` is the column of their types; without it the one type is `event`."""
     if selection.dt is not None:
         raise InputError("Events have times of their own, so `dt` does not apply. Name their column in `time`.")
     marks = [] if mark is None else [labels(table.column(mark, "mark")).name]
+    marks += [] if size is None else [usable(table.column(size, "size")).name]
     axes = _event_axes(table, selection, marks)
     assert axes.time is not None
-    require_finite(table, axes.names)
+    require_finite(table, [*axes.names, *marks[mark is not None :]])
     if selection.detect:
         refuse_packed_times(table, axes.time, by_rows=False)
     # Events are often listed type by type, so time stepping back is no sign of a new record.
-    if selection.restarts is None and (marks or axes.group):
+    if selection.restarts is None and (mark or axes.group):
         selection = selection.model_copy(update={"restarts": False})
     ordered = put_in_order(table, axes, marks, selection, ties=True, source=None)
     cells = ordered.table.cells.slice(list(dict.fromkeys([*axes.names, *marks])), 0, table.rows).fill_nan(None)
@@ -59,7 +61,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
     time = clock.ticks(values[rows]) / clock.ticks_per_unit
     track = np.unique(np.searchsorted(ordered.starts, rows, side="right"), return_inverse=True)[1]
     kind, kinds = np.zeros(len(rows), np.int64), ["event"]
-    if marks:
+    if mark is not None:
         types = cells.get_column(marks[0]).gather(rows)
         kind = types.rank("dense").to_numpy().astype(np.int64) - 1
         kinds = unique_names(as_labels(types.unique().sort()))
@@ -79,7 +81,17 @@ def event_times(table: Table, selection: Selection, mark: str | None = None) -> 
         notes=[*axes.notes, *ordered.notes],
         reading=table.reading,
     )
-    return EventTimes(time, track, kind, kinds, summary)
+    sizes = None if size is None else ordered.table.cells.views(marks[-1:], 0, table.rows)[0][rows]
+    return EventTimes(time, track, kind, kinds, summary, sizes)
+
+
+def holds_sizes(table: Table, name: str, most_types: int) -> bool:
+    """Whether a column holds measurements: numbers that are not all whole, or are too many to be labels."""
+    if table.column(name, "mark").type != "number":
+        return False
+    (values,) = table.cells.views([name], 0, table.rows)
+    distinct = np.unique(values[np.isfinite(values)])
+    return len(distinct) > most_types or bool((distinct != np.rint(distinct)).any())
 
 
 def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:

@@ -1,6 +1,6 @@
 """A table as observations: its selected columns, in order of trajectory and time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -56,6 +56,10 @@ class Observations:
     left_out: list[LeftOut]
     required: Sequence[str] = ()
     """A row that lacks one of these is left out but keeps its place, so the step over it is longer."""
+    background: Callable[[Vector, Indices], Matrix | float] | None = None
+    """What `read` takes off the states, given the times and the trajectories."""
+    jumps: Callable[[Indices, Sequence[str]], Matrix] | None = None
+    """For some rows of the table, how far each named column has jumped since the row before."""
 
     def complete(self) -> "Observations":
         """The rows with no cell missing, for a model that can use no others."""
@@ -71,7 +75,7 @@ class Observations:
         )
         left_out += [LeftOut(column=name, reason=reason) for name in self.states if name not in states]
         states = list(states) if {*states} <= {*self.states} else sorted(states, key=order.index)
-        return replace(self, states=states, left_out=left_out, required=())
+        return replace(self, states=states, left_out=left_out, required=(), background=None)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -133,11 +137,19 @@ class Observations:
         timeline, start, stop = self.timeline, max(start, 0), min(stop, self.rows)
         if start >= stop:
             return Rows(np.empty((len(self.names), 0)), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
-        rows, tracks = timeline.rows(start, stop), timeline.tracks(start, stop)
+        return self._rows(timeline.rows(start, stop), timeline.tracks(start, stop))
+
+    def take(self, positions: Indices) -> Rows:
+        return self._rows(*self.timeline.locate(positions))
+
+    def _rows(self, rows: Indices, tracks: Indices) -> Rows:
+        timeline = self.timeline
         values = timeline.ordered.table.cells.take(self.names, rows)
         if self.summary.transform == "log":
             np.log(values[: len(self.states)], out=values[: len(self.states)])
         time = timeline.ticks(rows, tracks) / timeline.clock.ticks_per_unit
+        if self.background:
+            values[: len(self.states)] -= self.background(time, tracks)
         return Rows(values, time, tracks, timeline.ordered.source_row(rows))
 
     def preview(self, points: int = 400) -> list[Series]:
@@ -148,9 +160,7 @@ class Observations:
             # Spread over many short trajectories, the points would show nothing of any one.
             stop = timeline.track_positions[max(points // 20, 1)] if self.tracks > max(points // 20, 1) else self.rows
             positions = np.unique(np.linspace(0, stop - 1, points).astype(np.int64))
-        run = np.searchsorted(timeline.run_positions, positions, side="right") - 1
-        rows = timeline.run_rows[run] + positions - timeline.run_positions[run]
-        tracks = np.searchsorted(timeline.track_positions, positions, side="right") - 1
+        rows, tracks = timeline.locate(positions)
         values = timeline.ordered.table.cells.take(names, rows)
         values = np.log(values) if self.summary.transform == "log" else values
         time = timeline.ticks(rows, tracks) / timeline.clock.ticks_per_unit

@@ -56,6 +56,12 @@ class Timeline:
     def tracks(self, start: int, stop: int) -> Indices:
         return np.repeat(*_pieces(self.track_positions, start, stop))
 
+    def locate(self, positions: Indices) -> tuple[Indices, Indices]:
+        """Their rows and trajectories."""
+        run = np.searchsorted(self.run_positions, positions, side="right") - 1
+        tracks = np.searchsorted(self.track_positions, positions, side="right") - 1
+        return self.run_rows[run] + positions - self.run_positions[run], tracks
+
     def ticks(self, rows: Indices, tracks: Indices) -> Vector:
         if self.column is not None:
             return self.clock.ticks(self.ordered.table.cells.take([self.column], rows)[0])

@@ -26,6 +26,7 @@ def result_text(result: FitResult, width: int | None, styled: bool) -> str:
     notes = [_wrapped("", " ".join(equation_notes(result)), width)] * bool(result.data)
     limits = [*conclusions.doubts(result), *conclusions.limits(result)]
     warnings, most_others = conclusions.warnings(result), _MOST_SIDE_ROWS + len(result.contrasts)
+    verdict, reasons = conclusions.verdict(result)
     sections = [
         ("Data", [_wrapped(f"{name:<10}", text, width) for name, text in facts]),
         ("Equations", equations + notes),
@@ -35,6 +36,7 @@ def result_text(result: FitResult, width: int | None, styled: bool) -> str:
         (conclusions.headline(result), list(_table(estimates.terms(result), level, width)) or [""]),
         ("What can be concluded", [_wrapped("- ", text, width) for text in conclusions.findings(result)]),
         ("What cannot", [_wrapped("- ", text, width) for text in limits]),
+        (verdict, [_wrapped("", text, width) for text in reasons]),
         (counted(len(warnings), "warning"), [_wrapped("! ", text, width) for text in warnings]),
     ]
     return "\n\n".join(

@@ -23,6 +23,7 @@ def fit_report(fit: Fit) -> str:
         structured=bool(terms),
         findings=list(conclusions.findings(result)),
         limits=[*conclusions.doubts(result), *conclusions.limits(result)],
+        verdict=conclusions.verdict(result),
         warnings=conclusions.warnings(result),
         table=estimates.table,
         terms=estimates.terms(result),

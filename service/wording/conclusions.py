@@ -137,6 +137,19 @@ def limits(result: FitResult) -> Iterator[str]:
         yield f"Each interval holds at {percent(settings['level'])} by itself, not all of them together."
 
 
+def verdict(result: FitResult) -> tuple[str, list[str]]:
+    """A heading, and the lines below it: the reason, what to try, and what else the record holds."""
+    if result.verdict is None:
+        return "", []
+    found = (f"{name.replace('_', ' ')} ({listing(each.columns, 3)})" for name, each in result.structure.items())
+    lines = [
+        result.verdict.reason,
+        result.verdict.advice,
+        result.structure and f"Also in the model: {'; '.join(found)}.",
+    ]
+    return f"Verdict: {result.verdict.status}", [line for line in lines if isinstance(line, str)]
+
+
 def warnings(result: FitResult) -> list[str]:
     return [check.message for check in result.diagnostics.values() if check.status == "warning"]
 

@@ -50,6 +50,12 @@ def others(result: FitResult) -> Named:
         *((f"σ of {name}", each) for name, each in sizes.items()),
         *((f"measurement noise of {name}", each) for name, each in measurement.items()),
         *((f"correlation time of the noise of {name}", each) for name, each in times.items()),
+        *(
+            (f"{kind.replace('_', ' ')}: {name}", each)
+            for kind, found in result.structure.items()
+            if kind not in ("measurement_noise", "coloured_noise")
+            for name, each in found.estimates.items()
+        ),
     ]
 
 

@@ -39,7 +39,8 @@ def describe_cox(
     """The equation and the process have these `values`; the diagnostics are the solution's."""
     intervals, name = likelihood.intervals, spec.counts or "events"
     means, observations = likelihood.means(solution.theta), intervals.observations
-    checks, plots = rescaling_checks({name: _gaps(intervals.counts, means)}, _REMEDY)
+    gaps = {name: _gaps(intervals.counts, means)}
+    checks, plots = rescaling_checks(gaps, _REMEDY)
     checks["dispersion"] = _dispersion(intervals.counts, means, len(solution.regular))
     checks["events"] = _events(intervals)
     if len(movement.covariates):
@@ -60,6 +61,7 @@ def describe_cox(
         series=[*_rates(intervals, means), *observations.preview()],
         residuals=plots,
         fitted=fitted_at_end(process.given(values), observations),
+        gaps=gaps,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Matrix
+from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE
 from driftfit.core.extensions.rule_order import LARGE_TRUNCATION
 from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.models.dictionary.scores import Passes
@@ -124,10 +125,12 @@ def resolution(latest: Round, unresolved: dict[int, str], step: float) -> Check:
             message += f" Steps that start where the drift is too fast for them were left out: {stiff:,}."
         return Check(status="ok", message=message, values=values)
     elif order == 1:
-        message = (
-            f"If these data come from a continuous process, {rule} is biased by about {bias:.2g} standard errors."
-            ' `scheme: "auto"` corrects that.'
-        )
+        message = f"If these data come from a continuous process, {rule} is biased by about {bias:.2g} standard errors."
+        if latest.passes.persistence.min() < CHEAP_PERSISTENCE:
+            # `auto` could only send the reader back here.
+            message += " The rows are too far apart to correct that for certain, so read it as a chain from row to row."
+            return Check(status="ok", message=message, values=values)
+        message += ' `scheme: "auto"` corrects that.'
     else:
         message = f"The step limits the precision, even with {rule}. The intervals are widened to cover its bias."
     return Check(status="warning", message=message, values=values)

@@ -24,12 +24,16 @@ def equation_texts(process: Process, values: Mapping[str, float], sigmas: Mappin
     offsets = zip(process.states, process.drift, strict=True)
     products = {state: [] if own.tree is ZERO else [own.canonical(dictionary.columns)] for state, own in offsets}
     for name, value in values.items():
-        for state, text in _terms(dictionary, name) if value else ():
+        for state, text in _terms(dictionary, name) if value and name not in process.free_names else ():
             products[state].append(f"{value:.4g}" if text == "1" else f"{value:.4g}*{text}")
     texts = {}
-    for state, own in products.items():
+    written = {name: values.get(name, 0.0) for name in process.free_names}
+    for (state, own), row in zip(products.items(), process.noise, strict=True):
         signed = [f" - {product[1:]}" if product.startswith("-") else f" + {product}" for product in own[1:]]
         noise = f" + {sigmas[state]:#.3g} dW".replace(". ", " ") if state in sigmas else ""
+        if written and row:
+            variance = Formula(row[0].factor.tree.operands[0].operands[0]).substitute(written)
+            noise = f" + sqrt({variance.rounded()}) dW" if variance.names else noise
         texts[state] = f"d{quote(state)} = ({''.join([*own[:1], *signed]) or '0'}) dt{noise}"
     return texts
 

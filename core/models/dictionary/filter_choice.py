@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,13 +10,23 @@ from driftfit.core.errors import InputError
 from driftfit.core.extensions.correlated_noise import strong_correlations
 from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE, has_noisy_inputs
 from driftfit.core.extensions.rule_order import MOST_BIAS
-from driftfit.core.models.contract import Model, Task
+from driftfit.core.models.contract import DiffusionPilot, Task
 from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.models.dictionary.filtered import DictionaryFilter, dictionary_shape
+from driftfit.core.models.dictionary.forms import resolved
 from driftfit.core.models.dictionary.scores import Passes
 from driftfit.core.models.dictionary.writing import mentioned_names, stated_velocities
-from driftfit.core.models.filtering.cells import Cells
-from driftfit.core.models.filtering.need import NOTABLE_LOSS, Difference, differences, lost_share, may_hold_more
+from driftfit.core.models.filtering.cells import Cells, has_offsets
+from driftfit.core.models.filtering.need import (
+    NOTABLE_LOSS,
+    Difference,
+    differences,
+    has_short_groups,
+    lost_share,
+    may_hold_more,
+    suspected_driver,
+)
+from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.lag_one import clear_z
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.tables import Observations
@@ -39,7 +48,7 @@ def without_redundant(
         return observed, {}
     wanted = mentioned_names(spec, task.named)
     has_velocities = bool(stated_velocities(spec, observed.states, task.named))
-    may_serve = not has_velocities and dictionary_shape(spec, observed).is_within(task.budget)
+    may_serve = not (has_velocities or spec.lags) and dictionary_shape(spec, observed).is_within(task.budget)
     spare = [name for name, each in found.items() if each.of in found or not (each.is_velocity and may_serve)]
     wanted.update(() if has_velocities else task.selection.columns or ())
     states = [name for name in observed.states if name in wanted or name not in spare]
@@ -52,10 +61,14 @@ def filter_from_the_start(
 ) -> DictionaryFilter | None:
     """Where the request asks for what only the filter has, or the complete rows are not the record."""
     velocities = stated_velocities(spec, observed.states, task.named)
-    is_asked = bool(velocities) or spec.structure.coloured_noise is True
-    if task.is_plain:
+    is_asked = bool(velocities or spec.variance) or True in (
+        spec.structure.coloured_noise,
+        spec.structure.hidden_drivers,
+    )
+    if task.is_plain or spec.lags:
         if is_asked:
-            raise InputError('`scheme: "euler"` has neither velocities nor coloured noise. Leave `scheme` out.')
+            said = "`lags` go with" if spec.lags else '`scheme: "euler"` has'
+            raise InputError(f"{said} neither velocities, coloured noise nor a `variance`. Leave one of them out.")
         return None
     observed = _with_seldom_measured(task, spec, observed)
     if is_asked or found or lost_share(observed) > 0.5:
@@ -67,30 +80,36 @@ def filter_from_the_start(
 
 
 def filter_after_sums(
-    model: Model[Any], complete: Observations, latest: Round, unresolved: Mapping[int, str], dropped: Mapping[int, str]
+    pilot: DiffusionPilot, latest: Round, unresolved: Mapping[int, str], dropped: Mapping[int, str]
 ) -> DictionaryFilter | None:
-    spec, passes = model.task.spec, latest.passes
-    assert isinstance(spec, DictionaryModel)
-    observed = complete.with_states(complete.states) if complete.summary.incomplete_rows else complete
-    if not passes.sums.squares.all():
+    model, complete, spec, passes = pilot.model, pilot.observations, resolved(pilot.model.task), latest.passes
+    if spec.lags or not passes.sums.squares.all():
         return None
+    observed = complete.with_states(complete.states) if complete.summary.incomplete_rows else complete
     # The filter takes inputs as exact, and the sums do not.
     if not unresolved and has_noisy_inputs(passes.residuals.inputs_z(), len(observed.states)):
         return None
     is_exact = (passes.residuals.totals[:, 0] < _NEGLIGIBLE * passes.sums.squares).all()
     is_needed = bool(unresolved) or (not is_exact and (_is_too_coarse(latest) or lost_share(observed) > NOTABLE_LOSS))
-    if not is_needed and (is_exact or not _may_hold_more(spec, passes)):
+    is_needed |= has_short_groups(pilot, latest.rates.max())
+    driver = None if is_exact else suspected_driver(pilot, spec)
+    if not (is_needed or driver) and (is_exact or not _may_hold_more(spec, passes)):
         return None
-    is_slight = not is_needed and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
-    if not dictionary_shape(spec, observed).is_within(model.task.budget, _SLIGHT_SHARE if is_slight else 1.0):
+    is_slight = not (is_needed or driver) and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
+    shape = dictionary_shape(spec, observed).with_structures(len(observed.states), has_offsets(observed, pilot.form))
+    if not shape.is_within(model.task.budget, _SLIGHT_SHARE if is_slight else 1.0):
         return None
     support, told = np.flatnonzero(passes.theta), model.parameters
     values = told.to_user(support, passes.theta[support])
     filtered = DictionaryFilter.of(model.task, spec, observed, held=model.scheme.held)
     correlations = strong_correlations(passes.standardized_residuals())
+    scheme = replace(filtered.scheme, correlated=correlations is not None)
+    # Where nothing else shows, the search starts with the driver. It is dropped again unless it is clear.
+    if driver and not (is_needed or model.scheme.lag or pilot.residual_series.views[0].is_smooth.any()):
+        scheme = replace(scheme, drivers=(driver,), noisy=frozenset())
     return replace(
         filtered,
-        scheme=replace(filtered.scheme, correlated=correlations is not None),
+        scheme=scheme,
         correlations=correlations,
         parameters=filtered.parameters.penalized(told.weights, told.penalizes_all).within(told.lower, told.upper),
         is_needed=is_needed,
@@ -109,7 +128,7 @@ def _with_seldom_measured(task: Task, spec: DictionaryModel, observed: Observati
         return observed
     for name in seldom:
         with suppress(InputError):
-            cells = Cells.of(observed.with_states([name]), [name], task.budget)
+            cells = Cells.of(observed.with_states([name]), [name], task.budget, Form())
             series += [name] * bool(cells.sizes[name].persistence * cells.count**0.5 > clear_z(len(seldom)))
     return observed.with_states([*observed.states, *series]) if series else observed
 

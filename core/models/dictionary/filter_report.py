@@ -13,6 +13,7 @@ from driftfit.core.formulas.tree import add, multiply, number
 from driftfit.core.models.contract import FitDescription
 from driftfit.core.models.dictionary.diagnostics import stability
 from driftfit.core.models.dictionary.equations import equation_texts
+from driftfit.core.models.dictionary.forms import resolved
 from driftfit.core.models.filtering.description import Report
 from driftfit.core.models.variances import square_root
 from driftfit.core.process.hidden import noise_state
@@ -40,6 +41,7 @@ def described(
         diagnostics=description.diagnostics | checks,
         settings=description.settings | chosen,
         noise=noise,
+        model_settings={"polynomial": resolved(model.task).polynomial},
         dropped=[Dropped(name=model.names[index], reason=reason) for index, reason in dropped.items()],
     )
 
@@ -66,7 +68,9 @@ def _noise(report: Report, level: float) -> Noise:
         entries.append(NoiseEntry.model_validate(fields | {"columns": [one, other]}))
         if one == other:
             sigma[one], column = square_root(entries[-1]), model.motions[one].column
-            if column in model.scheme.varying_noise:
+            if column in model.scheme.varying_noise or (
+                one in model.written_noises and column in formula.substitute(report.values).names
+            ):
                 values = np.quantile(report.points[column], _SHAPE_QUANTILES)
                 sizes = np.sqrt(evaluator([formula])({**report.points, column: values})[0])
                 shapes[one] = np.column_stack([values, sizes]).tolist()

@@ -3,18 +3,26 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
+from driftfit.core.extensions.forms import Reformer
 from driftfit.core.formulas import Formula, evaluator, parse, quote, require_defined
 from driftfit.core.formulas.tree import ZERO, multiply, number, variable
 from driftfit.core.loss import Shortlist
 from driftfit.core.models.contract import Task
+from driftfit.core.models.dictionary.forms import forcing_of, placements, reformers
 from driftfit.core.models.dictionary.sparse_fit import SparseFit, SparseModel
-from driftfit.core.models.dictionary.writing import known_noise, leaves_order_open, require_only_columns, write
+from driftfit.core.models.dictionary.writing import (
+    known_noise,
+    leaves_order_open,
+    require_only_columns,
+    variance_name,
+    write,
+)
 from driftfit.core.models.filtering.cells import Cells
 from driftfit.core.models.filtering.cost import Shape
 from driftfit.core.models.filtering.model import filter_scheme
@@ -25,6 +33,7 @@ from driftfit.core.process import Process
 from driftfit.core.process.dictionary import own_name
 from driftfit.core.process.hidden import velocity
 from driftfit.core.process.parameters import Parameters
+from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.tables import Observations
@@ -40,7 +49,7 @@ def dictionary_shape(spec: DictionaryModel, observed: Observations, velocities: 
 
 
 def _is_linear(spec: DictionaryModel) -> bool:
-    return (spec.polynomial or 0) <= 1 and not (spec.terms or spec.shared or spec.offset)
+    return (spec.degree or 0) <= 1 and not (spec.terms or spec.shared or spec.offset or spec.variance)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,7 +73,7 @@ class DictionaryFilter(SparseModel):
         held: frozenset[str] | None = None,
     ) -> Self:
         columns = [name for name in observed.states if name not in (differences or ())]
-        cells, unwritten = Cells.of(observed, columns, task.budget), Process()
+        cells, unwritten = Cells.of(observed, columns, task.budget, task.form), Process()
         return cls(
             task=task,
             process=unwritten,
@@ -117,15 +126,36 @@ class DictionaryFilter(SparseModel):
             if motion.column == self.motions[equation].column and equation not in known
         ]
         likely = [process.names.index(name) for name in own if name]
-        return replace(self, process=process, parameters=replace(parameters, likely=likely))
+        parameters = replace(parameters, likely=likely, forcing=forcing_of(process, self.task.form))
+        if self.spec.variance:
+            # A constant mimics the other terms of a variance, as it does among the powers of a drift.
+            levels = mask_of(len(parameters), [*self._variance_levels(process).values()])
+            curved = np.zeros(len(parameters), bool) if parameters.curved is None else parameters.curved
+            parameters = replace(parameters, constant=parameters.constant | levels, curved=curved)
+        return replace(self, process=process, parameters=parameters)
+
+    @staticmethod
+    def _variance_levels(process: Process) -> dict[str, int]:
+        """By state, the constant of its variance."""
+        names = {state: variance_name(state, "1") for state in process.states}
+        return {state: process.names.index(name) for state, name in names.items() if name in process.free_names}
+
+    def reformers(self) -> Sequence[Reformer]:
+        return reformers(self.task)
+
+    def placements(self, form: Form) -> Sequence[Form]:
+        return placements(cast(DictionaryModel, self.task.spec), self.measured.observations, form)
+
+    @property
+    def written_noises(self) -> list[str]:
+        return [*self._variance_levels(self.process)]
 
     def under(self, scheme: Scheme) -> Self:
         if scheme.velocities == self.scheme.velocities:
             return replace(self, scheme=scheme)
         model = replace(self, scheme=scheme, first_values={}, dropped={}).written()
-        return replace(
-            model, parameters=model.parameters.penalized(model.parameters.weights, self.parameters.penalizes_all)
-        )
+        weights = np.where(mask_of(len(model.parameters), [*model.parameters.forcing]), 0.0, model.parameters.weights)
+        return replace(model, parameters=model.parameters.penalized(weights, self.parameters.penalizes_all))
 
     def shape(self, scheme: Scheme) -> Shape:
         shape = dictionary_shape(self.spec, self.measured.observations, len(scheme.velocities), len(scheme.coloured))
@@ -157,7 +187,7 @@ class DictionaryFilter(SparseModel):
         noisy = [state for state, row in zip(process.states, process.noise, strict=True) if row]
         noisy.sort(key=lambda state: self.cells.columns.index(self.motions[state].column))
         estimated = [each for each in noisy if self.motions[each].column in self.estimated_noise]
-        process = unknowns.with_noise(process, estimated, self.correlations)
+        process = unknowns.with_noise(process, estimated, self.correlations, bool(self.spec.variance))
         return unknowns.state_space(process, _is_linear(self.spec), self.parameters.centres)
 
     @cached_property
@@ -188,6 +218,8 @@ class DictionaryFilter(SparseModel):
             np.append(np.full(count, own), each)
             for own, each in zip((0, -np.inf, np.inf), self.system.ranges, strict=True)
         )
+        for state, place in self._variance_levels(self.process).items():
+            start[place] = Unknowns(self.cells, self.scheme, self.motions).first_variance(state)
         start[list(self.pinned)] = [*self.pinned.values()]
         return Space(Structure.plain(self.names), lower, upper, start, np.ones(len(start), bool), lower > 0)
 
@@ -195,10 +227,11 @@ class DictionaryFilter(SparseModel):
     def calm_start(self) -> Vector | None:
         """Large errors make a velocity look so noisy that a fit ends overdamped. Here it turns as its column does."""
         start, cells = self.space.given.copy(), self.cells
+        levels = self._variance_levels(self.process)
         for name in self.scheme.velocities & self.estimated_noise:
-            place = self.system.index("noise variance", velocity(name))
+            place = levels.get(velocity(name)) or self.system.index("noise variance", velocity(name))
             start[place] = np.minimum(start[place], cells.sizes[name].variance * cells.memory_rate**3)
-        return start if (self.space.given > _FAR_CALMER * start)[self.space.lower > 0].any() else None
+        return start if (self.space.given > _FAR_CALMER * start)[start > 0].any() else None
 
     def also_from(self, fits: Callable[[], Sequence[Mapping[str, float]]]) -> Self:
         """Under a linear drift the filter's own quadratic reaches them."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from driftfit.core.arrays import Arrays, Matrix, Vector, mask_of
+from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
+from driftfit.core.extensions.forms import Reformer
 from driftfit.core.extensions.gaps import gaps
 from driftfit.core.extensions.held_inputs import HeldInputs
 from driftfit.core.extensions.measurement_noise import measurement_noise
@@ -21,16 +23,21 @@ from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.coupled import coupled
 from driftfit.core.models.dictionary.estimation import Estimation
 from driftfit.core.models.dictionary.filter_choice import filter_from_the_start, without_redundant
+from driftfit.core.models.dictionary.forms import forcing_of, named_degree, placements, reformers, resolved
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.passes import run_part
 from driftfit.core.models.dictionary.pilot import DictionaryPilot
 from driftfit.core.models.dictionary.writing import known_noise, write
 from driftfit.core.models.filtering.need import Difference
+from driftfit.core.models.structures import with_stated_form
 from driftfit.core.process.parameters import Parameters
+from driftfit.core.sampling.background import less_background
+from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.tables import Observations, observations_of
+from driftfit.core.tables.lagged import Lagged
 
 _CENTRING_ROWS = 512
 # Past this many rows the fourth-order rule costs no variance to speak of, and is usually the last word.
@@ -38,15 +45,22 @@ _LONG_RECORD = 2000
 
 
 def read(task: Task) -> Model[Any]:
+    assert isinstance(task.spec, DictionaryModel)
+    degree = max(task.form.degree, named_degree(task.spec, task.named) if task.spec.polynomial == "auto" else 1)
+    task = with_stated_form(replace(task, form=replace(task.form, degree=degree)))
+    if not task.form.is_plain:
+        # Other workers know only the request.
+        task = replace(task, runtime=replace(task.runtime, scatter=None))
     spec, observed, differences = _observed(task)
     if filtered := filter_from_the_start(task, spec, observed, differences):
         return filtered
-    observations, layout = _open(spec, observed)
+    observations, layout = _open(spec, observed, task.form)
     constant = mask_of(len(layout.names), layout.constants)
     parameters = replace(
         Parameters.of(layout.process),
         constant=constant,
         likely=layout.own_terms,
+        forcing=forcing_of(layout.process, task.form),
         centres=_centres(observations, layout) if constant.any() else None,
     )
     return DictionaryDrift(
@@ -62,7 +76,7 @@ def read(task: Task) -> Model[Any]:
 
 def part(task: Task, arrays: Arrays) -> Arrays:
     """One worker's share of a pass over the rows."""
-    observations, layout = _open(*_observed(task)[:2])
+    observations, layout = _open(*_observed(task)[:2], task.form)
     return run_part(Regression(observations, layout, arrays["centre"]), arrays, task.runtime)
 
 
@@ -76,7 +90,9 @@ class DictionaryDrift(Model[DictionaryPilot]):
     _estimations: dict[Scheme, Estimation] = field(default_factory=dict, init=False)
 
     def first_scheme(self) -> Scheme:
-        scheme = diffusion_scheme(self.observations, 4 if self.observations.rows > _LONG_RECORD else 2)
+        scheme = diffusion_scheme(
+            self.observations, 4 if self.observations.rows > _LONG_RECORD and not self.spec.lags else 2
+        )
         return replace(scheme, lag=int(self.spec.structure.measurement_noise is True))
 
     def extensions(self) -> Sequence[Extension[DictionaryPilot]]:
@@ -84,11 +100,18 @@ class DictionaryDrift(Model[DictionaryPilot]):
             StiffSteps(),
             HeldInputs(),
             Switches(self.scheme.held),
-            RuleOrder(),
+            # Higher rules take the drift as smooth ahead of a row, and earlier rows are known to be rough.
+            *[RuleOrder()] * (not self.spec.lags),
             gaps,
             *[measurement_noise] * bool(self.spec.structure.measurement_noise),
             noise_weights,
         )
+
+    def reformers(self) -> Sequence[Reformer]:
+        return reformers(self.task)
+
+    def placements(self, form: Form) -> Sequence[Form]:
+        return placements(cast(DictionaryModel, self.task.spec), self.observations, form)
 
     def coupled(self, pilot: DictionaryPilot, screen: Callable[[Loss], list[Shortlist]]) -> DictionaryPilot:
         return coupled(pilot, screen)
@@ -117,13 +140,17 @@ class DictionaryDrift(Model[DictionaryPilot]):
 
 
 def _observed(task: Task) -> tuple[DictionaryModel, Observations, dict[str, Difference]]:
-    assert isinstance(task.spec, DictionaryModel) and task.table is not None
-    return task.spec, *without_redundant(task, task.spec, observations_of(task.table, task.selection))
+    assert task.table is not None
+    spec = resolved(task)
+    return spec, *without_redundant(task, spec, observations_of(task.table, task.selection))
 
 
-def _open(spec: DictionaryModel, observed: Observations) -> tuple[Observations, Layout]:
-    data = observed.complete()
-    return data, Layout(write(spec, data.states, data.inputs, data.summary.time))
+def _open(spec: DictionaryModel, observed: Observations, form: Form) -> tuple[Observations, Layout]:
+    data = less_background(observed.complete(), form)
+    if spec.lags > data.rows / 2:
+        raise InputError(f"`lags` is {spec.lags:,}, which leaves under half of the {data.rows:,} rows. Lower it.")
+    process = write(spec, data.states, data.inputs, data.summary.time)
+    return Lagged.of(data, dict(process.delays)) if spec.lags else data, Layout(process)
 
 
 def _centres(data: Observations, layout: Layout) -> Matrix:

@@ -11,6 +11,7 @@ from driftfit.core.result.fit import Noise, NoiseEntry
 
 _FEW_COLUMNS = 32
 _MOST_ENTRIES = 1000
+_LONG_BATCHES, _LASTING_CHANCE = 16, 0.01
 
 
 class NoiseEstimate:
@@ -35,7 +36,7 @@ class NoiseEstimate:
             covariance -= np.diag(2 * self.measurement_variance * residuals.steps / residuals.duration)
         scatter = by_batch - by_batch.sum(axis=1, keepdims=True) * time / time.sum()
         self._errors = np.maximum(
-            np.linalg.norm(scatter, axis=1) / residuals.duration,
+            _long_run_errors(scatter) / residuals.duration,
             np.abs(covariance.diagonal()) * np.sqrt(2 / residuals.steps),
         )
         if not passes.scheme.is_euler:
@@ -118,3 +119,16 @@ class NoiseEstimate:
         errors: Matrix = np.outer(*[np.sqrt(self._errors)] * 2) * np.sqrt((1 + np.clip(correlation, -1, 1) ** 2) / 2)
         np.fill_diagonal(errors, self._errors)
         return errors
+
+
+def _long_run_errors(scatter: Matrix) -> Vector:
+    """Of the sums of these batches. Where the noise clusters in size, a few long batches show far more than many."""
+    short: Vector = np.einsum("ij,ij->i", scatter, scatter)
+    if scatter.shape[1] < 4 * _LONG_BATCHES:
+        return np.sqrt(short)
+    sums = np.add.reduceat(scatter, np.arange(_LONG_BATCHES) * scatter.shape[1] // _LONG_BATCHES, axis=1)
+    long, dof = np.einsum("ij,ij->i", sums, sums), _LONG_BATCHES - 1
+    is_lasting = long * _LONG_BATCHES > special.chdtri(dof, _LASTING_CHANCE) * short
+    # Neighbours still share a little. The factor is the variance of Student's law, and what their mean takes away.
+    long = (long + 2 * np.maximum(np.einsum("ij,ij->i", sums[:, 1:], sums[:, :-1]), 0)) * _LONG_BATCHES / (dof - 2)
+    return np.sqrt(np.where(is_lasting, long, short))

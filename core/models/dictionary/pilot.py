@@ -18,20 +18,31 @@ from driftfit.core.extensions.measurement_noise import Instruments
 from driftfit.core.extensions.rule_order import Truncation
 from driftfit.core.extensions.stiff_steps import Stiffness
 from driftfit.core.loss import MOST_REFITTED_PAIRS, Loss
-from driftfit.core.models.contract import FEWEST_RELAXATIONS, FOLDS, FitDescription, Model, Pilot, Refit, trusted
+from driftfit.core.models.contract import (
+    FEWEST_RELAXATIONS,
+    FOLDS,
+    DiffusionPilot,
+    FitDescription,
+    Model,
+    Refit,
+    trusted,
+)
 from driftfit.core.models.dictionary import diagnostics
 from driftfit.core.models.dictionary.diagnostics import unresolved_equations
 from driftfit.core.models.dictionary.equations import equation_texts, fitted_process
 from driftfit.core.models.dictionary.estimation import Estimation, Round, mean_jacobian
 from driftfit.core.models.dictionary.filter_choice import filter_after_sums
+from driftfit.core.models.dictionary.forms import resolved
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.noise import NoiseEstimate
+from driftfit.core.models.dictionary.residual_series import residual_series
 from driftfit.core.models.dictionary.responses import acting_inputs, input_responses
 from driftfit.core.models.dictionary.reversions import block_reversions
 from driftfit.core.models.dictionary.scores import JointCovariance, Scored, fit_block
 from driftfit.core.result.fit import Dropped, Noise, Structure
 from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.lag_one import LagOne
+from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 from driftfit.core.tables import Observations
 
@@ -42,7 +53,7 @@ _STALE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
-class DictionaryPilot(Pilot):
+class DictionaryPilot(DiffusionPilot):
     model: Model[Any]
     estimation: Estimation
     settled: Round
@@ -53,6 +64,19 @@ class DictionaryPilot(Pilot):
     @property
     def observations(self) -> Observations:
         return self.estimation.record.observations
+
+    @cached_property
+    def residual_series(self) -> ResidualSeries:
+        return residual_series(self.estimation.record, self.settled.passes)
+
+    @property
+    def degree_in_use(self) -> int:
+        monomials, rows = self._layout.terms.monomials, self.settled.passes.trial.drift_rows
+        return max((len(monomials[row]) for row in rows.tolist() if row < len(monomials)), default=0)
+
+    @property
+    def is_resolved(self) -> bool:
+        return not self.unresolved
 
     def stiffness(self) -> Stiffness:
         passes, sums = self.settled.passes, self.estimation.sums
@@ -69,7 +93,10 @@ class DictionaryPilot(Pilot):
         return Spacing(self.observations.step, self.estimation.sums.time_by_step, self.settled.rates.max())
 
     def acting_inputs(self) -> Sequence[str]:
-        return acting_inputs(self.settled.passes)
+        """An earlier row of a state moves for certain."""
+        process = self._layout.process
+        moving = {name for name, (column, _) in process.delays.items() if column in process.states}
+        return [name for name in acting_inputs(self.settled.passes) if name not in moving]
 
     def responses(self, inputs: Sequence[str]) -> tuple[Responses, Vector]:
         if (key := tuple(inputs)) not in self._responses:
@@ -96,7 +123,7 @@ class DictionaryPilot(Pilot):
         return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
 
     def successor(self) -> Model[Any] | None:
-        return filter_after_sums(self.model, self.observations, self.settled, self.unresolved, self.estimation.dropped)
+        return filter_after_sums(self, self.settled, self.unresolved, self.estimation.dropped)
 
     @cached_property
     def loss(self) -> Loss:
@@ -115,7 +142,7 @@ class DictionaryPilot(Pilot):
         return self.estimation.candidates
 
     def reversions(self, terms: Indices) -> Sequence[Reversion]:
-        return block_reversions(self.settled, self._by_block(terms), self.observations.tracks)
+        return block_reversions(self.settled, self._by_block(terms), self.observations)
 
     @property
     def penalty_scale(self) -> float:
@@ -160,9 +187,8 @@ class DictionaryPilot(Pilot):
             data=data.summary,
             series=data.preview(_PREVIEW_POINTS) if self.model.task.wants_details else [],
             residuals=plots,
-            fitted=fitted_process(self.estimation.record, passes.scheme, refit.indices, refit.estimate, noise)
-            if self.model.task.wants_details
-            else None,
+            fitted=fitted_process(self.estimation.record, passes.scheme, refit.indices, refit.estimate, noise),
+            model_settings={"polynomial": resolved(self.model.task).polynomial},
         )
 
     def _with_constants(self, support: Indices) -> Indices:

@@ -12,10 +12,10 @@ from driftfit.core.models.dictionary.chunks import Chunk, Regression
 from driftfit.core.models.dictionary.sums import add_into, integrals
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.quadrature import integrate
+from driftfit.core.sampling.residuals import sampled_windows
 from driftfit.core.sampling.scheme import Scheme
 
 _MOST_BATCHES, _FEWEST_BATCHES, _BATCH_SUMS = 2048, 64, 2**21
-_SAMPLE_WINDOWS, _MOST_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES = 32, 8192, 1024, 2**18
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ class Residuals:
     """Σ ω φ e, for each listed term and batch."""
     along_squares: Matrix
     """Σ u², for each equation and batch."""
+    along_sums: Matrix
+    """Σ u, likewise."""
+    along_starts: Matrix
+    """All columns at the row before each batch, and the time at its start."""
     along_lag_products: Matrix
     """Σ ω (r - e)·(the u before). Its mean is minus the variance of the measurement noise."""
     along_lag_weights: Matrix
@@ -176,14 +180,20 @@ class Residuals:
 
 
 def residual_span(
-    record: Regression, scheme: Scheme, trial: TrialDrift, chunks: Iterable[Chunk], start: int, stop: int
+    record: Regression,
+    scheme: Scheme,
+    trial: TrialDrift,
+    chunks: Iterable[Chunk],
+    start: int,
+    stop: int,
+    samples_all: bool = False,
 ) -> Arrays:
     """`start` is a multiple of the batch length."""
     length, states = trial.batch_length(record.observations.rows), len(record.layout.equations)
     batches, listed = -((start - stop) // length), len(trial.listed_rows)
     scores, counts = np.zeros((listed, batches)), np.zeros((3, batches))
-    (squares, lag_products, lag_weights), totals = np.zeros((3, states, batches)), np.zeros((states, 3))
-    truncations = np.zeros((listed, batches))
+    (squares, plain_sums, lag_products, lag_weights), totals = np.zeros((4, states, batches)), np.zeros((states, 3))
+    truncations, starts = np.zeros((listed, batches)), np.zeros((len(record.observations.names) + 1, batches))
     weighted = _weighted_groups(trial, scheme, record.layout.is_joint)
     total: Arrays = {}
     samples = []
@@ -200,12 +210,18 @@ def residual_span(
         first_batch, skipped = divmod(chunk.start - start, length)
         edges = np.clip(np.arange(-skipped, chunk.count + length, length), 0, chunk.count)
         sampled, window_ends = _sampled_steps(chunk, record.observations.rows, states)
+        if samples_all:
+            sampled, window_ends = np.arange(chunk.count), np.zeros(chunk.count, bool)
+        begun = edges[int(skipped > 0) : -1]
+        starts[:, first_batch + (skipped > 0) + np.arange(len(begun))] = np.vstack(
+            [chunk.steps.values[:, begun], chunk.steps.time[begun + 1]]
+        )
         plains, drifts, rests, errors = _residual_chunk(
-            (chunk.steps.values, chunk.features, weights, check, plain, noise_weights),
+            (chunk.steps.continuous, chunk.features, weights, check, plain, noise_weights),
             (used.astype(float), follows.astype(float), trial.drift_values),
             (trial.drift_starts, trial.drift_rows, weight_rows, edges),
             (sampled, chunk.steps.ends[sampled + 1], chunk.steps.changes),
-            (squares, lag_products, lag_weights, totals),
+            (squares, plain_sums, lag_products, lag_weights, totals),
             first_batch,
         )
         for group in trial.groups.values():
@@ -241,6 +257,8 @@ def residual_span(
     return total | {
         "along_scores": scores,
         "along_squares": squares,
+        "along_sums": plain_sums,
+        "along_starts": starts,
         "along_lag_products": lag_products,
         "along_lag_weights": lag_weights,
         "along_counts": counts,
@@ -272,8 +290,7 @@ def _noise_weights(scheme: Scheme, chunk: Chunk, states: int) -> tuple[Indices, 
 
 def _sampled_steps(chunk: Chunk, rows: int, states: int) -> tuple[Indices, Indices]:
     """The chunk's steps that lie in one of the evenly spaced windows, and which of them end one."""
-    budget = int(np.clip(_SAMPLED_VALUES // states, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
-    period, width = (rows, rows) if rows <= budget else (-(-rows // _SAMPLE_WINDOWS), budget // _SAMPLE_WINDOWS)
+    period, width = sampled_windows(rows, states)
     phase = np.arange(chunk.start, chunk.start + chunk.count) % period
     sampled = np.flatnonzero(phase < width)
     return sampled, phase[sampled] == width - 1
@@ -311,7 +328,7 @@ def _residual_chunk(
     used, follows, drift_values = vectors
     drift_starts, drift_rows, weight_rows, edges = lists
     sampled, sampled_ends, changes = places
-    squares, lag_products, lag_weights, totals = sums
+    squares, plain_sums, lag_products, lag_weights, totals = sums
     count, states = len(used), len(totals)
     plains, drifts = np.empty((states, count)), np.empty((2 * states, len(sampled)))
     drift, earlier = np.empty(features.shape[1]), np.empty(count + 1)
@@ -348,6 +365,7 @@ def _residual_chunk(
         for t in range(count):
             error[t] *= weight[t]
         _add_batches(own, own, edges, squares[state][first_batch:])
+        _add_batches(own, used, edges, plain_sums[state][first_batch:])
         _add_batches(lagged, follows, edges, lag_products[state][first_batch:])
         _add_batches(weight, follows, edges, lag_weights[state][first_batch:])
     return plains, drifts, rests, errors

@@ -9,9 +9,11 @@ from driftfit.core.loss import EVEN_DENSITY
 from driftfit.core.models.dictionary.estimation import Round, mean_slopes
 from driftfit.core.models.dictionary.scores import Passes, Scored
 from driftfit.core.reversion import Reversion, lasting_shares
+from driftfit.core.sampling.background import pooling
+from driftfit.core.tables import Observations
 
 
-def block_reversions(fit: Round, listed: Sequence[Indices], tracks: int) -> list[Reversion]:
+def block_reversions(fit: Round, listed: Sequence[Indices], data: Observations) -> list[Reversion]:
     """One for each block. Equations that share fields add up their rates, whose sum then has the same law."""
     passes = fit.passes
     layout, residuals = passes.layout, passes.residuals
@@ -34,7 +36,7 @@ def block_reversions(fit: Round, listed: Sequence[Indices], tracks: int) -> list
             own_relaxations[places] += relaxations[equation.rows[own]]
         if pulls.any():
             odds = _odds(passes, block[0], scores)
-            found.append(Reversion(terms, pulls, own_relaxations, lasting[block].mean(), tracks, odds))
+            found.append(Reversion(terms, pulls, own_relaxations, lasting[block].mean(), *pooling(data), odds))
     return found
 
 

@@ -103,6 +103,15 @@ class SparseFit(FilterPilot, LocalPilot):
         on_bound = free & ((found.theta <= space.lower) | (found.theta >= space.upper))
         return Solution(likelihood, found, active, active & ~free, on_bound)
 
+    @property
+    def degree_in_use(self) -> int:
+        dictionary = self.model.process.dictionary
+        assert dictionary is not None
+        terms = self.terms[self.terms < len(dictionary.equations) * len(dictionary.terms)] % len(dictionary.terms)
+        return max(
+            (len(dictionary.monomials[each]) for each in terms.tolist() if each < len(dictionary.monomials)), default=0
+        )
+
     def oscillating(self) -> frozenset[str]:
         """Under coloured noise, the square of the friction is at least four times the stiffness."""
         jacobian, states = self._jacobian, self.model.process.states

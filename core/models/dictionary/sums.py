@@ -74,7 +74,7 @@ def _sum_chunk(record: Regression, scheme: Scheme, chunk: Chunk) -> Arrays:
     inverse_root = np.divide(1, root, out=np.zeros(chunk.count), where=root > 0)
     weights = chunk.weights(scheme.order) * inverse_root
     increments, squares = _increments(
-        chunk.steps.values, chunk.features, layout.offset_rows, weights, chunk.changes, root, inverse_root
+        chunk.steps.continuous, chunk.features, layout.offset_rows, weights, chunk.changes, root, inverse_root
     )
     sums: Arrays = {
         "squares": squares,

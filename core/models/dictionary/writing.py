@@ -1,19 +1,24 @@
 """A `dictionary` model as a process."""
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from pydantic import JsonValue
 
-from driftfit.core.errors import InputError
-from driftfit.core.formulas import Formula, parse
-from driftfit.core.formulas.tree import ONE, ZERO, variable
+from driftfit.core.errors import InputError, LimitError
+from driftfit.core.formulas import Formula, Node, parse, quote
+from driftfit.core.formulas.tree import ONE, ZERO, add, multiply, node, variable
+from driftfit.core.models.dictionary.forms import named_degree
 from driftfit.core.process import TIME, Dictionary, Field, NoiseTerm, Observed, Process
 from driftfit.core.process.dictionary import field_name, field_spelt, required_parts, split_name
-from driftfit.core.process.hidden import moving_columns, velocity
+from driftfit.core.process.hidden import delays_of, moving_columns, velocity
 from driftfit.core.process.writing import diffusion_texts, in_equation
+from driftfit.core.result.base import listing
 from driftfit.core.spec.dictionary import DictionaryModel, VectorField
 from driftfit.core.spec.simulation import SimulationSpec
+
+_MOST_VARIANCE_TERMS = 200
 
 
 def write(
@@ -28,9 +33,11 @@ def write(
     The equation of a column with one of the `velocities` is that velocity's, and either name stands for it.
     """
     moving = {state: velocity(state) for state in states if state in velocities}
-    columns, equations = (*states, *inputs, *moving.values()), [moving.get(state, state) for state in states]
+    delays = delays_of([name for name in (*states, *inputs) if name != clock], model.lags)
+    columns, equations = (*states, *inputs, *moving.values(), *delays), [moving.get(state, state) for state in states]
     if len({*columns}) < len(columns):
-        raise InputError("A column is named like the velocity of another. Rename it, or leave `order` out.")
+        like, field = ("an earlier row", "lags") if delays else ("the velocity", "order")
+        raise InputError(f"A column is named like {like} of another. Rename it, or leave `{field}` out.")
     time = {clock: TIME} if clock is not None and clock not in columns and TIME not in columns else {}
     owners = {name: state for state in states for name in (state, moving.get(state, state))}
 
@@ -47,24 +54,56 @@ def write(
     shared = {field_name(field): entries(field, "shared") for field in model.shared}
     # Friction is a candidate even where no monomials are.
     supplied = {formula.tree.name for field in shared.values() for formula in field.values()}
-    formulas += tuple(Formula(variable(name)) for name in moving.values() if not (model.polynomial or name in supplied))
+    formulas += tuple(Formula(variable(name)) for name in moving.values() if not (model.degree or name in supplied))
     drift = {} if model.offset is None else entries(model.offset, "offset")
     drift |= {state: Formula(variable(name)) for state, name in moving.items()}
     levels = dict(zip(equations, known_noise(model, states, moving), strict=True))
+    sizes = {
+        state: Formula(node("sqrt", node("max", each, ZERO)))
+        for state, each in variances(model, equations, columns, time).items()
+    }
     everything = (*states, *moving.values())
     return Process(
         everything,
         tuple(drift.get(state, Formula(ZERO)) for state in everything),
         tuple(
-            (NoiseTerm(source, levels[state] or 1.0, Formula(ONE)),) if state in levels else ()
+            (NoiseTerm(source, levels[state] or 1.0, sizes.get(state, Formula(ONE))),) if state in levels else ()
             for source, state in enumerate(everything)
         ),
         tuple(inputs),
         observed=Observed.directly(states),
+        delays=delays,
         dictionary=Dictionary(
-            tuple(equations), columns, model.polynomial, formulas, tuple(Field(*pair) for pair in shared.items())
+            tuple(equations), columns, model.degree, formulas, tuple(Field(*pair) for pair in shared.items())
         ),
     )
+
+
+def variances(
+    model: DictionaryModel, equations: Sequence[str], columns: Sequence[str], time: Mapping[str, str]
+) -> dict[str, Node]:
+    """By equation, σ² as the sum of its candidates, where the request has any."""
+    if model.variance is None:
+        return {}
+    if (count := model.variance.count(len(columns)) * len(equations)) > _MOST_VARIANCE_TERMS:
+        raise LimitError(
+            f"`variance` gives {count:,} candidates; the limit is {_MOST_VARIANCE_TERMS:,}. Lower its `polynomial`."
+        )
+    formulas = tuple(parse(text).among(columns).substitute(time) for text in model.variance.terms)
+    for formula, name in ((each, name) for each in formulas for name in each.names if name not in (*columns, TIME)):
+        raise InputError(
+            f"The formula {formula.text!r} in `variance` uses {name!r}, which is no column. {_hint(columns)}"
+        )
+    candidates = Dictionary((), tuple(columns), model.variance.polynomial, formulas)
+    terms = {text: (candidates.formulas_by_text.get(text) or parse(text)).tree for text in candidates.terms}
+    return {
+        each: add([multiply([variable(variance_name(each, text)), term]) for text, term in terms.items()])
+        for each in equations
+    }
+
+
+def variance_name(equation: str, term: str) -> str:
+    return f"var({quote(equation)}):{term}"
 
 
 def known_noise(model: DictionaryModel, states: Sequence[str], velocities: Collection[str] = ()) -> list[float | None]:
@@ -126,7 +165,10 @@ def require_only_columns(process: Process, dictionary: Dictionary) -> None:
 def to_simulate(spec: SimulationSpec, driving: Process) -> Process:
     model = spec.model
     assert isinstance(model, DictionaryModel)
-    own = [name for name in spec.values if name not in driving.free_names]
+    of_noise = [name for name in spec.values if model.variance and name.startswith("var(")]
+    own = [name for name in spec.values if name not in (*driving.free_names, *of_noise)]
+    if model.polynomial == "auto":
+        model = model.model_copy(update={"polynomial": named_degree(model, own)})
     states = _states(model, own, spec.columns, driving.states)
     velocities = stated_velocities(model, states, own)
     if velocities and not (stated_velocities(model, states, ()) or leaves_order_open(model)):
@@ -134,6 +176,11 @@ def to_simulate(spec: SimulationSpec, driving: Process) -> Process:
     process = write(model, states, driving.states, velocities=velocities)
     assert process.dictionary is not None
     values = {name: value for name, value in spec.values.items() if name in driving.free_names}
+    if unknown := [name for name in of_noise if name not in process.free_names]:
+        raise InputError(
+            f"{unknown[0]!r} in `values` is not among the candidates of `variance`: {listing(process.free_names)}."
+        )
+    values |= {name: spec.values.get(name, 0.0) for name in process.free_names if name.startswith("var(")}
     for spelling in own:
         if (name := process.dictionary.name_of(spelling)) is None:
             raise InputError(
@@ -157,7 +204,8 @@ def _states(
     own = [required_parts(name) for name in coefficients if name not in shared and field_spelt(name, shared) is None]
     maps = (part for part in (*model.shared, model.offset, model.noise) if isinstance(part, dict))
     named = [equation for equation, _ in own] + [column for part in maps for column in part]
-    in_terms = [name for _, term in own for name in parse(term).names if name not in (TIME, "self", *covariates)]
+    in_terms = [re.sub(r"\[-\d+\]$", "", name) if model.lags else name for _, term in own for name in parse(term).names]
+    in_terms = [name for name in in_terms if name not in (TIME, "self", *covariates)]
     named, in_terms = (
         [name if name in (columns or ()) else name.removesuffix("'") for name in each] for each in (named, in_terms)
     )

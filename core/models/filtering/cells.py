@@ -13,11 +13,15 @@ from driftfit.core.errors import InputError
 from driftfit.core.models.budget import Budget
 from driftfit.core.models.filtering.sweep import Rows
 from driftfit.core.result.data import DataSummary
+from driftfit.core.sampling.background import less_background
+from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.lag_one import clear_z
 from driftfit.core.sampling.steps import FEWEST_STEPS
 from driftfit.core.tables import Observations
 from driftfit.core.tables import Rows as TableRows
 
+MANY_TRACKS = 8
+"""With so many trajectories, the law of their first states can be estimated, and a wrong one would add up to a bias."""
 _MOST_KINDS = 64
 # A transition costs about as much as integrating so many typical steps.
 _WORTH_A_TRANSITION = 8
@@ -28,6 +32,11 @@ _FURTHEST_FILLED = 4
 _STEP_DIGITS = 7
 # Of a column's variance: about twenty rows to a period.
 _LITTLE = 0.1
+
+
+def has_offsets(observations: Observations, form: Form) -> bool:
+    """Whether the means of the trajectories are hidden states. A few are taken off beforehand instead."""
+    return form.group_means and observations.tracks >= MANY_TRACKS
 
 
 class Sizes(NamedTuple):
@@ -64,12 +73,14 @@ class Cells:
     steps: Vector
     """The time since the row before; zero at the first row of a trajectory."""
     source_row: Indices
+    form: Form
     whole: "Cells | None" = None
     """The record of which this is a sample."""
     _rows: dict[object, tuple[Rows, Vector]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, observations: Observations, columns: Sequence[str], budget: Budget) -> "Cells":
+    def of(cls, observations: Observations, columns: Sequence[str], budget: Budget, form: Form) -> "Cells":
+        observations = less_background(observations, form, not has_offsets(observations, form))
         read = observations.read(0, observations.rows)
         named = dict(zip(observations.names, read.values, strict=True))
         values = np.column_stack([named[name] for name in columns])
@@ -84,7 +95,7 @@ class Cells:
         steps[np.diff((read.track + np.cumsum(~is_known))[used], prepend=-1) != 0] = 0
         inputs = {name: named[name][used] for name in observations.inputs}
         time, source_row = read.time[used], read.source_row[used]
-        cells = cls(observations, budget, tuple(columns), values[used], inputs, time, steps, source_row)
+        cells = cls(observations, budget, tuple(columns), values[used], inputs, time, steps, source_row, form)
         _ = cells.sizes  # A column with too few cells is refused now.
         return cells
 
@@ -167,10 +178,10 @@ class Cells:
         return replace(sample, time=self.time[rows], source_row=self.source_row[rows])
 
     def rows(
-        self, inputs: tuple[str, ...], held: frozenset[str], is_linear: bool, restarts: bool
+        self, states: tuple[str, ...], inputs: tuple[str, ...], held: frozenset[str], is_linear: bool, restarts: bool
     ) -> tuple[Rows, Vector]:
         """Without their batches, and the step of each kind of transition."""
-        if (key := (inputs, held, is_linear, restarts)) not in self._rows:
+        if (key := (states, inputs, held, is_linear, restarts)) not in self._rows:
             steps, typical = self.steps, max(self.step, *(each.step for each in self.sizes.values()))
             if restarts:
                 steps = np.where(steps > _LONGEST_BRIDGED * typical, 0, steps)
@@ -181,7 +192,17 @@ class Cells:
             for place, name in enumerate(inputs):
                 filled[:, place] = self.filled(name, name in held)
             moving = np.array([name not in held for name in inputs], bool)
-            self._rows[key] = Rows(self.values, self.time, steps, filled, moving, kinds, repeats, kinds[:0]), lengths
+            jumps = np.zeros((len(self), 0))
+            if self.form.jumps:
+                laws = [self.form.jumps.laws.get(state) for state in states]
+                squares = np.array([law.mean**2 + law.spread**2 if law else 0.0 for law in laws])
+                sizes = self.form.jumps.at(self.source_row, states).T
+                jumps = np.ascontiguousarray(np.maximum(sizes**2, squares) * (sizes != 0))
+                repeats &= ~jumps.any(axis=1)
+            self._rows[key] = (
+                Rows(self.values, self.time, steps, filled, moving, jumps, kinds, repeats, kinds[:0]),
+                lengths,
+            )
         return self._rows[key]
 
     def slopes(self, name: str) -> Vector:

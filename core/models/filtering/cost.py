@@ -1,7 +1,7 @@
 """What a filter costs, in the units of a `Budget`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftfit.core.errors import LimitError
 from driftfit.core.models.budget import Budget
@@ -43,6 +43,10 @@ class Shape:
     is_linear: bool
     changes: int
     """The rows whose step or missing cells differ from those of the row before."""
+
+    def with_structures(self, columns: int, has_offsets: bool, drivers: int = 0) -> "Shape":
+        more = drivers * (columns + 1) + has_offsets * math.comb(columns + 1, 2)
+        return replace(self, states=self.states + drivers + has_offsets * columns, parameters=self.parameters + more)
 
     @property
     def work(self) -> float:

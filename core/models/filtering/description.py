@@ -13,15 +13,19 @@ from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.factorisation import pivoted_root
 from driftfit.core.formulas import Formula, evaluator
+from driftfit.core.formulas.tree import add, multiply, node
 from driftfit.core.models.contract import FitDescription, trusted
+from driftfit.core.models.filtering.cells import has_offsets
 from driftfit.core.models.filtering.likelihood import FilterLikelihood, Pass
 from driftfit.core.models.filtering.model import FilterModel, FilterPilot, in_sequence, predicted_cells
 from driftfit.core.models.filtering.resolution import Resolution
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.models.variances import square_root, variance_limits
 from driftfit.core.process.fitted import Fitted, Spread
+from driftfit.core.process.structures import driver_state, offset_state
 from driftfit.core.result.base import Check, Quantity, listing
 from driftfit.core.result.fit import Structure
+from driftfit.core.sampling.lag_one import clear_z
 
 _MOST_POINTS = 2000
 _MOST_LISTED_OUTLIERS = 100
@@ -68,12 +72,13 @@ class Report:
         return Resolution(states, jacobian, lambda: self._jacobian_errors, cells, 1 - shares, rounded, is_biased)
 
     def mean_of(self, formula: Formula) -> tuple[float, float]:
-        """The average over the record of a formula of the nuisance, and its standard error."""
-        nuisance = enumerate(self.model.system.nuisance, self.model.system.coefficients)
-        used = {place: each for place, each in nuisance if each.name in formula.names}
-        slopes = evaluator(formula.derivative(each.name) for each in used.values())(self.points)
+        """The average over the record of a formula of the written parameters, and its standard error."""
+        system = self.model.system
+        used = {place: name for place, name in enumerate(system.written, system.terms) if name in formula.names}
+        slopes = evaluator(map(formula.derivative, used.values()))(self.points)
         # A variance on its floor is zero.
-        floored = [each.name for place, each in used.items() if each.is_variance and self.solution.on_bound[place]]
+        nuisance = enumerate(system.nuisance, system.coefficients)
+        floored = [each.name for place, each in nuisance if each.is_variance and self.solution.on_bound[place]]
         value = np.mean(evaluator([formula])(self.points | dict.fromkeys(floored, np.float64(0)))[0])
         gradient = np.zeros(len(self.solution.theta))
         gradient[[*used]] = [*map(np.mean, slopes)]
@@ -100,6 +105,7 @@ class Report:
         model, cells, scheme = self.model, self.model.cells, self.model.scheme
         checks, plots = residual_checks(cells.columns, in_sequence(cells, self._pass.innovations))
         structure = self._measurement_noise(level) | self._coloured_noise(level)
+        structure |= self._hidden_drivers(level) | self._group_means(level)
         checks["resolution"] = self.resolution.check(self.pilot.likelihood.is_exact, self.pilot.integration_bias)
         checks["measurement_noise"] = self._noise_check(structure.get("measurement_noise"))
         checks["smoothness"] = self._smoothness_check()
@@ -115,16 +121,15 @@ class Report:
         for time in (each for each in model.system.nuisance if each.role == "correlation time"):
             colour = f" (noise with the correlation time {self.values[time.name]:.3g})"
             equations = {**equations, time.subject: equations[time.subject] + colour}
-        details = model.task.wants_details
         return FitDescription(
             trusted(equations, self.resolution.unresolved),
             checks,
             settings,
             structure=structure,
             data=model.measured.summary,
-            series=cells.observations.preview() if details else [],
+            series=cells.observations.preview() if model.task.wants_details else [],
             residuals=plots,
-            fitted=self._fitted() if details else None,
+            fitted=self._fitted(),
         )
 
     def _values_at(self, theta: Vector) -> dict[str, float]:
@@ -221,6 +226,41 @@ class Report:
         asked = model.spec.structure.coloured_noise is True
         found = Structure(columns=[*estimates], evidence=None if asked else evidence, estimates=estimates, note=note)
         return {"coloured_noise": found}
+
+    def _hidden_drivers(self, level: float) -> dict[str, Structure]:
+        model, estimates, clear, evidence = self.model, {}, set(), 0.0
+        for place in range(len(model.scheme.drivers)):
+            label = f" {place + 1}" * (place > 0)
+            for each in (each for each in model.system.nuisance if each.subject == driver_state(place)):
+                if each.role == "rate":
+                    estimates[f"time{label}"] = self.variance(Formula(node("reciprocal", each.node)), level)
+                    continue
+                column, ratio = each.role.removeprefix("loading on "), self.pilot.clarity[model.names.index(each.name)]
+                estimates[f"loading{label}({column})"] = self.quantity(Formula(each.node), level)
+                clear |= {column} if ratio > clear_z(len(model.cells.columns)) else set()
+                evidence += float(ratio) ** 2
+        structure = Structure(
+            columns=[name for name in model.cells.columns if name in clear or not clear],
+            evidence=None if model.spec.structure.hidden_drivers is True else evidence,
+            estimates=estimates,
+            note="Each has a variance of one, and is known only up to its sign. A loading is its term in the drift.",
+        )
+        return {"hidden_drivers": structure} if estimates else {}
+
+    def _group_means(self, level: float) -> dict[str, Structure]:
+        model, estimates = self.model, {}
+        if not has_offsets(model.cells.observations, model.cells.form):
+            return {}
+        offsets = [each for each in model.system.nuisance if each.subject in map(offset_state, model.cells.columns)]
+        columns = [each.column for each in model.process.observed]
+        for column in columns:
+            squares = [multiply([each.node] * 2) for each in offsets if each.role == f"loading on {column}"]
+            estimates[f"spread({column})"] = square_root(self.variance(Formula(add(squares)), level))
+        return {
+            "group_means": Structure(
+                columns=columns, evidence=model.cells.form.evidence.get("group_means"), estimates=estimates
+            )
+        }
 
     def _noise_check(self, found: Structure | None) -> Check:
         cells, outliers = self.model.cells, sorted(self.model.scheme.outliers)

@@ -62,7 +62,9 @@ class FilterLikelihood(Likelihood):
         self._operations = [self._recording.code.operations(each) for each in (False, True)]
         cells.budget.spend(recording_work(self._operations[True].sum()))
         self.is_linear, self.is_normal = self._recording.linear is not None, self._recording.is_normal
-        rows, self._lengths = cells.rows(system.process.inputs, scheme.held, self.is_linear, system.restarts)
+        rows, self._lengths = cells.rows(
+            system.process.states, system.process.inputs, scheme.held, self.is_linear, system.restarts
+        )
         self._batches = batch_count(len(cells), len(self.lanes))
         self._rows = rows._replace(batches=np.arange(len(cells)) * self._batches // len(cells))
         self.is_exact = bool(((rows.kinds >= 0) | (rows.steps == 0)).all())

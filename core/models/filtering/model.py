@@ -16,25 +16,29 @@ from driftfit.core.extensions import Extension, Trial, Trials
 from driftfit.core.extensions.column_errors import ExactColumns, NoisyColumns, UnclearErrors
 from driftfit.core.extensions.correlated_noise import CorrelatedNoise
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
+from driftfit.core.extensions.hidden_drivers import HiddenDrivers
 from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE
 from driftfit.core.extensions.memory import Memory
 from driftfit.core.extensions.outliers import Outliers
 from driftfit.core.extensions.substeps import substeps, substeps_first
 from driftfit.core.extensions.varying_noise import VaryingNoise
 from driftfit.core.factorisation import inverse, pseudo_inverse
-from driftfit.core.models.contract import Model, Pilot
+from driftfit.core.models.contract import DiffusionPilot, Model
 from driftfit.core.models.filtering.bias import corrected_scheme
-from driftfit.core.models.filtering.cells import Cells
+from driftfit.core.models.filtering.cells import Cells, has_offsets
 from driftfit.core.models.filtering.cost import Shape
 from driftfit.core.models.filtering.likelihood import FilterLikelihood, Pass
 from driftfit.core.models.filtering.state_space import Motion, StateSpace
 from driftfit.core.models.likelihood import Solution, Space
 from driftfit.core.models.score_variance import ScoreVariance, score_variance
 from driftfit.core.process import Process
+from driftfit.core.process.structures import driver_state
 from driftfit.core.sampling.lag_one import clear_z
+from driftfit.core.sampling.residuals import ResidualSeries, Sample
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.diffusion import DiffusionModel
+from driftfit.core.tables import Observations
 
 # In standard errors, for the fits that only a search compares. Their deviances are then within a tenth.
 ROUGH = 0.3
@@ -94,6 +98,11 @@ class FilterModel(Model[_Pilot]):
         """The columns whose noise has no formula."""
         return frozenset()
 
+    @property
+    def written_noises(self) -> list[str]:
+        """The states whose variance is a sum of candidates."""
+        return []
+
     @cached_property
     def cells(self) -> Cells:
         return self.measured.without(self.scheme.outliers)
@@ -104,9 +113,12 @@ class FilterModel(Model[_Pilot]):
     def trials(self) -> Sequence[Trials[_Pilot]]:
         structure, noises = self.spec.structure, dict(zip(self.process.states, self.process.noise, strict=True))
         driven = frozenset(each.column for state, each in self.motions.items() if noises[state])
-        may_colour = driven if structure.coloured_noise == "auto" else frozenset()
+        may_colour = driven if structure.coloured_noise == "auto" and not self.written_noises else frozenset()
         found: list[Trials[_Pilot]] = [*Memory(self.may_move, may_colour).trials()]
-        found.append(VaryingNoise(self.estimated_noise))
+        if structure.hidden_drivers:
+            drivers = HiddenDrivers(structure.hidden_drivers is True)
+            found = [drivers.not_shared, drivers.before_memory, *found, drivers]
+        found.append(VaryingNoise(frozenset() if self.written_noises else self.estimated_noise))
         if structure.measurement_noise == "auto":
             found = [NoisyColumns(), *found, ExactColumns(not self.is_needed)]
         first = [Outliers(self.measured.wild_ends)] if structure.measurement_noise else []
@@ -137,7 +149,7 @@ class FilterModel(Model[_Pilot]):
         return {"t": cells.time} | {name: cells.filled(name) for name in cells.inputs} | states
 
 
-class FilterPilot(Pilot):
+class FilterPilot(DiffusionPilot):
     model: FilterModel[Any]
 
     @property
@@ -156,7 +168,7 @@ class FilterPilot(Pilot):
     @property
     def is_needless(self) -> bool:
         scheme = self.scheme
-        has_more = scheme.noisy or scheme.velocities or scheme.coloured or scheme.outliers
+        has_more = scheme.noisy or scheme.velocities or scheme.coloured or scheme.outliers or scheme.drivers
         return not (self.model.is_needed or (has_more and self.is_resolved))
 
     @property
@@ -177,7 +189,42 @@ class FilterPilot(Pilot):
         return corrected_scheme(likelihood, self.latest, self.model.space, self.absent)
 
     def affords(self, trial: Trial) -> bool:
-        return self.model.task.budget.affords(self.model.shape(replace(self.scheme, **trial.changes)).work)
+        scheme, cells = replace(self.scheme, **trial.changes), self.model.cells
+        more = len(cells.columns), has_offsets(cells.observations, cells.form), len(scheme.drivers)
+        return self.model.task.budget.affords(self.model.shape(scheme).with_structures(*more).work)
+
+    @property
+    def observations(self) -> Observations:
+        return self.model.cells.observations
+
+    @cached_property
+    def residual_series(self) -> ResidualSeries:
+        """Each innovation goes with the step that leads to it. A velocity is the change of its column's predictions."""
+        model, cells, found = self.model, self.model.cells, self._pass
+        predicted = replace(cells, values=cells.values - found.innovations * found.spreads, whole=cells)
+        moving = [each.column for each in model.motions.values() if each.scale is not None]
+        levels = [cells.filled(name, is_held=True) for name in (*cells.columns, *cells.inputs)]
+        changes = [np.diff(predicted.filled(name, is_held=True), prepend=0) for name in moving]
+        # A trajectory's first prediction knows nothing of it.
+        is_known = (cells.steps > 0) & (np.roll(cells.steps, 1) > 0)
+        states = np.array(levels + [each * is_known for each in changes])
+        innovations = np.where(predicted_cells(cells), found.innovations, np.nan)
+        parts = (
+            innovations[1:].T,
+            found.spreads[1:].T,
+            states[:, :-1],
+            cells.time[:-1],
+            cells.tracks[1:],
+            cells.source_row[1:],
+        )
+        whole = Sample(*map(np.ascontiguousarray, parts))
+        return ResidualSeries.of(cells.columns, cells.summary, lambda *span: whole.at(slice(*span)))
+
+    def driven_columns(self) -> list[int]:
+        nuisance, needed = self.model.system.nuisance, clear_z(len(self.model.cells.columns))
+        ratios = zip(nuisance, self.clarity[self.model.system.coefficients :], strict=True)
+        clear = [each.subject for each, ratio in ratios if each.role.startswith("loading on") and ratio > needed]
+        return [clear.count(driver_state(place)) for place in range(len(self.scheme.drivers))]
 
     def following(self) -> frozenset[str]:
         return self._following
@@ -243,7 +290,8 @@ class FilterPilot(Pilot):
 
     def clear_noises(self) -> list[str]:
         sizes, names = [each for each in self.model.system.nuisance if each.role == "noise variance"], self.model.names
-        return [each.subject for each in sizes if self.clarity[names.index(each.name)] > clear_z(len(sizes))]
+        clear = [each.subject for each in sizes if self.clarity[names.index(each.name)] > clear_z(len(sizes))]
+        return clear + self.model.written_noises
 
     def correlation_score(self) -> tuple[float, int]:
         noisy = self.clear_noises()

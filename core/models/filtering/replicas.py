@@ -10,7 +10,7 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas.compiled import inlined, kernel
-from driftfit.core.models.filtering.sweep import START, UPDATE, Places, Rows, integrate, set_row, take
+from driftfit.core.models.filtering.sweep import START, UPDATE, Places, Rows, add_jumps, integrate, set_row, take
 from driftfit.core.models.filtering.tape import Code, run
 
 PIECES = 6
@@ -62,6 +62,8 @@ def draw_cells(
             substeps += integrate(code, memory, none, places, rows, row, length, later * length, fineness, allowed)
             if substeps > PIECES * most_substeps:
                 return False
+            if later == 0:
+                add_jumps(memory, places, rows, row)
             _draw_state(memory, places, root, rng)
         set_row(memory, places, rows, row)
         if not pieces:

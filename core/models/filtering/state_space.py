@@ -10,15 +10,14 @@ import numpy as np
 from driftfit.core.arrays import Matrix
 from driftfit.core.formulas import Formula, Node
 from driftfit.core.formulas.tree import ONE, ZERO, add, multiply, negative, node, number, variable
-from driftfit.core.models.filtering.cells import Cells, Sizes
+from driftfit.core.models.filtering.cells import MANY_TRACKS, Cells, Sizes, has_offsets
 from driftfit.core.process import NoiseTerm, Process
-from driftfit.core.process.hidden import noise_state, with_coloured_noise
+from driftfit.core.process.hidden import driven_state, noise_state, with_coloured_noise
+from driftfit.core.process.structures import driver_state, offset_state, with_driver, with_offsets
 from driftfit.core.sampling.scheme import Scheme
 
 # Nothing is claimed to be known to better than a millionth of the increments; below that, rounding would select terms.
 LEAST_NOISE = 1e-12
-# With so many trajectories, the law of their first states can be estimated, and a wrong one would add up to a bias.
-_MANY_TRACKS = 8
 # Of the step. Noise with less memory than the first is white to any record; the second spares the integrator.
 _SHORTEST_MEMORY = 0.05, 0.2
 # Without any noise a chaotic path fixes some parameters more sharply than any quadratic can follow. So the filter
@@ -131,10 +130,16 @@ class Unknowns:
         self.found.append(Nuisance(role, subject, start, lower, upper))
         return self.found[-1].node
 
-    def with_noise(self, process: Process, states: Sequence[str], correlations: Matrix | None = None) -> Process:
+    def first_variance(self, state: str) -> float:
+        """Of a noise as large as all of a state's movement."""
+        return self._mean_square_rate(state) * self.cells.sizes[self.motions[state].column].step
+
+    def with_noise(
+        self, process: Process, states: Sequence[str], correlations: Matrix | None = None, are_written: bool = False
+    ) -> Process:
         """With a noise of unknown size in each of these states. It starts as large as all their movement.
 
-        Its correlations start as those that are given for the columns.
+        Its correlations start as those that are given for the columns. Sizes that `are_written` are roots already.
         """
         own = [self.cells.columns.index(self.motions[state].column) for state in states]
         root = np.eye(len(own)) if correlations is None else np.linalg.cholesky(correlations[np.ix_(own, own)])
@@ -142,8 +147,12 @@ class Unknowns:
         for place, state in enumerate(states):
             column = self.motions[state].column
             sizes = self.cells.sizes[column]
-            start = self._mean_square_rate(state) * sizes.step
-            variance = self.add("noise variance", state, start, LEAST_NOISE * start)
+            start = self.first_variance(state)
+            if are_written:
+                written = noise[process.states.index(state)][0].factor.tree.operands[0].operands[0]
+                variance = node("max", written, number(LEAST_NOISE**0.5 * start))
+            else:
+                variance = self.add("noise variance", state, start, LEAST_NOISE * start)
             if column in self.scheme.varying_noise:
                 variance = self._varying(variance, "noise", state, variable(column), sizes)
             # Partial correlations give a valid matrix at any values within ±1.
@@ -161,6 +170,8 @@ class Unknowns:
         errors = tuple(Formula(self._error(each.column, each.formula.tree)) for each in process.observed)
         firsts = self._firsts(process)
         # The first value of a hidden state would not serve after a gap.
+        process = self._with_structures(process)
+        firsts += [(ZERO, ONE)] * (len(process.states) - len(firsts))
         times, restarts = {}, not is_linear and all(state in self.motions for state in process.states)
         for state, row in zip(process.states, process.noise, strict=True):
             if row and state in self.motions and self.motions[state].column in self.scheme.coloured:
@@ -175,6 +186,34 @@ class Unknowns:
         means, variances = (tuple(map(Formula, each)) for each in zip(*firsts, strict=True))
         forgetting = tuple(Formula(self._forgetting(each)) for each in process.states)
         return StateSpace(process, errors, forgetting, means, variances, tuple(self.found), centres, restarts)
+
+    def _with_structures(self, process: Process) -> Process:
+        cells, duration = self.cells, self.cells.observations.duration
+        for place, (rate, direction) in enumerate(self.scheme.drivers):
+            loadings, name = {}, driver_state(place)
+            for column, share in direction.items():
+                if (state := driven_state(process, column)) in self.motions:
+                    # Over its own time it starts by moving a column as far as the noise does.
+                    start = share * (self.first_variance(state) * rate) ** 0.5
+                    loadings[column] = self.add(f"loading on {column}", name, start)
+            limits = 1 / duration, 1 / cells.step
+            process = with_driver(process, self.add("rate", name, float(np.clip(rate, *limits)), *limits), loadings)
+        if not has_offsets(cells.observations, cells.form):
+            return process
+        columns, starts = [each.column for each in process.observed], np.flatnonzero(cells.steps == 0)
+        means = np.add.reduceat([cells.filled(name) for name in columns], starts, axis=1) / np.diff(
+            starts, append=len(cells)
+        )
+        floor = _LEAST_SHARE * np.diag([cells.sizes[name].change for name in columns])
+        root = np.linalg.cholesky(np.cov(means) + floor)
+        loadings_by_column = {
+            column: {
+                other: self.add(f"loading on {column}", offset_state(other), root[i, j])
+                for j, other in enumerate(columns[: i + 1])
+            }
+            for i, column in enumerate(columns)
+        }
+        return with_offsets(process, loadings_by_column)
 
     def _mean_square_rate(self, state: str) -> float:
         """Of the state's change over a step, per unit of time."""
@@ -229,11 +268,11 @@ class Unknowns:
         if scale is not None:
             return self._first_unmeasured(state, scale**2 * sizes.change / sizes.step**2)
         wide = sizes.first_variance + sizes.variance
-        if tracks < _MANY_TRACKS:
+        if tracks < MANY_TRACKS:
             return number(sizes.first_mean), number(wide)
         return number(sizes.first_mean), self.add("first variance", state, wide, LEAST_NOISE * sizes.change)
 
     def _first_unmeasured(self, state: str, variance: float) -> tuple[Node, Node]:
-        if self.cells.track_count < _MANY_TRACKS:
+        if self.cells.track_count < MANY_TRACKS:
             return ZERO, number(variance)
         return self.add("first value", state, 0.0), self.add("first variance", state, variance, LEAST_NOISE * variance)

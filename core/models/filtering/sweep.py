@@ -43,6 +43,8 @@ class Rows(NamedTuple):
     inputs: Matrix
     moving: Mask
     """The inputs that move evenly through a step. The others are held."""
+    jumps: Matrix
+    """Rows × states, or no states: the mean square of a jump since the row before."""
     kinds: Indices
     """Which of the tabulated transitions leads to the row, or -1."""
     repeats: Mask
@@ -106,6 +108,12 @@ def set_row(memory: Vector, places: Places, rows: Rows, row: int) -> None:
     for k in range(len(rows.moving)):
         memory[places.time + 1 + k] = rows.inputs[row, k]
         memory[places.time + 1 + len(rows.moving) + k] = 0.0
+
+
+@inlined
+def add_jumps(memory: Vector, places: Places, rows: Rows, row: int) -> None:
+    for i in range(rows.jumps.shape[1]):
+        memory[places.moments + places.states + i * (i + 3) // 2] += rows.jumps[row, i]
 
 
 @inlined
@@ -245,6 +253,7 @@ def sweep(
             sums.runs[program] += 1
             take(memory, slopes, places, program, moved)
         set_row(memory, places, rows, row)
+        add_jumps(memory, places, rows, row)
         for column in range(rows.cells.shape[1]):
             if math.isnan(rows.cells[row, column]):
                 continue

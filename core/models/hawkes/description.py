@@ -1,7 +1,8 @@
 """A fitted Hawkes process in its own terms: intensities, decay, branching ratio and diagnostics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eig
@@ -13,8 +14,9 @@ from driftfit.core.checks.rescaling import gaps_between_ticks, rescaling_checks
 from driftfit.core.formulas import quote
 from driftfit.core.models.contract import FitDescription
 from driftfit.core.models.hawkes.excitation import Excitations
-from driftfit.core.models.hawkes.information import Uncertainty
-from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
+from driftfit.core.models.hawkes.information import Uncertainty, to_coefficients
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel, Shape
+from driftfit.core.models.hawkes.structures import cascade, structures
 from driftfit.core.models.hawkes.writing import DECAY
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import Fitted
@@ -26,9 +28,7 @@ from driftfit.core.tables import EventTimes
 _MOST_SERIES, _MOST_BINS = 12, 300
 # Decay times tick. Past the first, over a tenth of an event's offspring share its time; past the second, two thirds.
 _ROUNDED, _UNRESOLVED = 0.2, 3.0
-# In mean gaps. The longest of a billion Poisson gaps is about 20.
-_PAUSE = 50
-_REMEDY = "Events may inhibit each other, or their rate may drift, or the kernel may have another shape."
+_REMEDY = "Events may inhibit each other, or the kernel may have another shape."
 _TOO_COARSE = (
     "Most events may share a time with their cause, so the record hardly shows which came first, and an indirect "
     "effect can pass for a direct one. Use finer times."
@@ -48,22 +48,32 @@ class HawkesFit:
     uncertainty: Uncertainty
     decay_is_estimated: bool
 
+    @cached_property
+    def coefficients(self) -> Matrix:
+        """A row for each type: its mean baseline, then its excitations."""
+        return self.optimum.theta @ to_coefficients(self.record).T
+
     @property
     def excites(self) -> bool:
-        return bool(self.optimum.theta[:, 1:].any())
+        return bool(self.coefficients[:, 1:].any())
+
+    @property
+    def log_decay_error(self) -> float | None:
+        """Of the decay with most offspring."""
+        return float(np.linalg.norm(self.uncertainty.shape_errors[int(np.argmax(self.optimum.shape.shares))])) or None
 
     @property
     def decay_is_lost(self) -> bool:
-        return self.decay_is_estimated and self.excites and self.uncertainty.log_decay_error is None
+        return self.decay_is_estimated and self.excites and self.log_decay_error is None
 
     @property
     def decay_per_tick(self) -> float:
-        return self.optimum.decay * self.record.tick * self.excites
+        return self.optimum.shape.decay * self.record.tick * self.excites
 
     @property
     def is_unresolved(self) -> bool:
         """Whether the decay may be too fast for the clock."""
-        return bool(self.decay_per_tick > _UNRESOLVED * np.exp(-2 * (self.uncertainty.log_decay_error or 0)))
+        return bool(self.decay_per_tick > _UNRESOLVED * np.exp(-2 * (self.log_decay_error or 0)))
 
     @property
     def trouble(self) -> str | None:
@@ -74,18 +84,18 @@ class HawkesFit:
         """Why a coefficient has no interval."""
         if column and kind in self.uncertainty.collinear:
             return "The types that excite this one cannot be told apart. Merge those that always occur together."
-        return self.trouble if self.optimum.theta[kind, 1:].any() else None
+        return self.trouble if self.coefficients[kind, 1:].any() else None
 
 
 def describe_hawkes(
     fit: HawkesFit, reported: Matrix, process: Process, events: EventTimes, parameters: Parameters, level: float
 ) -> FitDescription:
     """Equations and the process have the `reported` coefficients; all else is the refit's."""
-    record, kernel = fit.record, Kernel(fit.record, fit.optimum.decay)
+    record, kernel = fit.record, Kernel(fit.record, fit.optimum.shape)
     random = np.random.default_rng(0)
     gaps = {name: _gaps(kernel, kind, fit.optimum.theta[kind], random) for kind, name in enumerate(events.kinds)}
-    checks, plots = rescaling_checks(gaps, _pause(record) or _REMEDY)
-    ratio = branching_ratio(fit.optimum.theta, fit.uncertainty, level)
+    checks, plots = rescaling_checks(gaps, _REMEDY)
+    ratio = branching_ratio(fit.coefficients, fit.uncertainty, level)
     if fit.trouble:
         ratio = Quantity(estimate=ratio.estimate, reason=fit.trouble)
     checks["stationarity"] = _stationarity(ratio)
@@ -93,10 +103,10 @@ def describe_hawkes(
         checks["clock"] = _clock(fit)
     has_decay = fit.excites or not fit.decay_is_estimated
     return FitDescription(
-        equations=[_equation(kind, events.kinds, reported[kind], kernel.decay) for kind in range(record.types)],
+        equations=[_equation(kind, events.kinds, reported[kind], kernel.shape) for kind in range(record.types)],
         diagnostics=checks,
         settings={
-            "decay": kernel.decay if has_decay else None,
+            "decay": kernel.shape.decay if has_decay else None,
             "decay_estimated": fit.decay_is_estimated,
             "types": [*events.kinds],
             "tick": record.tick or None,
@@ -106,7 +116,9 @@ def describe_hawkes(
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
-        fitted=_fitted(kernel, reported, process),
+        fitted=_fitted(kernel, reported, replace(process, cascade=cascade(record, fit.optimum, events))),
+        structure=structures(record, fit.optimum, fit.uncertainty, events, level),
+        gaps=gaps,
     )
 
 
@@ -117,25 +129,15 @@ def _gaps(kernel: Kernel, kind: int, theta: Vector, random: np.random.Generator)
     if not record.tick:
         return np.diff(kernel.compensator(own, theta))
     firsts = own[np.diff(record.earlier[own], prepend=-1) > 0]
-    theta = theta * max(1 - theta[kind + 1] * kernel.own_tick_share, 0)
+    theta = theta * max(1 - theta[kind + len(record.baseline)] * kernel.own_tick_share, 0)
     return gaps_between_ticks(
         kernel.compensator(firsts, theta), kernel.regressors(firsts) @ theta * record.tick, random
     )
 
 
-def _pause(record: EventHistory) -> str | None:
-    gaps = record.gaps[np.isfinite(record.gaps)]
-    if gaps.max() < _PAUSE * gaps.mean():
-        return None
-    return (
-        f"The longest silence is {gaps.max() / gaps.mean():,.0f} times the mean gap. If recording paused, as "
-        "overnight, the fit mistakes that for excitation: label each session in a column, and name it in `group`."
-    )
-
-
 def _dropped(fit: HawkesFit, parameters: Parameters) -> list[Dropped]:
     """The baselines and kept excitations that a reader would look for in vain."""
-    theta = fit.optimum.theta
+    theta = fit.coefficients
     lone = "No event of this type lies between the first and the last event of a trajectory."
     bound = "Its best value is zero, the least that it can be."
     return [
@@ -145,15 +147,20 @@ def _dropped(fit: HawkesFit, parameters: Parameters) -> list[Dropped]:
     ]
 
 
-def _equation(kind: int, kinds: Sequence[str], theta: Matrix, decay: float) -> str:
+def _equation(kind: int, kinds: Sequence[str], theta: Matrix, shape: Shape) -> str:
+    parts = [
+        f"{share * decay:.4g}*exp(-{decay:.4g}*(t - tₖ))"
+        for decay, share in zip(shape.decays, shape.shares, strict=True)
+    ]
+    kernel = parts[0] if len(parts) == 1 else f"({' + '.join(parts)})"
     terms = [f"{theta[0]:.4g}"]
     for source in np.flatnonzero(theta[1:]).tolist():
-        terms.append(f"{theta[source + 1]:.4g}*Σ[{quote(kinds[source])}] {decay:.4g}*exp(-{decay:.4g}*(t - tₖ))")
+        terms.append(f"{theta[source + 1]:.4g}*Σ[{quote(kinds[source])}] {kernel}")
     return f"λ[{quote(kinds[kind])}] = {' + '.join(terms)}"
 
 
 def _decay(fit: HawkesFit, level: float) -> Quantity:
-    decay, error = fit.optimum.decay, fit.uncertainty.log_decay_error
+    decay, error = fit.optimum.shape.decay, fit.log_decay_error
     if not fit.decay_is_estimated:
         return Quantity(estimate=decay, reason="It was given, not estimated.")
     if fit.trouble or error is None:
@@ -168,14 +175,14 @@ def _stationarity(ratio: Quantity) -> Check:
         return Check(status="ok", message=message, values={"branching_ratio": ratio.estimate})
     message = (
         f"The branching ratio, {ratio.estimate:.3g}, may be 1 or more, and then cascades need not die out. "
-        "A baseline that drifts looks the same: compare fits of parts of the record, with `start` and `end`."
+        "Compare fits of parts of the record, with `start` and `end`."
     )
     return Check(status="warning", message=message, values={"branching_ratio": ratio.estimate})
 
 
 def _clock(fit: HawkesFit) -> Check:
     tick, is_corrected = fit.record.tick, fit.record.expected is not None
-    message = f"Times are rounded to {tick:.3g}, and an excitation lasts about {1 / fit.optimum.decay:.3g}."
+    message = f"Times are rounded to {tick:.3g}, and an excitation lasts about {1 / fit.optimum.shape.decay:.3g}."
     if fit.is_unresolved or (fit.decay_per_tick > _ROUNDED and not is_corrected):
         remedy = _TOO_COARSE if fit.is_unresolved else "That biases the fit, and `scheme: euler` does not allow for it."
         return Check(status="warning", message=f"{message} {remedy}", values={"tick": tick})
@@ -195,11 +202,12 @@ def _rates(record: EventHistory, kinds: Sequence[str]) -> list[Series]:
 
 def _fitted(kernel: Kernel, theta: Matrix, process: Process) -> Fitted:
     record = kernel.record
-    last = record.track == record.track[-1]
-    left = np.bincount(record.kind[last], kernel.decay * np.exp(-kernel.decay * record.remaining[last]), record.types)
+    last, decays = record.track == record.track[-1], kernel.shape.decays
+    faded = (decay * np.exp(-decay * record.remaining[last]) * kernel.factors[last] for decay in decays)
+    left = np.array([np.bincount(record.kind[last], each, record.types) for each in faded])
     values = {process.names[index]: float(theta.flat[index]) for index in np.flatnonzero(theta).tolist()}
-    excitations = dict(zip(process.states, left.tolist(), strict=True))
-    return Fitted(process.given(values | {DECAY: float(kernel.decay)}), float(record.time[-1]), excitations)
+    first, others = (dict(zip(process.states, each.T.tolist(), strict=True)) for each in (left[0], left[1:]))
+    return Fitted(process.given(values | {DECAY: float(decays[0])}), float(record.time[-1]), first, history=others)
 
 
 def branching_ratio(theta: Matrix, uncertainty: Uncertainty, level: float) -> Quantity:

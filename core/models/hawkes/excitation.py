@@ -4,30 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import minimize_scalar, nnls
+from scipy.optimize import minimize, minimize_scalar, nnls
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
-from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel, Shape
 from driftfit.core.runtime import Progress
 
 # In log β. Halfway between two points a kernel still has correlation 0.95 with either.
 _GRID_STEP = 1.25
 _MOST_STEPS = 200
+NUDGE = 1e-3
+"""In a shape's vector: central differences are then right to about seven digits."""
+# Of the logarithm of a share over another, and of the power for each standard deviation of the sizes.
+_MOST_ODDS, _MOST_POWER = 8.0, 8.0
 
 
 @dataclass(frozen=True)
 class Excitations:
-    """`theta` has a row for each receiving type: its baseline, then its excitation by each type."""
+    """`theta` has a row for each receiving type: the weights of its baseline, then its excitation by each type."""
 
     theta: Matrix
-    decay: float
+    shape: Shape
     loss: float
 
 
-def at_decay(record: EventHistory, allowed: Mask, decay: float, near: Excitations | None = None) -> Excitations:
+def at_shape(record: EventHistory, allowed: Mask, shape: Shape, near: Excitations | None = None) -> Excitations:
     """The least negative log-likelihood over coefficients ≥ 0, of which only the `allowed` may differ from zero."""
-    kernel, theta, loss = Kernel(record, decay), np.zeros(allowed.shape), 0.0
+    kernel, theta, loss = Kernel(record, shape), np.zeros(allowed.shape), 0.0
     for kind, events in enumerate(record.explained):
         if len(events) == 0:
             continue
@@ -35,11 +39,12 @@ def at_decay(record: EventHistory, allowed: Mask, decay: float, near: Excitation
         exposure, design = kernel.exposure[columns], kernel.regressors(events)[:, columns]
         design /= exposure
         shares = np.zeros(len(columns)) if near is None else near.theta[kind, columns] * exposure
-        shares[0] = max(shares[0], 0.05 * len(events))
+        own = columns < len(record.baseline)
+        shares[own] = np.maximum(shares[own], 0.05 * len(events) * exposure[own] / record.clock[-1])
         shares, least = _attribute(design, shares * len(events) / shares.sum())
         theta[kind, columns] = shares / exposure
         loss += least
-    return Excitations(theta, decay, loss)
+    return Excitations(theta, shape, loss)
 
 
 def _attribute(design: Matrix, shares: Vector) -> tuple[Vector, float]:
@@ -87,7 +92,7 @@ def over_decays(
         if position not in found:
             nearest = found[min(found, key=lambda tried: abs(tried - position))] if found else near
             decay = fastest if position == width else slowest * np.exp(position)
-            found[position] = at_decay(record, allowed, decay, nearest)
+            found[position] = at_shape(record, allowed, Shape((decay,)), nearest)
             if progress:
                 progress(min(len(found) / (len(grid) + 10), 1), "estimating the decay")
         return found[position].loss
@@ -95,7 +100,7 @@ def over_decays(
     if near is None:
         best = int(np.argmin([profile(position) for position in grid[::-1]][::-1]))
     else:
-        best = int(np.abs(np.subtract(grid, np.log(near.decay / slowest))).argmin())
+        best = int(np.abs(np.subtract(grid, np.log(near.shape.decay / slowest))).argmin())
     while True:
         neighbours = max(best - 1, 0), min(best + 1, len(grid) - 1)
         lowest = min(best, *neighbours, key=lambda point: profile(grid[point]))
@@ -104,3 +109,42 @@ def over_decays(
         best = lowest
     minimize_scalar(profile, bounds=[grid[i] for i in neighbours], method="bounded", options={"xatol": 1e-4})
     return min(found.values(), key=lambda optimum: optimum.loss)
+
+
+def shape_limits(record: EventHistory, count: int) -> Matrix:
+    """The least and the greatest vector of a shape with so many decays."""
+    odds = [[-_MOST_ODDS, _MOST_ODDS]] * (count - 1)
+    return np.array([*[np.log(decay_range(record))] * count, *odds, [-_MOST_POWER, _MOST_POWER]]).T
+
+
+def over_shapes(record: EventHistory, allowed: Mask, near: Excitations, free: Mask) -> Excitations:
+    """The optimum downhill from `near`, over the `free` entries of the shape's vector."""
+    best, nudges = at_shape(record, allowed, near.shape, near), NUDGE * np.eye(len(free))[free]
+    # In these units the curvature is about one, which is the search's first guess.
+    start, unit = near.shape, 4 / np.sqrt(len(record.time))
+
+    def profile(change: Vector) -> tuple[float, Vector]:
+        nonlocal best
+        found = at_shape(record, allowed, start.moved(unit / NUDGE * change @ nudges), best)
+        best = min(best, found, key=lambda each: each.loss)
+        # At the optimal coefficients, the profile has the slope of the loss itself.
+        sides = [
+            [_loss(Kernel(record, found.shape.moved(sign * each)), found.theta) for each in nudges] for sign in (1, -1)
+        ]
+        return found.loss, np.subtract(sides[0], sides[1]) * unit / (2 * NUDGE)
+
+    limits = (shape_limits(record, len(start.decays)) - start.vector)[:, free].T / unit
+    minimize(
+        profile,
+        np.zeros(free.sum()),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=limits,
+        options={"gtol": 0.002, "ftol": 0, "maxfun": 80},
+    )
+    return best
+
+
+def _loss(kernel: Kernel, theta: Matrix) -> float:
+    rates = (kernel.regressors(events) @ own for events, own in zip(kernel.record.explained, theta, strict=True))
+    return float((theta @ kernel.exposure).sum() - sum(np.log(each).sum() for each in rates))

@@ -1,17 +1,19 @@
 """The curvature of a Hawkes likelihood at an optimum, the variance of its score, and the covariance that follows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
-from driftfit.core.factorisation import inverse_root
-from driftfit.core.models.hawkes.excitation import Excitations
+from driftfit.core.factorisation import inverse_root, pivoted_root
+from driftfit.core.models.hawkes.excitation import NUDGE, Excitations
 from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.models.score_variance import ScoreVariance, batch_count, score_variance
 
-# In log β: central differences are then right to about seven digits.
-_NUDGE = 1e-3
 _FEWEST_PAIRS = 10
 
 
@@ -26,7 +28,7 @@ class Batches:
     @classmethod
     def of(cls, kernel: Kernel, count: int | None = None) -> "Batches":
         events = len(kernel.record.time)
-        count = count or batch_count(events - 1, kernel.record.types + 1)
+        count = count or batch_count(events - 1, kernel.record.width)
         cuts = np.linspace(0, events - 1, count + 1).astype(np.int64)
         return cls(kernel, cuts, kernel.exposure_between(cuts))
 
@@ -71,43 +73,54 @@ def curvature(batches: Batches, kind: int, theta: Vector, columns: Indices) -> C
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """The covariance of the positive coefficients: a block for each type, and what an estimated decay adds to all."""
+    """The covariance of the positive coefficients: a block for each type, and what an estimated kernel adds to all."""
 
     blocks: list[Matrix]
-    """Each is as wide as a row of `theta`, and zero outside the positive coefficients."""
-    with_decay: Vector
-    """How each coefficient moves when log β moves by its standard error."""
-    log_decay_error: float | None
+    """Each is over a type's mean baseline and its excitations, and zero outside the positive ones."""
+    with_shape: Matrix
+    """How each coefficient moves under each of the independent errors of the kernel's shape."""
+    shape_errors: Matrix
+    """How the shape's vector does."""
     dof: Vector
     collinear: list[int]
     """The receiving types whose sources cannot be told apart."""
 
     def covariance(self, indices: Indices) -> Matrix:
         kinds, columns = np.divmod(indices, len(self.blocks) + 1)
-        covariance = np.outer(self.with_decay[indices], self.with_decay[indices])
+        covariance = self.with_shape[indices] @ self.with_shape[indices].T
         for kind in np.unique(kinds):
             own = np.flatnonzero(kinds == kind)
             covariance[np.ix_(own, own)] += self.blocks[kind][np.ix_(columns[own], columns[own])]
         return covariance
 
     def error_of(self, weights: Matrix) -> float:
-        """The standard error of Σ weights · theta."""
+        """The standard error of Σ weights · coefficients."""
         separate = sum(row @ block @ row for row, block in zip(weights, self.blocks, strict=True))
-        return float(np.sqrt(separate + (weights.ravel() @ self.with_decay) ** 2))
+        return float(np.sqrt(separate + np.sum((weights.ravel() @ self.with_shape) ** 2)))
 
     @property
     def std_errors(self) -> Vector:
-        errors: Vector = np.sqrt(np.concatenate([np.diag(block) for block in self.blocks]) + self.with_decay**2)
-        return errors
+        own = np.concatenate([np.diag(block) for block in self.blocks])
+        return np.asarray(np.sqrt(own + np.sum(self.with_shape**2, axis=1)))
 
 
-def uncertainty(record: EventHistory, optimum: Excitations, decay_is_free: bool) -> Uncertainty:
-    """Sandwich covariances. A free decay is profiled out, and `log_decay_error` is None if it has no curvature."""
-    nudges = (0, -_NUDGE, _NUDGE) if decay_is_free else (0,)
-    centre, *sides = (Batches.of(Kernel(record, optimum.decay * np.exp(nudge))) for nudge in nudges)
-    blocks = [np.zeros((record.types + 1, record.types + 1)) for _ in optimum.theta]
-    response, dof, collinear = np.zeros(optimum.theta.shape), np.full(record.types, np.inf), []
-    decay_curvature, decay_scores = 0.0, np.zeros(len(centre.exposure))
+def to_coefficients(record: EventHistory) -> Matrix:
+    """The map from a row of `theta` to a type's coefficients, in which its baseline has only its mean."""
+    return np.asarray(block_diag(record.baseline_shares, np.eye(record.types)))
+
+
+def uncertainty(record: EventHistory, optimum: Excitations, free: Mask) -> Uncertainty:
+    """Sandwich covariances. The `free` entries of the shape are profiled out, where the likelihood has a peak."""
+    nudges, change = NUDGE * np.eye(len(free))[free], to_coefficients(record)
+
+    @cache
+    def nudged(sign: int, *places: int) -> Batches:
+        return Batches.of(Kernel(record, optimum.shape.moved(sign * nudges[[*places]].sum(axis=0))))
+
+    centre, size = nudged(0), len(nudges)
+    blocks = [np.zeros((len(change),) * 2) for _ in optimum.theta]
+    response, dof, collinear = np.zeros((record.types, len(change), size)), np.full(record.types, np.inf), []
+    shape_curvature, shape_scores = np.zeros((size, size)), np.zeros((len(centre.exposure), size))
     for kind, theta in enumerate(optimum.theta):
         columns = np.flatnonzero(theta)
         if len(columns) == 0:
@@ -115,30 +128,55 @@ def uncertainty(record: EventHistory, optimum: Excitations, decay_is_free: bool)
         own = curvature(centre, kind, theta, columns)
         root, variance = inverse_root(own.hessian), own.variance
         inverse = root.T @ root
-        blocks[kind][np.ix_(columns, columns)], dof[kind] = inverse @ variance.matrix @ inverse, variance.dof
-        if len(root) < len(columns):
+        influence = change[:, columns] @ inverse
+        blocks[kind], dof[kind] = influence @ variance.matrix @ influence.T, variance.dof
+        sources = columns >= len(record.baseline)
+        if len(root) < sources.sum() + len(inverse_root(own.hessian[np.ix_(~sources, ~sources)])):
             collinear.append(kind)
-        if sides and theta[1:].any():
-            slower, faster = (curvature(side, kind, theta, columns).scores.sum(axis=0) for side in sides)
-            cross = (faster - slower) / (2 * _NUDGE)
-            response[kind, columns] = inverse @ cross
-            below, at, above = (_log_likelihood(each, kind, theta) for each in (sides[0], centre, sides[1]))
-            decay_curvature += (2 * at - below - above).sum() / _NUDGE**2 - cross @ inverse @ cross
-            decay_scores += (above - below) / (2 * _NUDGE) + own.scores @ response[kind, columns]
-    if decay_curvature <= 0:
-        return Uncertainty(blocks, np.zeros(response.size), None, dof, collinear)
-    variance = score_variance(decay_scores[:, None], np.array([[decay_curvature]]), 1)
-    error = float(np.sqrt(variance.matrix[0, 0]) / decay_curvature)
-    return Uncertainty(blocks, response.ravel() * error, error, dof, collinear)
+        if size and sources.any():
+            slopes = [
+                [curvature(nudged(sign, k), kind, theta, columns).scores.sum(axis=0) for k in range(size)]
+                for sign in (1, -1)
+            ]
+            cross = np.subtract(slopes[0], slopes[1]).T / (2 * NUDGE)
+            response[kind] = influence @ cross
+            scores, bends = _in_shape(nudged, size, kind, theta)
+            shape_curvature += bends - cross.T @ inverse @ cross
+            shape_scores += scores + own.scores @ inverse @ cross
+    root = inverse_root(shape_curvature)
+    errors = (
+        root.T @ root @ pivoted_root(score_variance(shape_scores, shape_curvature, size).matrix)
+        if len(root)
+        else root.T
+    )
+    return Uncertainty(
+        blocks,
+        response.reshape(-1, size) @ errors if size else np.zeros((record.types * len(change), 0)),
+        nudges.T / NUDGE @ errors,
+        dof,
+        collinear,
+    )
+
+
+def _in_shape(nudged: Callable[..., Batches], size: int, kind: int, theta: Vector) -> tuple[Matrix, Matrix]:
+    """One type's scores for the shape, by batch, and minus its second derivatives."""
+    at = _log_likelihood(nudged(0), kind, theta)
+    above, below = (np.array([_log_likelihood(nudged(sign, k), kind, theta) for k in range(size)]) for sign in (1, -1))
+    bends = np.diag((2 * at - above - below).sum(axis=1))
+    for j, k in combinations(range(size), 2):
+        both = (2 * at - sum(_log_likelihood(nudged(sign, j, k), kind, theta) for sign in (1, -1))).sum()
+        bends[j, k] = bends[k, j] = (both - bends[j, j] - bends[k, k]) / 2
+    return (above - below).T / (2 * NUDGE), bends / NUDGE**2
 
 
 def without_bounds(record: EventHistory, optimum: Excitations, allowed: Mask) -> tuple[Matrix, list[Matrix], Mask]:
-    """One Newton step from an optimum, past zero if need be, with each type's covariance at a known decay.
+    """One Newton step from an optimum, past zero if need be, with each type's covariance at a known kernel.
 
     The mask has the coefficients for which enough events follow their source for that step to be near normal.
     """
-    batches, stepped = Batches.of(Kernel(record, optimum.decay)), optimum.theta.copy()
-    blocks, informed = [np.zeros((record.types + 1,) * 2) for _ in stepped], np.zeros(stepped.shape, bool)
+    batches, stepped = Batches.of(Kernel(record, optimum.shape)), optimum.theta.copy()
+    change, informed = to_coefficients(record), np.zeros(stepped.shape, bool)
+    blocks = [np.zeros((len(change),) * 2) for _ in stepped]
     for kind in np.flatnonzero(stepped.any(axis=1)).tolist():
         theta, columns = optimum.theta[kind], np.flatnonzero(allowed[kind])
         relative = relative_regressors(batches.kernel, kind, theta, columns)
@@ -150,13 +188,13 @@ def without_bounds(record: EventHistory, optimum: Excitations, allowed: Mask) ->
         inverse = root.T @ root
         informed[kind] &= len(root) == len(columns)
         stepped[kind, columns] += inverse @ own.scores.sum(axis=0)
-        blocks[kind][np.ix_(columns, columns)] = inverse @ own.variance.matrix @ inverse
-    return stepped, blocks, informed
+        blocks[kind] = change[:, columns] @ inverse @ own.variance.matrix @ inverse @ change[:, columns].T
+    return stepped @ change.T, blocks, informed @ change.T > 0
 
 
 def _log_likelihood(batches: Batches, kind: int, theta: Vector) -> Vector:
     kernel = batches.kernel
     intensity = kernel.regressors(kernel.record.explained[kind]) @ theta
     # Without the unit of time in the logarithm, differences between nearby decays keep more digits.
-    logs = np.log(intensity * kernel.exposure[0] / len(intensity))
+    logs = np.log(intensity * kernel.record.clock[-1] / len(intensity))
     return batches.sums(kind, logs[:, None])[:, 0] - batches.exposure @ theta

@@ -1,33 +1,54 @@
 """A Hawkes process as a model: a block of the loss for each receiving type."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError, LimitError
-from driftfit.core.extensions import Extension
+from driftfit.core.extensions import Extension, Trials
+from driftfit.core.extensions.events.baselines import DriftingBaseline, SeasonalBaseline
+from driftfit.core.extensions.events.pauses import longest_silence
+from driftfit.core.extensions.events.time_scales import TimeScales
 from driftfit.core.extensions.rounded_times import rounded_times
+from driftfit.core.factorisation import inverse, pseudo_inverse
 from driftfit.core.loss import Block, Loss, Shortlist
 from driftfit.core.models.contract import FOLDS, FitDescription, Model, Pilot, Refit, Task
+from driftfit.core.models.hawkes.baseline import Baseline
 from driftfit.core.models.hawkes.description import HawkesFit, describe_hawkes
-from driftfit.core.models.hawkes.excitation import Excitations, at_decay, decay_range, over_decays
+from driftfit.core.models.hawkes.excitation import (
+    Excitations,
+    at_shape,
+    decay_range,
+    over_decays,
+    over_shapes,
+    shape_limits,
+)
 from driftfit.core.models.hawkes.information import (
     Batches,
+    Curvature,
     Uncertainty,
     curvature,
     relative_regressors,
+    to_coefficients,
     uncertainty,
     without_bounds,
 )
-from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel, Shape
+from driftfit.core.models.hawkes.scores import baseline_score, binned_counts, decay_scores, most_knots
+from driftfit.core.models.hawkes.structures import size_values
 from driftfit.core.models.hawkes.writing import write
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.runtime import Progress
+from driftfit.core.sampling.lag_one import clear_gain
+from driftfit.core.sampling.residuals import ResidualSeries
+from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.point_process import HawkesModel
 from driftfit.core.tables import EventTimes, event_times
+from driftfit.core.tables.events import holds_sizes
 
 MOST_TYPES = 200
 MOST_CELLS = 5 * 10**7
@@ -39,7 +60,13 @@ _TOO_FEW = "Too few events bear on this coefficient alone. Record for longer, or
 def read(task: Task) -> "HawkesIntensity":
     spec = task.spec
     assert isinstance(spec, HawkesModel) and task.table is not None
-    events = event_times(task.table, task.selection, spec.mark)
+    if spec.mark is not None and spec.size is None and holds_sizes(task.table, spec.mark, MOST_TYPES):
+        spec = spec.model_copy(update={"mark": None, "size": spec.mark})
+    if task.is_plain and (forced := [name for name, choice in spec.structure if choice is True]):
+        raise InputError(f'`scheme: "euler"` is the plain fit, without `{forced[0]}`. Leave `scheme` out.')
+    if spec.decay and spec.structure.time_scales is True:
+        raise InputError("`decay` gives the kernel one time scale, and `time_scales` asks for several. Leave one out.")
+    events = event_times(task.table, task.selection, spec.mark, spec.size)
     types = len(events.kinds)
     if types > MOST_TYPES:
         raise LimitError(
@@ -51,7 +78,7 @@ def read(task: Task) -> "HawkesIntensity":
             f"The commonest type has {commonest:,} events, and with {types} types the limit is "
             f"{MOST_CELLS // types:,}. Fit a part of the record with `start` and `end`, or merge types."
         )
-    record = EventHistory(events.time, events.track, events.kind, types)
+    record = _history(events, bool(spec.structure.pauses) and not task.is_plain)
     if (inside := sum(map(len, record.explained))) < _FEWEST_EVENTS:
         raise InputError(
             f"Only {inside} events lie between the first and the last time of their trajectory, and a fit needs "
@@ -62,50 +89,93 @@ def read(task: Task) -> "HawkesIntensity":
     process = write(events.kinds, spec.decay)
     size = len(process.names)
     parameters = replace(Parameters.of(process), constant=np.arange(size) % (types + 1) == 0, lower=np.zeros(size))
-    return HawkesIntensity(
-        task=task, process=process, parameters=parameters, decay=spec.decay, events=events, record=record
-    )
+    return HawkesIntensity(task=task, process=process, parameters=parameters, spec=spec, events=events, record=record)
+
+
+def _history(events: EventTimes, allows_pauses: bool) -> EventHistory:
+    sizes = None if events.size is None else size_values(events.size)[0]
+    if sizes is not None:
+        if not np.ptp(sizes):
+            raise InputError(f"Every event has the same size in column {events.summary.columns[-1]!r}. Leave it out.")
+        sizes = (sizes - sizes.mean()) / sizes.std()
+    record = EventHistory(events.time, events.track, events.kind, len(events.kinds), sizes=sizes)
+    gaps = record.gaps[(record.gaps > 0) & np.isfinite(record.gaps)]
+    if allows_pauses and len(gaps) and (longest := longest_silence(gaps, record.tick)) < np.inf:
+        return replace(record, track=np.cumsum(record.gaps > longest) - 1)
+    return record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HawkesIntensity(Model["HawkesPilot"]):
-    """The parameters are the rows of `Excitations.theta`, end to end."""
+    """The parameters are each type's mean baseline and its excitations, end to end."""
 
-    decay: float | None
+    spec: HawkesModel
     events: EventTimes
     record: EventHistory
 
     def extensions(self) -> Sequence[Extension["HawkesPilot"]]:
         return (rounded_times,)
 
+    def trials(self) -> Sequence[Trials["HawkesPilot"]]:
+        """A drifting baseline and a slow excitation are rivals, and are tried together."""
+        stated = self.spec.structure
+        rivals: list[Trials[HawkesPilot]] = [DriftingBaseline(stated.trend is True)] if stated.trend else []
+        rivals += [TimeScales(stated.time_scales is True)] * bool(stated.time_scales and not self.spec.decay)
+        season = [SeasonalBaseline(stated.season is True)] * bool(stated.season)
+        return [*season, lambda pilot: [trial for test in rivals for trial in test(pilot)]]
+
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "HawkesPilot | None") -> "HawkesPilot":
-        names = self.parameters.names
+        names, scheme = self.parameters.names, self.scheme
         for index in np.flatnonzero(self.parameters.constant & ~self.parameters.allowed).tolist():
             raise InputError(f"`exclude` names {names[index]!r}, but every type needs its baseline. Remove it.")
+        record, allowed = self.record.under(self.baseline(scheme)), self.parameters.allowed
         if earlier is None:
             progress = self.task.runtime.stage(0.1, 0.8).progress
-            return HawkesPilot(self, self.record, self.optimum(self.record, self.allowed, None, progress))
-        record = replace(self.record, expected=earlier.full.theta) if self.scheme.rounded_times else self.record
-        return HawkesPilot(self, record, self.optimum(record, self.allowed, earlier.full))
+            return HawkesPilot(self, record, self.optimum(record, allowed, None, progress))
+        shape, means = earlier.full.shape, earlier.coefficients
+        theta = earlier.full.theta
+        if is_new := record.baseline != earlier.record.baseline:
+            theta = np.hstack([np.repeat(means[:, :1], len(record.baseline), axis=1), means[:, 1:]])
+        if len(scheme.decays) > len(shape.decays):
+            count = len(scheme.decays)
+            shape = Shape(scheme.decays, (*(share * (1 - 1 / count) for share in shape.shares), 1 / count), shape.power)
+        if scheme.rounded_times:
+            record = record.under(record.baseline, theta)
+        # Under another baseline, the best decay may be far from the last.
+        near = None if is_new and len(shape.decays) == 1 else Excitations(theta, shape, np.inf)
+        return HawkesPilot(self, record, self.optimum(record, allowed, near), earlier.evidence_with(scheme))
+
+    def baseline(self, scheme: Scheme) -> Baseline:
+        span = float(self.record.time.min()), float(self.record.time.max())
+        return Baseline(scheme.period, scheme.season_knots, span, scheme.trend_knots)
 
     @property
     def width(self) -> int:
         return self.record.types + 1
 
-    @property
-    def allowed(self) -> Mask:
-        return self.parameters.allowed.reshape(-1, self.width)
-
     @cached_property
     def decays(self) -> tuple[float, float]:
         return decay_range(self.record)
 
+    def free(self, shape: Shape) -> Mask:
+        """The entries of its vector that are estimated."""
+        return np.array([self.spec.decay is None] * (2 * len(shape.decays) - 1) + [self.record.sizes is not None])
+
     def optimum(
         self, record: EventHistory, allowed: Mask, near: Excitations | None, progress: Progress | None = None
     ) -> Excitations:
-        if self.decay or not allowed[:, 1:].any():
-            return at_decay(record, allowed, self.decay or self.decays[0], near)
-        return over_decays(record, allowed, near, progress)
+        """`allowed` is over the parameters."""
+        allowed, decay = allowed.reshape(-1, self.width) @ (to_coefficients(record) > 0), self.spec.decay
+        if not allowed[:, len(record.baseline) :].any():
+            return at_shape(record, allowed, Shape((decay or self.decays[0],)), near)
+        if near is None or (len(near.shape.decays) == 1 and record.sizes is None):
+            near = (
+                at_shape(record, allowed, Shape((decay,)), near)
+                if decay
+                else over_decays(record, allowed, near, progress)
+            )
+        free = self.free(near.shape)
+        return over_shapes(record, allowed, near, free) if free[1:].any() else near
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +188,52 @@ class HawkesPilot(Pilot):
     model: HawkesIntensity
     record: EventHistory
     full: Excitations
+    deviances: Mapping[str, float] = field(default_factory=dict)
+    """By structure, that of the last fit without it."""
     _fits: dict[bytes, HawkesFit] = field(default_factory=dict, init=False)
 
     def decay_per_tick(self) -> float:
-        return self.full.decay * self.record.tick
+        return max(self.decays) * self.record.tick
+
+    @property
+    def decays(self) -> tuple[float, ...]:
+        return self.full.shape.decays
+
+    @cached_property
+    def coefficients(self) -> Matrix:
+        return self.full.theta @ to_coefficients(self.record).T
+
+    @property
+    def deviance(self) -> float:
+        """With a charge for each excitation, or what dropping it would cost if that is less."""
+        return 2 * self.full.loss + float(np.minimum(self._squared_ratios, clear_gain(2)).sum())
+
+    def evidence_with(self, scheme: Scheme) -> dict[str, float]:
+        richer = {"season": scheme.period, "trend": scheme.trend_knots > 1, "time_scales": scheme.decays}
+        return {name: self.deviances.get(name, 2 * self.full.loss) for name, has in richer.items() if has}
+
+    @cached_property
+    def counts(self) -> ResidualSeries:
+        return binned_counts(self.record, self.model.events)
+
+    def most_knots(self) -> int:
+        return most_knots(self.record)
+
+    def baseline_score(self, richer: Scheme) -> tuple[float, int]:
+        return baseline_score(self.record, self.full, self.model.baseline(richer))
+
+    def longest_memory(self) -> float:
+        is_clear = (self._squared_ratios > clear_gain(1)).any()
+        return float(is_clear / min(self.decays) / np.ptp(self.record.baseline.span))
+
+    def decay_scores(self) -> Mapping[float, float]:
+        return decay_scores(self.record, self.full) if (self._squared_ratios > clear_gain(1)).any() else {}
+
+    @cached_property
+    def _squared_ratios(self) -> Vector:
+        """Of the positive excitations, in standard errors."""
+        estimates = [(self.coefficients.ravel()[each.indices], inverse(each.hessian).diagonal()) for each in self.loss]
+        return np.concatenate([(values**2 / variances)[1:] for values, variances in estimates])
 
     @property
     def loss(self) -> Loss:
@@ -134,7 +246,9 @@ class HawkesPilot(Pilot):
     @property
     def upcrossings(self) -> float:
         """As a function of log β, a false term's z has correlation sech(u/2) at distance u. This is Rice's formula."""
-        return 0.0 if self.model.decay else float(np.log(self.model.decays[1] / self.model.decays[0]) / (4 * np.pi))
+        return (
+            0.0 if self.model.spec.decay else float(np.log(self.model.decays[1] / self.model.decays[0]) / (4 * np.pi))
+        )
 
     def derived(self, values: Matrix) -> dict[str, Vector]:
         branchings = np.maximum(values.reshape(len(values), -1, self.model.width)[:, :, 1:], 0)
@@ -145,49 +259,69 @@ class HawkesPilot(Pilot):
         return np.repeat(counts, self.model.width), float(counts.sum())
 
     def folds(self) -> Sequence[Loss]:
-        batches = Batches.of(Kernel(self.record, self.full.decay), FOLDS)
+        batches = Batches.of(Kernel(self.record, self.full.shape), FOLDS)
         folds: list[list[Block]] = [[] for _ in range(FOLDS)]
-        for whole, (kind, columns) in zip(self.loss, self._columns.items(), strict=True):
-            theta, edges = self.full.theta[kind], batches.edges(kind)
+        for whole, kind in zip(self.loss, self._columns, strict=True):
+            (columns, lift), theta, edges = self._columns[kind], self.full.theta[kind], batches.edges(kind)
             relative = relative_regressors(batches.kernel, kind, theta, columns)
-            scores = batches.sums(kind, relative) - batches.exposure[:, columns]
-            for fold, score, part in zip(folds, scores - scores.mean(0), np.split(relative, edges[1:-1]), strict=True):
-                fold.append(Block(whole.indices, part.T @ part, part.T @ (part @ theta[columns]) + score))
+            moves = _moves(relative.T @ relative, lift)
+            scores = (batches.sums(kind, relative) - batches.exposure[:, columns]) @ moves
+            parts, values = np.split(relative @ moves, edges[1:-1]), lift @ theta[columns]
+            for fold, score, part in zip(folds, scores - scores.mean(0), parts, strict=True):
+                fold.append(Block(whole.indices, part.T @ part, part.T @ (part @ values) + score))
         return folds
 
     def refit(self, support: Indices) -> Refit:
         """Baselines are always fitted: without one, some event would be impossible."""
         # A kept excitation that is zero at the full optimum is in no loss, but need not be zero on this support.
         fit = self._fit(np.append(support, np.flatnonzero(self.parameters.kept)))
-        indices = np.flatnonzero(fit.optimum.theta)
+        indices = np.flatnonzero(fit.coefficients)
         self._fits[self._with_baselines(indices).tobytes()] = fit
-        return self._refit(fit, fit.optimum.theta, fit.uncertainty, indices, {})
+        return self._refit(fit, fit.coefficients, fit.uncertainty, indices, {})
 
     def refit_all(self) -> Refit:
         """Every candidate, without the bound at zero: only so is the estimate of an absent excitation normal."""
-        indices = np.flatnonzero(self.model.allowed)
+        indices = np.flatnonzero(self.parameters.allowed)
         fit = self._fit(indices)
-        theta, blocks, informed = without_bounds(self.record, fit.optimum, self.model.allowed)
+        allowed = self.parameters.allowed.reshape(-1, self.model.width) @ (to_coefficients(self.record) > 0)
+        theta, blocks, informed = without_bounds(self.record, fit.optimum, allowed)
         spread = replace(fit.uncertainty, blocks=blocks)
         doubts = dict.fromkeys(np.flatnonzero(~informed).tolist(), _TOO_FEW)
         return replace(self._refit(fit, theta, spread, indices, doubts), is_bounded=False)
 
     def describe(self, refit: Refit, reported: Vector, level: float) -> FitDescription:
-        model, theta = self.model, np.zeros(self.full.theta.shape)
+        model, theta = self.model, np.zeros(self.coefficients.shape)
         theta.flat[refit.indices] = reported
-        return describe_hawkes(self._fit(refit.indices), theta, model.process, model.events, model.parameters, level)
+        found = describe_hawkes(self._fit(refit.indices), theta, model.process, model.events, model.parameters, level)
+        gains = {
+            name: before - 2 * self.full.loss
+            for name, before in self.deviances.items()
+            if getattr(model.spec.structure, name) is not True
+        }
+        structure = {
+            name: each.model_copy(update={"evidence": gains.get(name)}) for name, each in found.structure.items()
+        }
+        return replace(found, structure=structure, model_settings={"mark": model.spec.mark, "size": model.spec.size})
 
     @cached_property
-    def _columns(self) -> dict[int, Indices]:
-        thetas = enumerate(self.full.theta)
-        return {kind: np.union1d([0], np.flatnonzero(theta)) for kind, theta in thetas if theta.any()}
+    def _columns(self) -> dict[int, tuple[Indices, Matrix]]:
+        """By type: its positive entries of `theta`, and the map from those to its positive coefficients."""
+        change, found = to_coefficients(self.record), {}
+        for kind in np.flatnonzero(self.full.theta.any(axis=1)).tolist():
+            columns = np.flatnonzero(self.full.theta[kind])
+            columns = columns if columns[0] < len(self.record.baseline) else np.append(change[0].argmax(), columns)
+            found[kind] = columns, change[np.ix_(change[:, columns].any(axis=1), columns)]
+        return found
 
     @cached_property
     def _losses(self) -> tuple[Loss, Loss]:
-        batches, plain, calibrated = Batches.of(Kernel(self.record, self.full.decay)), [], []
-        for kind, columns in self._columns.items():
-            own, theta = curvature(batches, kind, self.full.theta[kind], columns), self.full.theta[kind, columns]
-            indices, root = kind * self.model.width + columns, own.variance.inverse_root @ own.hessian
+        batches, plain, calibrated = Batches.of(Kernel(self.record, self.full.shape)), [], []
+        for kind, (columns, lift) in self._columns.items():
+            own, theta = curvature(batches, kind, self.full.theta[kind], columns), lift @ self.full.theta[kind, columns]
+            moves = _moves(own.hessian, lift)
+            own = Curvature(moves.T @ own.hessian @ moves, own.scores @ moves)
+            places = np.unique(np.maximum(columns - len(self.record.baseline) + 1, 0))
+            indices, root = kind * self.model.width + places, own.variance.inverse_root @ own.hessian
             plain.append(Block(indices, own.hessian, own.hessian @ theta))
             calibrated.append(Block(indices, root.T @ root, root.T @ root @ theta, 1, own.variance.dof))
         return plain, calibrated
@@ -206,13 +340,21 @@ class HawkesPilot(Pilot):
         )
 
     def _with_baselines(self, support: Indices) -> Mask:
-        allowed = self.parameters.constant | mask_of(len(self.parameters), support)
-        return allowed.reshape(-1, self.model.width)
+        return self.parameters.constant | mask_of(len(self.parameters), support)
 
     def _fit(self, support: Indices) -> HawkesFit:
-        allowed, is_estimated = self._with_baselines(support), self.model.decay is None
+        allowed, model = self._with_baselines(support), self.model
         if allowed.tobytes() not in self._fits:
-            optimum = self.model.optimum(self.record, allowed, self.full)
-            spread = uncertainty(self.record, optimum, is_estimated and optimum.decay not in self.model.decays)
-            self._fits[allowed.tobytes()] = HawkesFit(self.record, optimum, spread, is_estimated)
+            optimum = model.optimum(self.record, allowed, self.full)
+            is_inside = (
+                np.abs(shape_limits(self.record, len(optimum.shape.decays)) - optimum.shape.vector).min(axis=0) > 1e-9
+            )
+            spread = uncertainty(self.record, optimum, model.free(optimum.shape) & is_inside)
+            self._fits[allowed.tobytes()] = HawkesFit(self.record, optimum, spread, model.spec.decay is None)
         return self._fits[allowed.tobytes()]
+
+
+def _moves(hessian: Matrix, lift: Matrix) -> Matrix:
+    """How the entries of `theta` move with each coefficient, while the shape of the baseline adapts."""
+    plain, neutral = np.linalg.pinv(lift), null_space(lift)
+    return np.asarray(plain - neutral @ pseudo_inverse(neutral.T @ hessian @ neutral) @ (neutral.T @ hessian @ plain))

@@ -18,7 +18,11 @@ from driftfit.core.tables import Observations, observations_of
 def filter_from_the_start(task: Task, spec: SdeModel, process: Process) -> SdeFilter | None:
     """Where the model has what only the filter can follow, or the complete rows are not the record."""
     structure = spec.structure
-    is_asked = not process.is_seen_whole or structure.coloured_noise is True or structure.measurement_noise is True
+    is_asked = not process.is_seen_whole or True in (
+        structure.coloured_noise,
+        structure.measurement_noise,
+        structure.hidden_drivers,
+    )
     if task.is_plain:
         if is_asked:
             raise InputError(

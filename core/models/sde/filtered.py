@@ -10,6 +10,8 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.errors import NoFitError
+from driftfit.core.extensions.forms import Reformer
+from driftfit.core.extensions.forms.jumps import LoneJumps
 from driftfit.core.factorisation import inverse
 from driftfit.core.formulas import Formula, quote
 from driftfit.core.formulas.tree import variable
@@ -38,6 +40,7 @@ from driftfit.core.models.reversions import written_reversions
 from driftfit.core.models.sde import description
 from driftfit.core.models.sde.filter_starts import hinted_starts, sized_starts
 from driftfit.core.models.sde.system import System, system_of
+from driftfit.core.models.structures import reformers_for
 from driftfit.core.process import TIME, Process
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import Noise
@@ -73,7 +76,7 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
     def of(
         cls, task: Task, spec: SdeModel, process: Process, observed: Observations, held: frozenset[str] | None = None
     ) -> Self:
-        cells, system = Cells.of(observed, process.measured, task.budget), system_of(process, has_laws=False)
+        cells, system = Cells.of(observed, process.measured, task.budget, task.form), system_of(process, has_laws=False)
         structure = _structure(system, process, system.parameters)
         searched = searched_frequencies(structure, spec.parameters, system.drift, {TIME, observed.summary.time or TIME})
         own = {name: each for name, each in spec.parameters.items() if name not in process.states}
@@ -90,6 +93,11 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
             spec=spec,
             measured=cells,
         )
+
+    def reformers(self) -> Sequence[Reformer]:
+        """A column that is a formula of the states may hold a season, but no jump of its own."""
+        is_direct = all(each.is_direct for each in self.process.observed)
+        return [each for each in reformers_for(self.spec) if is_direct or not isinstance(each, LoneJumps)]
 
     def shape(self, scheme: Scheme) -> Shape:
         return sde_shape(self.process, self.measured.observations, len(scheme.coloured))

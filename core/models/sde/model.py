@@ -11,14 +11,24 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import NoFitError
 from driftfit.core.extensions import Extension
+from driftfit.core.extensions.forms import Reformer
+from driftfit.core.extensions.forms.jumps import LoneJumps
 from driftfit.core.extensions.gaps import Spacing, gaps
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
 from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.extensions.switches import Switches
 from driftfit.core.formulas import quote
 from driftfit.core.loss import Shortlist
-from driftfit.core.models.contract import FEWEST_RELAXATIONS, FitDescription, Model, Refit, Task, trusted
-from driftfit.core.models.filtering.need import may_hold_more
+from driftfit.core.models.contract import (
+    FEWEST_RELAXATIONS,
+    DiffusionPilot,
+    FitDescription,
+    Model,
+    Refit,
+    Task,
+    trusted,
+)
+from driftfit.core.models.filtering.need import has_short_groups, may_hold_more, suspected_driver
 from driftfit.core.models.likelihood import (
     LikelihoodPilot,
     Solution,
@@ -38,10 +48,13 @@ from driftfit.core.models.sde.first_fit import EulerFit, fit_euler
 from driftfit.core.models.sde.system import system_of
 from driftfit.core.models.sde.transitions import ORDER, Transitions
 from driftfit.core.models.sde.writing import write
+from driftfit.core.models.structures import reformers_for, with_stated_form
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
 from driftfit.core.reversion import Reversion
+from driftfit.core.sampling.background import less_background
 from driftfit.core.sampling.lag_one import LagOne
+from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
 from driftfit.core.spec.sde import SdeModel
@@ -69,6 +82,7 @@ class _Doubts:
 
 
 def read(task: Task) -> Model[Any]:
+    task = with_stated_form(task)
     spec, table = task.spec, task.table
     assert isinstance(spec, SdeModel) and table is not None
     process = write(spec, table.by_name)
@@ -77,7 +91,7 @@ def read(task: Task) -> Model[Any]:
     # Covariates are not transformed, so a law of logarithms could not be followed.
     system = system_of(process, has_laws=task.selection.transform is None)
     observations = observations_of(table, task.selection, columns=system.states, extra=system.covariates).complete()
-    record = Transitions(observations, system)
+    record = Transitions(less_background(observations, task.form), system)
     structure = structure_of(system.parameters, system.others, system.variances)
     searched = searched_frequencies(structure, spec.parameters, system.drift, record.clocks)
     tries = dict.fromkeys(searched, observations.rows - observations.tracks)
@@ -103,6 +117,10 @@ class WrittenDiffusion(Model["SdePilot"]):
         scheme = diffusion_scheme(self.record.observations, ORDER)
         return replace(scheme, held=scheme.held.difference(self.record.system.known))
 
+    def reformers(self) -> Sequence[Reformer]:
+        """A column whose law is known would no longer follow it if anything were taken off the others."""
+        return [each for each in reformers_for(self.spec) if isinstance(each, LoneJumps) or not self.record.system.laws]
+
     def extensions(self) -> Sequence[Extension["SdePilot"]]:
         return HeldInputs(), Switches(self.scheme.held), gaps
 
@@ -121,7 +139,7 @@ class WrittenDiffusion(Model["SdePilot"]):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SdePilot(LikelihoodPilot):
+class SdePilot(DiffusionPilot, LikelihoodPilot):
     """Under Euler's rule, the quasi-likelihood with its Hessian. Otherwise the corrected equations with a sandwich."""
 
     model: WrittenDiffusion
@@ -135,6 +153,10 @@ class SdePilot(LikelihoodPilot):
     @property
     def observations(self) -> Observations:
         return self.record.observations
+
+    @cached_property
+    def residual_series(self) -> ResidualSeries:
+        return sampling.residual_series(self.record, self.first.theta)
 
     def acting_inputs(self) -> Sequence[str]:
         """Time, and a column whose law is known, move for certain."""
@@ -162,8 +184,10 @@ class SdePilot(LikelihoodPilot):
         is_needed = is_needed or (
             self._rate(solution) * self.observations.step > _FINE and bool(self._doubts(solution).coarse)
         )
+        is_needed = is_needed or has_short_groups(self, self._rate(solution))
         residuals = self._residuals(solution)
         is_suspect = may_hold_more(self.record.system.states, residuals, self._lag_one, 1.0, 0.0, self.model.spec)
+        is_suspect = is_suspect or bool(suspected_driver(self, self.model.spec))
         if not (is_needed or is_suspect or self.observations.summary.incomplete_rows):
             return None
         values = dict(zip(self.space.names, solution.theta.tolist(), strict=True))

@@ -7,13 +7,15 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.held_inputs import Responses
-from driftfit.core.formulas import Values
+from driftfit.core.formulas import Values, evaluator
 from driftfit.core.models.likelihood.solution import Solution
 from driftfit.core.models.sde.euler import EulerLikelihood, excess, flat, whiten
 from driftfit.core.models.sde.prediction import expected_terms
 from driftfit.core.models.sde.transitions import Transitions, Window
+from driftfit.core.process import TIME
 from driftfit.core.sampling.lag_one import LagOne
-from driftfit.core.sampling.steps import persistence
+from driftfit.core.sampling.residuals import ResidualSeries, Sample
+from driftfit.core.sampling.steps import Steps, persistence
 
 
 @dataclass(frozen=True)
@@ -105,3 +107,23 @@ def lag_one(record: Transitions, theta: Vector) -> LagOne:
     return LagOne(
         sums[0] / count, np.sqrt(np.maximum(sums[1], 1e-300)) / count, sums[0] / np.maximum(sums[2], 1e-300), count
     )
+
+
+def residual_series(record: Transitions, theta: Vector) -> ResidualSeries:
+    """Of Euler's fit, whose drift is the mean one over a step."""
+    data, system = record.observations, record.system
+    evaluate = evaluator([*system.drift, *system.variances])
+
+    @np.errstate(all="ignore")
+    def between(start: int, stop: int) -> Sample:
+        steps, count, size = Steps.between(data, record.scheme, start, stop + 1), stop - start, len(system.states)
+        states, lengths = steps.values[:, :count], steps.spans[:count]
+        points = {TIME: steps.time[:count], **dict(zip(data.names, states, strict=True))}
+        moments = np.array([np.broadcast_to(each, count) for each in evaluate(system.bind(points, theta))])
+        units = np.sqrt(moments[size:] * lengths)
+        rests = (np.diff(steps.continuous[:size, : count + 1]) - moments[:size] * lengths) / units
+        tracks = data.timeline.tracks(start, stop)
+        rests[:, ~np.isfinite(rests).all(axis=0)] = np.nan
+        return Sample(rests, units, states, steps.time[:count], tracks, steps.source_row[1 : count + 1])
+
+    return ResidualSeries.of(system.states, data.summary, between)

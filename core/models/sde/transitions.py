@@ -136,7 +136,7 @@ class Transitions:
         if self.reference is not None:
             for variance in evaluator(self.system.variances)(self.system.bind(points, self.reference)):
                 usable &= np.broadcast_to(variance != 0, steps.time.shape)[: len(usable)]
-        left, states = np.flatnonzero(usable), steps.values[: len(self.system.states)]
+        left, states = np.flatnonzero(usable), steps.continuous[: len(self.system.states)]
         at_left = {name: values[left] for name, values in points.items()}
         increments = states.take(left + 1, axis=1) - states.take(left, axis=1)
         return Window(

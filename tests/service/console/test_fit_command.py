@@ -220,6 +220,7 @@ def test_an_interruption_cancels_the_job(server, http, folder, monkeypatch, inte
     simulation = {"preset": "lorenz", "horizon": 20_000, "seed": 1}
     (folder / "long.json").write_text(json.dumps({"data": {"simulation": simulation}, "model": {"polynomial": 5}}))
     monkeypatch.setattr(remote._Service, "_poll", lambda *_: signal.raise_signal(interruption))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore it.
     said = run(f"--spec long.json --url {server.url}", 130).stderr
     job = said.split()[-3]
     assert eventually(lambda: http.get(f"/v1/jobs/{job}").json()["status"] == "cancelled", seconds=30)

@@ -1,0 +1,35 @@
+"""Tries one more exponential in the kernel, where offspring also come sooner or later than the present ones allow."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from driftfit.core.extensions import Trial
+from driftfit.core.sampling.lag_one import clear_gain, clear_z
+from driftfit.core.sampling.scheme import Scheme
+
+# Enough for a power law over six decades.
+_MOST_SCALES = 6
+
+
+class HasDecays(Protocol):
+    @property
+    def scheme(self) -> Scheme: ...
+    @property
+    def decays(self) -> tuple[float, ...]: ...
+    def decay_scores(self) -> Mapping[float, float]:
+        """For decays over the whole range, the z-value of offspring on that time scale too."""
+
+
+class TimeScales:
+    def __init__(self, is_forced: bool) -> None:
+        self._is_forced, self._tried = is_forced, set[tuple[int, ...]]()
+
+    def __call__(self, pilot: HasDecays) -> list[Trial]:
+        decays, key = pilot.decays, (len(pilot.decays), pilot.scheme.season_knots, pilot.scheme.trend_knots)
+        if len(decays) == _MOST_SCALES or key in self._tried or not (scores := pilot.decay_scores()):
+            return []
+        self._tried.add(key)
+        best = max(scores, key=scores.__getitem__)
+        if self._is_forced and len(decays) == 1:
+            return [Trial({"decays": (*decays, best)}, -float("inf"))]
+        return [Trial({"decays": (*decays, best)}, clear_gain(2))] if scores[best] > clear_z(len(scores)) else []

@@ -1,0 +1,44 @@
+"""Extensions that change the `Form` of a fit. Each reads the residuals of the settled pilot, whatever its loss.
+
+The one that explains most is adopted, and the fit starts again. Each is adopted falsely in at most a `CHANCE` of
+records.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from driftfit.core.sampling.form import Form
+from driftfit.core.sampling.residuals import ResidualSeries
+
+
+class HasResiduals(Protocol):
+    @property
+    def form(self) -> Form: ...
+    @property
+    def residual_series(self) -> ResidualSeries: ...
+    @property
+    def is_resolved(self) -> bool: ...
+    @property
+    def degree_in_use(self) -> int:
+        """The highest among the fit's clear monomials."""
+
+
+@dataclass(frozen=True)
+class Reform:
+    name: str
+    changes: Mapping[str, Any]
+    """New values for fields of the form."""
+    gain: float
+    """About the fall in the deviance, by which rivals are ranked."""
+    evidence: float | None
+    """In squared standard errors. None where the request forces it."""
+    holds: Callable[[HasResiduals], bool] = lambda pilot: True
+    """Whether the new fit bears it out."""
+
+    def applied(self, form: Form) -> Form:
+        evidence = {} if self.evidence is None else {self.name: self.evidence}
+        return replace(form, **self.changes, evidence=evidence | {**form.evidence})
+
+
+Reformer = Callable[[HasResiduals], Reform | None]

@@ -1,0 +1,50 @@
+"""Raises the degree of the monomials where one of a higher degree clearly predicts the residuals."""
+
+import math
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix
+from driftfit.core.extensions.forms import HasResiduals, Reform
+from driftfit.core.sampling.lag_one import clear_z
+
+HIGHEST_DEGREE = 3
+# These bound the work, both of the test and of the fit that may follow it.
+_MOST_MONOMIALS, _MOST_CANDIDATES = 200, 2000
+_STEPS_A_MONOMIAL = 3
+
+
+def higher_degree(pilot: HasResiduals) -> Reform | None:
+    """An odd drift has no square, so both degrees are tried. The lower goes first, since its powers mimic others."""
+    series = pilot.residual_series
+    size, equations = len(series.views[0].states), len(series.names)
+    most = min(_MOST_MONOMIALS, _MOST_CANDIDATES // equations, series.data.rows // _STEPS_A_MONOMIAL)
+    degrees = [each for each in range(2, HIGHEST_DEGREE + 1) if math.comb(size + each, each) <= most]
+    if not degrees or degrees[-1] <= pilot.form.degree:
+        return None
+    needed = clear_z(2 * len(series.views) * equations * (math.comb(size + degrees[-1], size) - size - 1))
+    powers = [_monomials(view.standard_states, degrees[-1]) for view in series.views]
+    for degree in (each for each in degrees if each > pilot.form.degree):
+        for view, own in zip(series.views, powers, strict=True):
+            found = view.departures(own[degree], own[2] if pilot.form.degree == 2 else None)
+            if (z := float(np.abs(found.z).max())) > needed:
+                return _raised(degree, found.gain, z**2)
+    return None
+
+
+def _raised(degree: int, gain: float, evidence: float) -> Reform:
+    return Reform("degree", {"degree": degree}, gain, evidence, lambda pilot: pilot.degree_in_use >= degree)
+
+
+def _monomials(states: Matrix, highest: int) -> dict[int, Matrix]:
+    """By degree."""
+    found = {1: states}
+    places: dict[tuple[int, ...], int] = {(place,): place for place in range(len(states))}
+    for degree in range(2, highest + 1):
+        factors = [*combinations_with_replacement(range(len(states)), degree)]
+        found[degree] = np.empty((len(factors), states.shape[1]))
+        for row, each in zip(found[degree], factors, strict=True):
+            np.multiply(found[degree - 1][places[each[:-1]]], states[each[-1]], out=row)
+        places = {each: place for place, each in enumerate(factors)}
+    return found

@@ -1,0 +1,182 @@
+"""Adopts a season: a period that dates suggest, or a sharp line in the spectrum, with its clear harmonics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, optimize, special
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.extensions.forms import HasResiduals, Reform
+from driftfit.core.factorisation import inverse_root
+from driftfit.core.sampling.lag_one import CHANCE
+from driftfit.core.sampling.residuals import ResidualSeries, Sample, beyond, unit_rests
+from driftfit.core.tables.clock import calendar_periods
+
+_MOST_HARMONICS, _MOST_FREQUENCIES = 12, 24
+# A period that was searched for needs more cycles before it can be told from a slow swing.
+_FEWEST_CYCLES, _FEWEST_SEARCHED_CYCLES = 2, 5
+# A line is measured against so many frequencies on each side. A resonance raises the nearest, and fails by those.
+_NEAR, _FAR = 4, 32
+_MOST_GRID_POINTS = 2**24
+_SPARSEST_GRID = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    frequency: float
+    chance: float
+    """Of so clear a line at this one frequency, in any equation."""
+    gain: float
+
+    @property
+    def evidence(self) -> float:
+        return float(special.ndtri(max(self.chance, 1e-300) / 2) ** 2)
+
+
+@dataclass(frozen=True)
+class Season:
+    is_forced: bool = False
+
+    def __call__(self, pilot: HasResiduals) -> Reform | None:
+        known = pilot.form.frequencies
+        if not (found := lines(pilot.residual_series, known, self.is_forced and not known)):
+            return None
+        changes, gain = {"frequencies": (*known, *(each.frequency for each in found))}, sum(each.gain for each in found)
+        if self.is_forced and not known:
+            return Reform("season", changes, np.inf, None)
+        is_dated = any(np.isclose(2 * np.pi / found[0].frequency, calendar_periods(pilot.residual_series.data)))
+        evidence = None if self.is_forced else found[0].evidence
+        return Reform("season", changes, gain, evidence, lambda fit: is_dated or _leaves_a_diffusion(fit))
+
+
+def lines(series: ResidualSeries, known: Sequence[float], takes_any: bool = False) -> list[Line]:
+    """The clearest new line, then its clear harmonics. Half of `CHANCE` is the calendar's, and half a search's."""
+    span, step = np.ptp(series.views[-1].time), series.views[0].step
+
+    def is_new(frequency: float, cycles: int = _FEWEST_CYCLES) -> bool:
+        is_apart = all(abs(frequency - each) * span > 2 * np.pi for each in known)
+        return bool(is_apart and 2 * np.pi * cycles <= frequency * span and frequency * step <= np.pi * (1 + 1e-9))
+
+    dated = [each for each in (2 * np.pi / period for period in calendar_periods(series.data)) if is_new(each)]
+    if len(known) + _MOST_HARMONICS > _MOST_FREQUENCIES:
+        return []
+    tested = [_line(series, each) for each in dated]
+    clear = [each for each in tested if each.chance < CHANCE / 2 / len(tested)]
+    if not clear:
+        searched = [each for each in _peaks(series, takes_any) if is_new(each, _FEWEST_SEARCHED_CYCLES)]
+        tested += [_line(series, each) for each in searched]
+        clear = [each for each in tested[len(dated) :] if each.chance < CHANCE / series.data.rows]
+    if not (clear := clear or tested * takes_any):
+        return []
+    found = [min(clear, key=lambda each: (each.chance, -each.gain))]
+    for frequency in filter(is_new, found[0].frequency * np.arange(2, _MOST_HARMONICS + 1)):
+        line = _line(series, float(frequency), [each.frequency for each in found])
+        found += [line] * (line.chance < CHANCE / _MOST_HARMONICS)
+    return found
+
+
+def _leaves_a_diffusion(pilot: HasResiduals) -> bool:
+    """An oscillator shows a line too. Without it, either nothing of the columns lasts or their residuals are smooth."""
+    return pilot.is_resolved and not pilot.residual_series.views[0].is_smooth.any()
+
+
+def _line(series: ResidualSeries, frequency: float, beside: Sequence[float] = ()) -> Line:
+    views = [view for view in series.views if frequency * view.step < np.pi / 2] or series.views[:1]
+    view, chance, gain = views[-1], 1.0, 0.0
+    for _, steps, residuals, basis in view.panels:
+        time = view.time[steps] - view.time[0]
+        if beside:
+            more = _spanned(_waves(time, beside), basis)
+            residuals, basis = beyond(residuals, more), np.vstack([basis, more])
+        waves = _spanned(_waves(time, [frequency]), basis)
+        powers, rests = np.sum((residuals @ waves.T) ** 2, axis=1), beyond(residuals, waves)
+        free = len(steps) - len(basis) - len(waves)
+        noise = np.maximum(np.einsum("ij,ij->i", rests, rests), 1e-300) / max(free, 1)
+        if free > len(basis) and len(waves):
+            gain += float(free * np.log1p(powers / noise / free).sum())
+            noise, free = _noise_near(rests, time, frequency, noise, powers), min(free, 4 * _FAR)
+            chance = min(chance, float(special.fdtrc(len(waves), free, (powers / noise).max() / len(waves))))
+    return Line(frequency, min(chance * len(series.names), 1.0), gain)
+
+
+def _noise_near(residuals: Matrix, time: Vector, frequency: float, white: Vector, powers: Vector) -> Vector:
+    """The spectrum beside a frequency. Where even white noise would explain the line, there is no need for it."""
+    if (powers / white).max() < special.chdtri(2, CHANCE):
+        return white
+    span, shifts = np.ptp(time), np.arange(1, _FAR + 1)
+    shifts = shifts[shifts < max(frequency * span / (2 * np.pi), _NEAR + 1)]
+    turn, spectrum = np.exp(2j * np.pi * time / span), np.empty((len(shifts), len(residuals)))
+    sides = np.tile(np.exp(1j * frequency * time), (2, 1))
+    for row in spectrum:
+        sides *= [turn, turn.conj()]
+        row[:] = np.mean(np.abs(residuals @ sides.T) ** 2, axis=1) / len(time)
+    return np.asarray(np.maximum(np.maximum(spectrum[:_NEAR].mean(axis=0), spectrum.mean(axis=0)), 1e-300))
+
+
+def _waves(time: Vector, frequencies: Sequence[float]) -> Matrix:
+    return np.array([wave(frequency * time) for frequency in frequencies for wave in (np.sin, np.cos)])
+
+
+def _spanned(waves: Matrix, basis: Matrix) -> Matrix:
+    """Orthonormal rows for what the waves add. At two rows a period, the sine is only rounding."""
+    rests = unit_rests(waves[np.abs(waves).max(axis=1) > 1e-6], basis)
+    return inverse_root(rests @ rests.T) @ rests
+
+
+def _peaks(series: ResidualSeries, takes_any: bool) -> list[float]:
+    """The frequencies of the highest in the residuals, and in the columns, whose false links can hide a season."""
+    found = []
+    for signals in (_residuals, _changes):
+        heights = np.array([_highest(signals(view), view.time, view.step)[0] for view in series.views]).max(axis=0)
+        if (
+            takes_any
+            or heights.max()
+            > np.log(len(heights) * len(series.views[0]) / CHANCE) / 2 + np.log(len(series.views[0])) / 2
+        ):
+            own = int(heights.argmax())
+            runs = series.runs() if len(series.views) > 1 else series.views
+            signal, time = np.hstack([[signals(run)[own], run.time] for run in runs])
+            found.append(_polished(signal, time, series.views[0].step))
+    return found
+
+
+def _residuals(view: Sample) -> Matrix:
+    return np.nan_to_num(view.residuals)
+
+
+def _changes(view: Sample) -> Matrix:
+    states = view.states[: len(view.residuals)]
+    is_step = ~np.isnan(view.residuals) & np.append(np.diff(view.track) == 0, False)
+    return np.where(is_step, np.diff(states, append=states[:, -1:]), 0.0)
+
+
+def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None) -> tuple[Vector, Vector]:
+    """Each signal's highest power over that at the frequencies round it, and its frequency.
+
+    A grid of more than the `most` points has its gaps closed, which blurs a line but keeps it.
+    """
+    places = np.rint((time - time.min()) / step).astype(np.int64)
+    if places.max() >= (most or _SPARSEST_GRID * len(time)):
+        places = np.arange(len(time))
+    size = fft.next_fast_len(int(places.max()) + 1, real=True)
+    grid = np.array([np.bincount(places, each, size) for each in signals - signals.mean(axis=1, keepdims=True)])
+    powers = np.abs(fft.rfft(grid)[:, 1:]) ** 2
+    starts = np.arange(max(powers.shape[1] // (2 * _FAR), 1)) * 2 * _FAR
+    widths = np.diff(starts, append=powers.shape[1])
+    # The mean logarithm of an exponential is minus Euler's constant, and a line hardly moves it.
+    levels = np.exp(np.add.reduceat(np.log(powers + 1e-300), starts, axis=1) / widths + np.euler_gamma)
+    ratios = powers / np.repeat(levels, widths, axis=1)
+    return ratios.max(axis=1), 2 * np.pi * (1 + ratios.argmax(axis=1)) / (size * step)
+
+
+def _polished(signal: Vector, time: Vector, step: float) -> float:
+    """The frequency of the sinusoid that fits best, near the highest peak."""
+    time, signal = time - time.min(), signal - signal.mean()
+    peak, width = _highest(signal[None], time, step, _MOST_GRID_POINTS)[1][0], 2 * np.pi / max(time.max(), step)
+
+    def unexplained(shift: float) -> float:
+        waves = _waves(time, [peak + shift * width])
+        return -float(np.sum((inverse_root(waves @ waves.T) @ (waves @ signal)) ** 2))
+
+    return float(peak + width * optimize.minimize_scalar(unexplained, bounds=(-1, 1), options={"xatol": 1e-4}).x)

@@ -1,0 +1,58 @@
+"""The loop that changes the form of a fit, one structure at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from driftfit.core.errors import InputError
+from driftfit.core.extensions.forms import Reform, Reformer
+from driftfit.core.models.contract import DiffusionPilot, Pilot
+from driftfit.core.sampling.form import Form
+
+_MOST_REFORMS = 8
+
+
+def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
+    """Adopts the reform that explains most, until none is left.
+
+    One structure can pass for another, so each but the last is then taken out again, and stays out unless its test
+    calls it back.
+    """
+    tests, adopted = [*pilot.model.reformers()], list[tuple[Reformer, Reform, Form]]()
+    for _ in range(_MOST_REFORMS):
+        if not isinstance(pilot, DiffusionPilot):
+            break
+        found = [(test, reform) for test in tests if (reform := test(pilot))]
+        for test, reform in sorted(found, key=lambda each: -each[1].gain):
+            if rival := _best_fit(pilot, reform.applied(pilot.form), fit, reform):
+                adopted.append((test, reform, pilot.form))
+                pilot = rival
+                break
+            tests.remove(test)
+        else:
+            break
+    for place, (test, reform, before) in enumerate(adopted):
+        assert isinstance(pilot, DiffusionPilot)
+        later = {each.name for _, each, _ in adopted[place + 1 :]}
+        # Jumps are drawn from the residuals of all else, and so mimic nothing.
+        if reform.evidence is not None and reform.name not in later and later - {"jumps"}:
+            plain = replace(pilot.form, **{name: getattr(before, name) for name in reform.changes})
+            if (rival := _best_fit(pilot, plain, fit)) and not test(rival):
+                pilot = rival
+    return pilot
+
+
+def _best_fit(
+    present: DiffusionPilot, form: Form, fit: Callable[[Form], Pilot], reform: Reform | None = None
+) -> DiffusionPilot | None:
+    """Of the ways to place the form. None if none bears the reform out, or can afford the present loss."""
+    rivals = []
+    for placed in present.model.placements(form):
+        with suppress(*[InputError] * (reform is None or reform.evidence is not None)):
+            rival = fit(placed)
+            assert isinstance(rival, DiffusionPilot)
+            if type(rival) is not type(present) and rival.model.task.budget.fell_short:
+                present.model.task.budget.fell_short = True
+            elif reform is None or reform.holds(rival):
+                rivals.append(rival)
+    return min(rivals, key=lambda each: each.residual_series.views[0].log_variance, default=None)

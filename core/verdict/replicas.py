@@ -1,0 +1,178 @@
+"""Stretches of the record, and the fitted process simulated at the same times from the same starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.errors import LimitError
+from driftfit.core.models.contract import DiffusionPilot
+from driftfit.core.process import TIME, Process
+from driftfit.core.process.fitted import Fitted
+from driftfit.core.runtime import Runtime
+from driftfit.core.sampling.background import less_background
+from driftfit.core.simulation.domain import find_bounds, no_bounds
+from driftfit.core.simulation.linear import as_linear, sample_linear
+from driftfit.core.simulation.paths import Run, integrable, integrate
+from driftfit.core.simulation.simulator import observe
+from driftfit.core.tables import Observations, Rows
+from driftfit.core.tables.lagged import Lagged
+
+REPLICAS = 16
+# These keep the work to some milliseconds. Past them, the residuals alone decide.
+_MOST_STATES, _POINTS, _MOST_RUNS, _MOST_OPERATIONS = 40, 1024, 4, 4e8
+_FEWEST_POINTS = 8
+# Spreads are compared to within a tenth, so the integrator may be far coarser than in a simulation.
+_SLACK = 4.0
+# A nonlinear process is followed for so many of its rows to a point, or for this share of a relaxation.
+_ROWS_A_POINT, _SHARE_A_POINT = 2, 0.1
+
+
+@dataclass(frozen=True)
+class Replicas:
+    columns: Sequence[str]
+    values: Matrix
+    """Columns × the record and then each replica × points. NaN where nothing was measured, or a replica ran away."""
+    track: Indices
+
+
+def replicas(pilot: DiffusionPilot, fitted: Fitted) -> Replicas | None:
+    """None where that would take too long."""
+    if len(fitted.process.states) > _MOST_STATES:
+        return None
+    plain = {each.column: each.formula for each in pilot.model.process.observed}
+    observed = [
+        each._replace(formula=plain[each.column])
+        for each in fitted.process.observed
+        if each.column in pilot.observations.states
+    ]
+    process, data = replace(fitted.process, observed=tuple(observed)), pilot.observations
+    data = data.plain if isinstance(data, Lagged) else data
+    if pilot.form.group_means:
+        data = less_background(data, pilot.form)
+    equations, rng = integrable(process), np.random.default_rng(0)
+    stride, stretches = _stretches(pilot, data, equations, {*process.measured, *process.scattered})
+    if not stretches:
+        return None
+    is_timeless = not (equations.inputs or TIME in {name for each in equations.formulas for name in each.names})
+    parts = []
+    for together in [stretches] if is_timeless else [[each] for each in stretches[:_MOST_RUNS]]:
+        try:
+            parts += _simulated(
+                replace(fitted, process=process), equations, data, together, stride, pilot.scheme.held, rng
+            )
+        except LimitError:
+            return None
+    if pilot.form.group_means:
+        parts = [
+            each - np.nansum(each, axis=2, keepdims=True) / np.maximum(np.isfinite(each).sum(axis=2, keepdims=True), 1)
+            for each in parts
+        ]
+    track = np.repeat(np.arange(len(parts)), [each.shape[2] for each in parts])
+    return Replicas(process.measured, np.concatenate(parts, axis=2), track)
+
+
+def _stretches(
+    pilot: DiffusionPilot, data: Observations, equations: Process, known: set[str]
+) -> tuple[int, list[Rows]]:
+    """Every so many rows of the first trajectories. Only the first one's hidden states are known at its start."""
+    edges = np.append(data.timeline.track_positions, data.rows)
+    lengths = np.diff(edges)[: len(edges) if known.issuperset(equations.states) else 1]
+    stride = max(int(lengths.max()) // _POINTS, 1)
+    if equations.inputs or equations.delays:
+        stride = 1
+    elif as_linear(equations) is None:
+        view = pilot.residual_series.views[0]
+        changes = np.median(np.diff(view.standard_states[: len(view.residuals)]) ** 2, axis=1).max()
+        stride = min(
+            stride, max(_ROWS_A_POINT, int(_SHARE_A_POINT / max(changes, 1e-12)) if not view.is_smooth.any() else 1)
+        )
+    points = np.minimum(-(-lengths // stride), 2 * _POINTS)
+    chosen = np.flatnonzero(points >= _FEWEST_POINTS)[: 2 * _POINTS // points.max()]
+    return stride, [data.take(edges[track] + stride * np.arange(points[track])) for track in chosen]
+
+
+def _simulated(
+    fitted: Fitted,
+    equations: Process,
+    data: Observations,
+    stretches: Sequence[Rows],
+    stride: int,
+    held: frozenset[str],
+    rng: np.random.Generator,
+) -> list[Matrix]:
+    process, dt = fitted.process, stride * data.step
+    places = [np.rint((each.time - each.time[0]) / dt).astype(np.int64) for each in stretches]
+    places = [each[each <= 4 * len(each)] for each in places]
+    steps, first = max(max(int(each[-1]) for each in places), 1), stretches[0]
+    origin = float(
+        first.values[data.names.index(data.summary.time)][0] if data.summary.time in data.names else first.time[0]
+    )
+    starts = np.vstack([_starts(fitted, dict(zip(data.names, each.values, strict=True)), rng) for each in stretches])
+    inputs = {
+        name: _on_grid(first.time, first.values[data.names.index(name)], dt, steps, name in held or fitted.is_chain)
+        for name in equations.inputs
+    }
+    now = {TIME: origin} | {name: float(values[0]) for name, values in inputs.items()}
+    bounds = (
+        no_bounds(equations)
+        if fitted.is_chain
+        else find_bounds(equations.without_delays(), np.median(starts, axis=0), now)
+    )
+    run = Run(
+        equations,
+        np.clip(starts, *bounds.T),
+        dt,
+        steps,
+        bounds,
+        origin,
+        stride * fitted.is_chain,
+        {},
+        inputs,
+        _SLACK,
+        most_operations=_MOST_OPERATIONS,
+    )
+    system = None if fitted.is_chain else as_linear(equations)
+    paths = (
+        sample_linear(system, run, rng, Runtime()) if system else integrate(run, rng, Runtime(), stop_at_failure=False)
+    )
+    states = np.full(paths.values.shape, np.nan) if system and paths.failure else paths.values
+    found = []
+    for rows, own, drawn in zip(stretches, places, np.split(states, len(stretches), axis=1), strict=True):
+        record = dict(zip(data.names, rows.values[:, : len(own)], strict=True))
+        there = {
+            **process.values,
+            TIME: origin + own * dt,
+            **record,
+            **dict(zip(equations.states, drawn[:, :, own], strict=True)),
+        }
+        columns = [
+            np.vstack([record[each.column], observe(each, there, rng) + 0 * record[each.column]])
+            for each in process.observed
+        ]
+        found.append(np.array(columns))
+    return found
+
+
+def _starts(fitted: Fitted, record: dict[str, Vector], rng: np.random.Generator) -> Matrix:
+    """Replicas × states, as uncertain as the first row leaves them."""
+    process, starts = fitted.process, []
+    errors = {each.column: each.noise for each in process.observed if each.is_direct}
+    for state in process.states:
+        seen = record[state][~np.isnan(record[state])] if state in errors else np.zeros(0)
+        start = seen[0] if len(seen) else fitted.first.get(state, 0.0)
+        # A hidden state's first value is rough.
+        spread = errors.get(state, process.scattered.get(state, abs(start) / 4))
+        starts.append(start + spread * rng.standard_normal(REPLICAS))
+    return np.column_stack(starts)
+
+
+def _on_grid(time: Vector, values: Vector, dt: float, steps: int, is_held: bool) -> Vector:
+    """An input in the middle of each step."""
+    known, middles = ~np.isnan(values), time[0] + dt * (np.arange(steps) + 0.5)
+    if not known.any():
+        return np.zeros(steps)
+    if is_held:
+        return np.asarray(values[known][np.maximum(np.searchsorted(time[known], middles) - 1, 0)])
+    return np.asarray(np.interp(middles, time[known], values[known]))

@@ -1,0 +1,44 @@
+"""A discrepancy in one sentence, and what to try. Nothing is advised that the fit has already done."""
+
+from typing import Any, cast
+
+from driftfit.core.result.fit import FitResult
+from driftfit.core.spec.fit import MODELS
+from driftfit.core.verdict.discrepancy import Discrepancy
+
+_HALVES = "Fit each part by itself, with `start` and `end`, and trust only what stays."
+
+
+def reason(found: Discrepancy, result: FitResult) -> str:
+    name, size = found.column, f"{found.factor:.2g} times"
+    much = f"{size} too {'large' if found.ratio > 1 else 'small'}"
+    width = "wide" if found.ratio > 1 else "narrow"
+    subject = f"The gaps between events of {name}" if _has_events(result) else f"The residuals of {name}"
+    return {
+        "escape": f"Simulations of the model run away, where {name} does not.",
+        "spread": f"The model implies a variance of {name} that is {much}.",
+        "distribution": f"The model gives {name} the wrong distribution: one part of it is {size} too {width}.",
+        "autocorrelation": f"Over many rows, the model implies a movement of {name} whose variance is {much}.",
+        "halves": f"The two halves of the record disagree about {name}: each is off the fit by {size}.",
+        "memory": f"{subject} follow one another, so the variance that they add up to is {much} in the model.",
+        "regularity": f"{subject} have a variance that is {much} in the model.",
+    }[found.aspect]
+
+
+def advice(found: Discrepancy, result: FitResult) -> str:
+    settings = cast(dict[str, Any], result.settings)
+    model = settings["model"]
+    if found.aspect == "halves":
+        return _HALVES
+    remedies = MODELS[model["kind"]].remedies(model, found.aspect, found.ratio)
+    if settings["estimator"]["scheme"] == "euler":
+        return "A chain with these terms does not reproduce the record. Try " + " or ".join(remedies) + "."
+    if forbidden := [name for name, choice in model.get("structure", {}).items() if choice is False]:
+        remedies = [f"allowing `structure.{forbidden[0]}`", *remedies]
+    if found.aspect in ("distribution", "spread") and result.data and not result.data.transform:
+        remedies.append('`transform: "log"` if the column is positive and skewed')
+    return f"Try {', '.join(remedies[:-1])}{', or ' * (len(remedies) > 1)}{remedies[-1]}."
+
+
+def _has_events(result: FitResult) -> bool:
+    return MODELS[cast(dict[str, Any], result.settings)["model"]["kind"]].has_events
