@@ -10,14 +10,14 @@ import numpy as np
 from driftfit.core.arrays import Indices, Matrix, compiled
 from driftfit.core.extensions import Trial
 from driftfit.core.factorisation import inverse_root
+from driftfit.core.sampling.form import MOST_DRIVERS
 from driftfit.core.sampling.lag_one import clear_gain, clear_z
 from driftfit.core.sampling.residuals import ResidualSeries, Sample, unit_rests
 from driftfit.core.sampling.scheme import Driver, Scheme
 
-MOST_DRIVERS = 3
 _MEMORIES = 4, 16, 64
-# No filter could follow more.
-_MOST_COLUMNS = 32
+MOST_COLUMNS = 12
+"""No filter could follow more unasked."""
 
 
 class HasSharedMemory(Protocol):
@@ -64,7 +64,7 @@ class HiddenDrivers:
 def shared_memory(series: ResidualSeries, takes_any: bool = False) -> Driver | None:
     """A start for a driver, if one sum of the columns' recent means clearly predicts one sum of their residuals."""
     count = len(series.names)
-    if not (takes_any or 1 < count <= _MOST_COLUMNS):
+    if not (takes_any or 1 < count <= MOST_COLUMNS):
         return None
     found = [(*_leading_link(view, memory), memory * view.step) for view in series.views for memory in _MEMORIES]
     strength, pushes, time = max(found, key=lambda each: each[0])

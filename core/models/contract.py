@@ -226,6 +226,10 @@ class DiffusionPilot(Pilot):
     def degree_in_use(self) -> int:
         return 1
 
+    @property
+    def clear_links(self) -> int:
+        return 0
+
 
 class NonlinearPilot(Pilot):
     """Its quadratic holds only near the optimum, so selection may consult the true loss."""

@@ -1,6 +1,6 @@
 """The structures that any diffusion can have: which are tested, what the result says, and the process that has them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -22,12 +22,14 @@ from driftfit.core.process import TIME, Jump, Process
 from driftfit.core.process.dictionary import required_parts
 from driftfit.core.process.fitted import Fitted, Spread
 from driftfit.core.process.structures import (
+    driver_state,
     noise_size,
     offset_state,
     time_terms,
     volatility_state,
     weighted,
     with_added,
+    with_driver,
     with_offsets,
     with_volatility,
 )
@@ -37,6 +39,7 @@ from driftfit.core.sampling.background import BATCHES, Background, background_of
 from driftfit.core.sampling.form import Form
 from driftfit.core.spec.diffusion import DiffusionModel
 
+DRIVERS_NOTE = "Each has a variance of one, and is known only up to its sign. A loading is its term in the drift."
 _NOT_PLAIN = "group_means", "season", "trend", "hidden_drivers", "jumps", "clustered_volatility"
 _ADDED = "It is added to the states, whose equations are those of the departures from it."
 _PUSHES = "It is in the drift, so its sizes are per unit of time."
@@ -70,7 +73,7 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
     )
     background, form = background_of(pilot.observations), pilot.form
     structure = found.structure | _group_means(pilot, background, level) | _jumps(form, level)
-    structure |= _volatility(volatility, choice is True)
+    structure |= _drivers(form, pilot.observations.states) | _volatility(volatility, choice is True)
     if form.follows_time:
         waves = _pushes(pilot, refit) if form.is_forced else (pilot.observations.states, background)
         structure |= dict(_in_time(form, *waves, level))
@@ -138,7 +141,7 @@ def _amplitude(weights: Vector, covariance: Matrix) -> tuple[float, float]:
 
 def _periods(frequencies: tuple[float, ...]) -> dict[str, Quantity]:
     """Those that are no harmonic of another."""
-    ratios = np.array(frequencies)[:, None] / np.array(frequencies)
+    ratios: Matrix = np.array(frequencies)[:, None] / np.array(frequencies)
     is_harmonic = (np.isclose(ratios, np.rint(ratios), rtol=1e-9) & (ratios > 1.5)).any(axis=1)
     periods = 2 * np.pi / np.array(frequencies)[~is_harmonic]
     reason = "It is taken as exact."
@@ -179,6 +182,19 @@ def _jumps(form: Form, level: float) -> dict[str, Structure]:
     }
 
 
+def _drivers(form: Form, names: Sequence[str]) -> dict[str, Structure]:
+    reason, estimates = "It comes from the links that the driver leaves, and has no interval.", {}
+    for place, driver in enumerate(form.drivers):
+        label = f" {place + 1}" * (place > 0)
+        loadings = {f"loading{label}({name})": each for name, each in zip(names, driver.loadings.tolist(), strict=True)}
+        for name, value in ({f"time{label}": 1 / driver.rate} | loadings).items():
+            estimates[name] = Quantity(estimate=value, reason=reason)
+    structure = Structure(
+        columns=[*names], evidence=form.evidence.get("hidden_drivers"), estimates=estimates, note=DRIVERS_NOTE
+    )
+    return {"hidden_drivers": structure} if estimates else {}
+
+
 def _volatility(found: Mapping[str, Volatility], is_forced: bool) -> dict[str, Structure]:
     reason = "It is a rough figure, from the autocorrelation of the residuals' sizes."
     estimates = {
@@ -201,9 +217,15 @@ def _with_noise_structures(pilot: DiffusionPilot, fitted: Fitted, volatility: Ma
         process = replace(
             process, jumps=tuple(Jump(name, *law[:3], _scale(process, name, typical)) for name, law in laws.items())
         )
+    last, data = {volatility_state(name): each.last for name, each in volatility.items()}, pilot.observations
+    for place, driver in enumerate(pilot.form.drivers):
+        process = with_driver(
+            process, number(driver.rate), dict(zip(data.states, map(number, driver.loadings.tolist()), strict=True))
+        )
+        last[driver_state(place)] = float(driver.values(data.read(data.rows - 1, data.rows).values)[0])
     for name, each in volatility.items():
         process = with_volatility(process, name, each.time, each.spread)
-    return _with_states(fitted, process, {volatility_state(name): each.last for name, each in volatility.items()})
+    return _with_states(fitted, process, last)
 
 
 def _scale(process: Process, state: str, typical: Mapping[str, float]) -> Formula:

@@ -53,10 +53,10 @@ def pooling(observations: Observations) -> tuple[int, int]:
 
 
 def less_background(observations: Observations, form: Form, centres_tracks: bool = True) -> Observations:
-    """The states, without what the form says that their columns hold beside them, and with its jumps marked."""
+    """The states, without what the form says that their columns hold beside them, and with its displacements."""
     data, found = replace(observations, background=None) if observations.background else observations, Background()
-    if form.jumps:
-        data = replace(data, jumps=form.jumps.at)
+    if form.jumps or form.drivers:
+        data = replace(data, displacements=form.displacements)
     if form.follows_time and not form.is_forced:
         found = _in_time(data, form)
         data = replace(data, background=found)

@@ -7,6 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.tables import Rows
+
+MOST_DRIVERS = 3
+
+
+class ShownDriver(NamedTuple):
+    """A hidden driver as the columns show it: the `reading` times their departures from their `means`."""
+
+    loadings: Vector
+    reading: Vector
+    means: Vector
+    rate: float
+
+    def values(self, states: Matrix) -> Vector:
+        return np.asarray(self.reading @ states[: len(self.reading)] - self.reading @ self.means)
 
 
 class JumpLaw(NamedTuple):
@@ -51,6 +66,8 @@ class Form:
     """Whether the season and the trend push on the state. Otherwise they are added to what is measured."""
     group_means: bool = False
     jumps: Jumps | None = None
+    drivers: tuple[ShownDriver, ...] = ()
+    """Those of a record with too many columns for the filter."""
     evidence: Mapping[str, float] = field(default_factory=dict)
     """By structure, in squared standard errors. There is none for those that the request forces."""
 
@@ -60,4 +77,13 @@ class Form:
 
     @property
     def is_plain(self) -> bool:
-        return self.degree == 1 and not (self.follows_time or self.group_means or self.jumps)
+        return self.degree == 1 and not (self.follows_time or self.group_means or self.jumps or self.drivers)
+
+    def displacements(self, rows: Rows, names: Sequence[str]) -> Matrix:
+        """Columns × rows: how far the jumps and the drivers have moved each since the row before."""
+        moved = self.jumps.at(rows.source_row, names) if self.jumps else np.zeros(rows.values.shape)
+        lengths = np.diff(rows.time) * (np.diff(rows.track) == 0)
+        for driver in self.drivers:
+            values = driver.values(rows.values)
+            moved[: len(driver.loadings), 1:] += np.outer(driver.loadings, (values[1:] + values[:-1]) / 2 * lengths)
+        return moved

@@ -42,7 +42,7 @@ class Steps:
     changes: Indices
     """The rows whose steps have ends of their own."""
     continuous: Matrix
-    """The `values`, but that each state stays behind by all its jumps among these rows."""
+    """The `values`, but that each state stays behind by all its displacements among these rows."""
 
     @classmethod
     def between(cls, observations: Observations, scheme: Scheme, low: int, high: int) -> "Steps":
@@ -65,8 +65,9 @@ class Steps:
             values, time, source_row = values.take(points, axis=1), time[points], source_row[points]
             values[held, len(spans) :] = values[np.ix_(held, changes)]
         continuous = values
-        if observations.jumps:
-            continuous = values - observations.jumps(source_row, observations.names).cumsum(axis=1)
+        if observations.displacements:
+            continuous = values.copy()
+            continuous[:, : len(spans)] -= observations.displacements(rows, observations.names).cumsum(axis=1)
         return cls(values, time, source_row, lengths, spans, switched, changes, continuous)
 
     @property

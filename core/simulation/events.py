@@ -62,7 +62,7 @@ class Hawkes:
 
     @property
     def decays(self) -> Vector:
-        return self.decay * np.array(self.cascade.speeds)
+        return np.asarray(np.multiply(self.decay, self.cascade.speeds))
 
     def excitation(self, initial: Mapping[str, float], further: Mapping[str, list[float]] | None = None) -> Matrix:
         """Time scales × types. One that is given stands for recent events, and so scales with each decay."""

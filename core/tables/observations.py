@@ -58,8 +58,8 @@ class Observations:
     """A row that lacks one of these is left out but keeps its place, so the step over it is longer."""
     background: Callable[[Vector, Indices], Matrix | float] | None = None
     """What `read` takes off the states, given the times and the trajectories."""
-    jumps: Callable[[Indices, Sequence[str]], Matrix] | None = None
-    """For some rows of the table, how far each named column has jumped since the row before."""
+    displacements: Callable[[Rows, Sequence[str]], Matrix] | None = None
+    """How far each named column has been moved since the row before, by what a fit takes as known."""
 
     def complete(self) -> "Observations":
         """The rows with no cell missing, for a model that can use no others."""

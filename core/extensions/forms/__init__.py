@@ -23,6 +23,9 @@ class HasResiduals(Protocol):
     def degree_in_use(self) -> int:
         """The highest among the fit's clear monomials."""
 
+    @property
+    def clear_links(self) -> int: ...
+
 
 @dataclass(frozen=True)
 class Reform:
@@ -41,4 +44,5 @@ class Reform:
         return replace(form, **self.changes, evidence=evidence | {**form.evidence})
 
 
-Reformer = Callable[[HasResiduals], Reform | None]
+Reformer = Callable[[Any], Reform | None]
+"""Each reads a pilot through a protocol of its own."""

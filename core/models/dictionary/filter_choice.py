@@ -8,12 +8,15 @@ import numpy as np
 
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.correlated_noise import strong_correlations
+from driftfit.core.extensions.forms.shared_links import shown_driver
+from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS, shared_memory
 from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE, has_noisy_inputs
 from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.models.contract import DiffusionPilot, Task
-from driftfit.core.models.dictionary.estimation import Round
+from driftfit.core.models.dictionary.estimation import Estimation, Round
 from driftfit.core.models.dictionary.filtered import DictionaryFilter, dictionary_shape
 from driftfit.core.models.dictionary.forms import resolved
+from driftfit.core.models.dictionary.links import all_links
 from driftfit.core.models.dictionary.scores import Passes
 from driftfit.core.models.dictionary.writing import mentioned_names, stated_velocities
 from driftfit.core.models.filtering.cells import Cells, has_offsets
@@ -24,10 +27,10 @@ from driftfit.core.models.filtering.need import (
     has_short_groups,
     lost_share,
     may_hold_more,
-    suspected_driver,
 )
 from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.lag_one import clear_z
+from driftfit.core.sampling.scheme import Driver
 from driftfit.core.spec.dictionary import DictionaryModel
 from driftfit.core.tables import Observations
 from driftfit.core.tables.roles import NEARLY_EMPTY
@@ -80,10 +83,10 @@ def filter_from_the_start(
 
 
 def filter_after_sums(
-    pilot: DiffusionPilot, latest: Round, unresolved: Mapping[int, str], dropped: Mapping[int, str]
+    pilot: DiffusionPilot, latest: Round, unresolved: Mapping[int, str], estimation: Estimation
 ) -> DictionaryFilter | None:
     model, complete, spec, passes = pilot.model, pilot.observations, resolved(pilot.model.task), latest.passes
-    if spec.lags or not passes.sums.squares.all():
+    if spec.lags or pilot.form.drivers or not passes.sums.squares.all():
         return None
     observed = complete.with_states(complete.states) if complete.summary.incomplete_rows else complete
     # The filter takes inputs as exact, and the sums do not.
@@ -92,7 +95,7 @@ def filter_after_sums(
     is_exact = (passes.residuals.totals[:, 0] < _NEGLIGIBLE * passes.sums.squares).all()
     is_needed = bool(unresolved) or (not is_exact and (_is_too_coarse(latest) or lost_share(observed) > NOTABLE_LOSS))
     is_needed |= has_short_groups(pilot, latest.rates.max())
-    driver = None if is_exact else suspected_driver(pilot, spec)
+    driver = None if is_exact or not spec.structure.hidden_drivers else _driver(pilot, latest, estimation)
     if not (is_needed or driver) and (is_exact or not _may_hold_more(spec, passes)):
         return None
     is_slight = not (is_needed or driver) and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
@@ -104,9 +107,10 @@ def filter_after_sums(
     filtered = DictionaryFilter.of(model.task, spec, observed, held=model.scheme.held)
     correlations = strong_correlations(passes.standardized_residuals())
     scheme = replace(filtered.scheme, correlated=correlations is not None)
-    # Where nothing else shows, the search starts with the driver. It is dropped again unless it is clear.
-    if driver and not (is_needed or model.scheme.lag or pilot.residual_series.views[0].is_smooth.any()):
-        scheme = replace(scheme, drivers=(driver,), noisy=frozenset())
+    # Unless there may be inertia, the search starts with the driver. It is dropped again unless it is clear.
+    if driver and not pilot.residual_series.views[0].is_smooth.any():
+        has_errors = is_needed or passes.residuals.lag_one.noisy.any() or spec.structure.measurement_noise is True
+        scheme = replace(scheme, drivers=(driver,), noisy=scheme.noisy if has_errors else frozenset())
     return replace(
         filtered,
         scheme=scheme,
@@ -114,7 +118,7 @@ def filter_after_sums(
         parameters=filtered.parameters.penalized(told.weights, told.penalizes_all).within(told.lower, told.upper),
         is_needed=is_needed,
         first_values={told.names[i]: value for i, value in zip(support.tolist(), values, strict=True)},
-        dropped=dropped,
+        dropped=estimation.dropped,
     )
 
 
@@ -131,6 +135,15 @@ def _with_seldom_measured(task: Task, spec: DictionaryModel, observed: Observati
             cells = Cells.of(observed.with_states([name]), [name], task.budget, Form())
             series += [name] * bool(cells.sizes[name].persistence * cells.count**0.5 > clear_z(len(seldom)))
     return observed.with_states([*observed.states, *series]) if series else observed
+
+
+def _driver(pilot: DiffusionPilot, latest: Round, estimation: Estimation) -> Driver | None:
+    """Either its links or its memory may give it away. Of many columns, the reformers have tested the links."""
+    names = pilot.observations.states
+    if len(names) > MOST_COLUMNS or not (found := shown_driver(all_links(estimation, latest))):
+        return shared_memory(pilot.residual_series)
+    pushes = found[0].loadings / np.sqrt(latest.variances * found[0].rate)
+    return Driver(found[0].rate, dict(zip(names, pushes.tolist(), strict=True)))
 
 
 def _is_too_coarse(latest: Round) -> bool:

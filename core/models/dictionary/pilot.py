@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector, mask_of
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import InputError, LimitError
+from driftfit.core.extensions.forms.shared_links import Links
 from driftfit.core.extensions.gaps import Spacing
 from driftfit.core.extensions.held_inputs import Responses
 from driftfit.core.extensions.measurement_noise import Instruments
@@ -34,6 +35,7 @@ from driftfit.core.models.dictionary.estimation import Estimation, Round, mean_j
 from driftfit.core.models.dictionary.filter_choice import filter_after_sums
 from driftfit.core.models.dictionary.forms import resolved
 from driftfit.core.models.dictionary.layout import Layout
+from driftfit.core.models.dictionary.links import all_links, clear_links
 from driftfit.core.models.dictionary.noise import NoiseEstimate
 from driftfit.core.models.dictionary.residual_series import residual_series
 from driftfit.core.models.dictionary.responses import acting_inputs, input_responses
@@ -73,6 +75,13 @@ class DictionaryPilot(DiffusionPilot):
     def degree_in_use(self) -> int:
         monomials, rows = self._layout.terms.monomials, self.settled.passes.trial.drift_rows
         return max((len(monomials[row]) for row in rows.tolist() if row < len(monomials)), default=0)
+
+    @property
+    def clear_links(self) -> int:
+        return clear_links(self.settled)
+
+    def links(self) -> Links | None:
+        return all_links(self.estimation, self.settled)
 
     @property
     def is_resolved(self) -> bool:
@@ -123,7 +132,7 @@ class DictionaryPilot(DiffusionPilot):
         return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
 
     def successor(self) -> Model[Any] | None:
-        return filter_after_sums(self, self.settled, self.unresolved, self.estimation.dropped)
+        return filter_after_sums(self, self.settled, self.unresolved, self.estimation)
 
     @cached_property
     def loss(self) -> Loss:

@@ -20,6 +20,7 @@ from driftfit.core.models.filtering.likelihood import FilterLikelihood, Pass
 from driftfit.core.models.filtering.model import FilterModel, FilterPilot, in_sequence, predicted_cells
 from driftfit.core.models.filtering.resolution import Resolution
 from driftfit.core.models.likelihood import Solution
+from driftfit.core.models.structures import DRIVERS_NOTE
 from driftfit.core.models.variances import square_root, variance_limits
 from driftfit.core.process.fitted import Fitted, Spread
 from driftfit.core.process.structures import driver_state, offset_state
@@ -243,7 +244,7 @@ class Report:
             columns=[name for name in model.cells.columns if name in clear or not clear],
             evidence=None if model.spec.structure.hidden_drivers is True else evidence,
             estimates=estimates,
-            note="Each has a variance of one, and is known only up to its sign. A loading is its term in the drift.",
+            note=DRIVERS_NOTE,
         )
         return {"hidden_drivers": structure} if estimates else {}
 

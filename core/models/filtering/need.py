@@ -7,13 +7,11 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.checks.residuals import following
-from driftfit.core.extensions.hidden_drivers import shared_memory
 from driftfit.core.extensions.rule_order import TOLERATED_BIAS
 from driftfit.core.models.contract import DiffusionPilot
 from driftfit.core.models.filtering.cells import MANY_TRACKS
 from driftfit.core.models.filtering.cost import Shape
 from driftfit.core.sampling.lag_one import LagOne, clear_z
-from driftfit.core.sampling.scheme import Driver
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.diffusion import DiffusionModel
 from driftfit.core.tables import Observations
@@ -80,10 +78,6 @@ def has_short_groups(pilot: DiffusionPilot, rate: float) -> bool:
     data = pilot.observations
     is_biased = 2 * data.tracks**2 > TOLERATED_BIAS**2 * rate * data.duration
     return pilot.form.group_means and data.tracks >= MANY_TRACKS and bool(is_biased)
-
-
-def suspected_driver(pilot: DiffusionPilot, spec: DiffusionModel) -> Driver | None:
-    return shared_memory(pilot.residual_series) if spec.structure.hidden_drivers else None
 
 
 def shape_of(observations: Observations, states: int, parameters: int, is_linear: bool) -> Shape:

@@ -52,7 +52,7 @@ def _hat(offsets: Matrix) -> Matrix:
 def _area(offsets: Matrix) -> Matrix:
     """Under a hat, up to these offsets."""
     within = np.clip(offsets, -1, 1)
-    return 0.5 + within - within * np.abs(within) / 2
+    return np.asarray(0.5 + within - within * np.abs(within) / 2)
 
 
 def _products(season: Matrix, trend: Matrix) -> Matrix:

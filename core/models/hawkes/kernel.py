@@ -119,7 +119,7 @@ class Shape(NamedTuple):
         """By a change of the `vector`."""
         count = len(self.decays)
         shares = self.shares * np.exp(np.append(0, change[count:-1]))
-        decays = self.decays * np.exp(change[:count])
+        decays = np.exp(change[:count]) * self.decays
         return Shape(tuple(decays.tolist()), tuple((shares / shares.sum()).tolist()), self.power + float(change[-1]))
 
 

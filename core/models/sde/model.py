@@ -15,6 +15,7 @@ from driftfit.core.extensions.forms import Reformer
 from driftfit.core.extensions.forms.jumps import LoneJumps
 from driftfit.core.extensions.gaps import Spacing, gaps
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
+from driftfit.core.extensions.hidden_drivers import shared_memory
 from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.extensions.switches import Switches
 from driftfit.core.formulas import quote
@@ -28,7 +29,7 @@ from driftfit.core.models.contract import (
     Task,
     trusted,
 )
-from driftfit.core.models.filtering.need import has_short_groups, may_hold_more, suspected_driver
+from driftfit.core.models.filtering.need import has_short_groups, may_hold_more
 from driftfit.core.models.likelihood import (
     LikelihoodPilot,
     Solution,
@@ -187,7 +188,9 @@ class SdePilot(DiffusionPilot, LikelihoodPilot):
         is_needed = is_needed or has_short_groups(self, self._rate(solution))
         residuals = self._residuals(solution)
         is_suspect = may_hold_more(self.record.system.states, residuals, self._lag_one, 1.0, 0.0, self.model.spec)
-        is_suspect = is_suspect or bool(suspected_driver(self, self.model.spec))
+        is_suspect = is_suspect or bool(
+            self.model.spec.structure.hidden_drivers and shared_memory(self.residual_series)
+        )
         if not (is_needed or is_suspect or self.observations.summary.incomplete_rows):
             return None
         values = dict(zip(self.space.names, solution.theta.tolist(), strict=True))

@@ -1,0 +1,87 @@
+"""Finds a hidden driver by the links that it leaves, where the columns show it too well to leave any memory.
+
+A driver h with loadings b adds b·E[h | x] to the drift, and so a matrix b·wᵀ of rank one to the links. True links are
+sparse, and such a matrix is dense.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.extensions.forms import HasResiduals, Reform
+from driftfit.core.sampling.form import MOST_DRIVERS, ShownDriver
+from driftfit.core.sampling.lag_one import clear_gain, clear_z
+
+_ITERATIONS = 12
+
+
+class Links(NamedTuple):
+    """The unpenalised fit of every column in every equation."""
+
+    matrix: Matrix
+    errors: Matrix
+    means: Vector
+    covariance: Matrix
+    """These two are the columns'."""
+    noise_correlation: Matrix
+    clear: int
+    """How many links the sparse fit has."""
+
+
+class HasLinks(HasResiduals, Protocol):
+    def links(self) -> Links | None:
+        """None where the record is too short for them all."""
+
+
+def shown_driver(links: Links | None) -> tuple[ShownDriver, float] | None:
+    """With the fall in the deviance that it brings, after the charges for the links that it replaces."""
+    # Its links are at least as many as its own parameters.
+    if links is None or (size := len(links.matrix)) < 4 or 2 * links.clear < size:
+        return None
+    weights, charge = links.errors**-2 * ~np.eye(size, dtype=bool), clear_z(size) ** 2
+    squares, spreads = weights * links.matrix**2, np.sqrt(links.covariance.diagonal())
+    # Cut back, no single link can set the start.
+    cut = np.clip(links.matrix * np.sqrt(weights), -(charge**0.5), charge**0.5)
+    reading = _leading(cut)[1] * links.errors.mean(axis=0)
+    used, rests = weights * np.minimum(charge / np.maximum(squares, 1e-300), 1), squares
+    for _ in range(_ITERATIONS):
+        loadings = (used * links.matrix) @ reading / np.maximum(used @ reading**2, 1e-300)
+        reading = loadings @ (used * links.matrix) / np.maximum(loadings**2 @ used, 1e-300)
+        rests = weights * (links.matrix - np.outer(loadings, reading)) ** 2
+        used = weights * (rests < charge)
+    gains = np.minimum(squares, charge) - np.minimum(rests, charge)
+    # One row or one column has rank one too, and is no driver.
+    gain = float(gains.sum() - gains.sum(axis=0).max() - gains.sum(axis=1).max())
+    # Errors that are correlated between equations have a leading direction of their own.
+    shared = _leading(links.noise_correlation)[0]
+    variance = float(reading @ links.covariance @ reading)
+    rate = -float(reading @ links.matrix @ links.covariance @ reading) / max(variance, 1e-300)
+    if (
+        gain < max(clear_gain(2 * size - 1), (np.sqrt(shared * size) + np.sqrt(size) + clear_z(1) / 2) ** 2)
+        or not rate > 0
+    ):
+        return None
+    scale = variance**0.5 * np.sign(loadings @ (1 / spreads) or 1)
+    return ShownDriver(loadings * scale, reading / scale, links.means, rate), gain
+
+
+def shared_links(pilot: HasLinks) -> Reform | None:
+    """The driver's push, as the columns show it, is taken off each step. It must leave fewer links."""
+    links, present = pilot.links(), pilot.form.drivers
+    if links is None or len(present) == MOST_DRIVERS or not (found := shown_driver(links)):
+        return None
+
+    def is_sparser(later: HasResiduals) -> bool:
+        return later.clear_links < links.clear - len(links.matrix) / 4
+
+    return Reform("hidden_drivers", {"drivers": (*present, found[0])}, found[1], found[1], is_sparser)
+
+
+def _leading(matrix: Matrix) -> tuple[float, Vector]:
+    """The largest singular value and its right vector, by the power method."""
+    vector = matrix[np.argmax(np.einsum("ij,ij->i", matrix, matrix))]
+    for _ in range(_ITERATIONS):
+        vector = matrix @ vector @ matrix
+        vector = vector / max(float(np.linalg.norm(vector)), 1e-300)
+    return float(np.linalg.norm(matrix @ vector)), vector
