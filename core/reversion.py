@@ -16,8 +16,6 @@ from driftfit.core.arrays import Indices, Matrix, Vector
 _WALK_SPREAD = 0.84
 WALK_RELAXATIONS = 4.4
 """So many a random walk seems to have, and about as many more for each other walk on which it is regressed."""
-WALK_SHIFT = math.sqrt(2.3)
-"""The centre of its t-ratio beside a constant, by `ratio_law`."""
 
 
 class Reversion(NamedTuple):
@@ -57,14 +55,18 @@ def lasting_shares(jacobian: Matrix, duration: float) -> Vector:
     return np.ones(len(jacobian))
 
 
-def ratio_law(rate: float, estimate: float, error: float, slow_terms: float, tracks: float) -> tuple[float, float]:
-    """The centre and the spread of (`estimate` - `rate`)/`error`, which is close to normal.
+def ratio_centre(rate: float, slow_terms: float) -> float:
+    """Of the t-ratio of a lone state's pull. It joins two limits.
 
-    The centre joins two limits. With m `slow_terms` beside the pull it is √(2m + 0.3) on a random walk, and
-    (2m + 1)/√(2·rate) on a long record.
+    With m `slow_terms` beside the pull it is √(2m + 0.3) on a random walk, and (2m + 1)/√(2·rate) on a long record.
     """
-    walk, long_run = math.sqrt(2 * slow_terms + 0.3), 2 * slow_terms + 1
-    centre = long_run / math.sqrt(2 * max(rate, 0) + (long_run / walk) ** 2)
+    long_run = 2 * slow_terms + 1
+    return long_run / math.sqrt(2 * max(rate, 0) + long_run**2 / (2 * slow_terms + 0.3))
+
+
+def ratio_law(rate: float, estimate: float, error: float, slow_terms: float, tracks: float) -> tuple[float, float]:
+    """The centre and the spread of (`estimate` - `rate`)/`error`, which is close to normal."""
+    centre, walk = ratio_centre(rate, slow_terms), ratio_centre(0, slow_terms)
     # On its own a state has error² = 2·estimate. An error above that comes from look-alike terms, and adds no bias.
     # One far below it shows that something else moves the state, and by Itô's formula the score's bias is at most ½.
     centre = min(centre * min(math.sqrt(2 * max(estimate, 0)) / error, 1), error / 2) / math.sqrt(tracks)

@@ -15,7 +15,7 @@ from driftfit.core.sampling.lag_one import clear_gain, clear_z
 from driftfit.core.sampling.residuals import ResidualSeries, Sample, unit_rests
 from driftfit.core.sampling.scheme import Driver, Scheme
 
-_MEMORIES = 4, 16, 64
+_MEMORIES = 2, 8, 32
 MOST_COLUMNS = 12
 """No filter could follow more unasked."""
 

@@ -142,7 +142,7 @@ class _Parser:
             return inner
         if self._next.kind == "(":
             return self._call(token, depth)
-        if not token.text.removesuffix("'").isidentifier():
+        if quote(token.text) != token.text and token.text != "pi":
             raise InputError(self._at(token, "write a power with ^, and a name with special characters in backticks"))
         return PI if token.text == "pi" else variable(token.text)
 

@@ -22,7 +22,7 @@ from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Dropped, Noise, ResidualPlot, Series, Structure
 from driftfit.core.reversion import Reversion
 from driftfit.core.runtime import Runtime
-from driftfit.core.sampling.form import Form
+from driftfit.core.sampling.form import Form, ShownDriver
 from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.data import Selection
@@ -225,6 +225,24 @@ class DiffusionPilot(Pilot):
     @property
     def degree_in_use(self) -> int:
         return 1
+
+    @property
+    def strength(self) -> float:
+        return 0.0
+
+    @property
+    def error_share(self) -> float:
+        return 0.0
+
+    @property
+    def unexplained(self) -> float:
+        """The deviance of a step, less a constant. It ranks fits of the same rows, whatever their terms."""
+        return self.residual_series.views[0].log_variance
+
+    @property
+    def shown_drivers(self) -> Sequence[ShownDriver]:
+        """Those whose push it took off the steps."""
+        return ()
 
     @property
     def clear_links(self) -> int:

@@ -9,7 +9,7 @@ from driftfit.core.extensions.forms import Reform, Reformer
 from driftfit.core.models.contract import DiffusionPilot, Pilot
 from driftfit.core.sampling.form import Form
 
-_MOST_REFORMS = 8
+_MOST_REFORMS = 12
 
 
 def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
@@ -33,9 +33,8 @@ def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
             break
     for place, (test, reform, before) in enumerate(adopted):
         assert isinstance(pilot, DiffusionPilot)
-        later = {each.name for _, each, _ in adopted[place + 1 :]}
-        # Jumps are drawn from the residuals of all else, and so mimic nothing.
-        if reform.evidence is not None and reform.name not in later and later - {"jumps"}:
+        later = {each.name for _, each, _ in adopted[place + 1 :] if each.is_rival}
+        if reform.evidence is not None and later and reform.name not in later:
             plain = replace(pilot.form, **{name: getattr(before, name) for name in reform.changes})
             if (rival := _best_fit(pilot, plain, fit)) and not test(rival):
                 pilot = rival
@@ -55,4 +54,4 @@ def _best_fit(
                 present.model.task.budget.fell_short = True
             elif reform is None or reform.holds(rival):
                 rivals.append(rival)
-    return min(rivals, key=lambda each: each.residual_series.views[0].log_variance, default=None)
+    return min(rivals, key=lambda each: each.unexplained, default=None)

@@ -1,6 +1,7 @@
 """The structures that any diffusion can have: which are tested, what the result says, and the process that has them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -21,6 +22,7 @@ from driftfit.core.models.contract import DiffusionPilot, FitDescription, Refit,
 from driftfit.core.process import TIME, Jump, Process
 from driftfit.core.process.dictionary import required_parts
 from driftfit.core.process.fitted import Fitted, Spread
+from driftfit.core.process.hidden import driven_state
 from driftfit.core.process.structures import (
     driver_state,
     noise_size,
@@ -73,7 +75,7 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
     )
     background, form = background_of(pilot.observations), pilot.form
     structure = found.structure | _group_means(pilot, background, level) | _jumps(form, level)
-    structure |= _drivers(form, pilot.observations.states) | _volatility(volatility, choice is True)
+    structure |= _drivers(pilot) | _volatility(volatility, choice is True)
     if form.follows_time:
         waves = _pushes(pilot, refit) if form.is_forced else (pilot.observations.states, background)
         structure |= dict(_in_time(form, *waves, level))
@@ -81,9 +83,14 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
         pilot, _with_noise_structures(pilot, found.fitted, volatility), background
     )
     equations = found.equations
-    if form.jumps:
-        leads = tuple(f"d{quote(name)} = " for name in form.jumps.laws)
-        equations = [text + " + jumps" * (text.startswith(leads) and "= ?" not in text) for text in equations]
+    driven = structure["hidden_drivers"].columns if "hidden_drivers" in structure else []
+    parts = {
+        " + driver": [driven_state(pilot.model.process, each) for each in driven],
+        " + jumps": form.jumps.laws if form.jumps else [],
+    }
+    for part, states in parts.items():
+        leads = tuple(f"d{quote(each)} = " for each in states)
+        equations = [text + part * (text.startswith(leads) and "= ?" not in text) for text in equations]
     return replace(found, structure=structure, fitted=fitted, equations=equations)
 
 
@@ -136,14 +143,16 @@ def _in_time(form: Form, names: list[str], found: Background, level: float) -> I
 def _amplitude(weights: Vector, covariance: Matrix) -> tuple[float, float]:
     """That of one sinusoid with the same variance, and its standard error."""
     size = float(np.linalg.norm(weights))
-    return size, float(np.sqrt(max(weights @ covariance @ weights, 0)) / size) if size else 0.0
+    return size, math.sqrt(max(float(weights @ covariance @ weights), 0)) / size if size else 0.0
 
 
 def _periods(frequencies: tuple[float, ...]) -> dict[str, Quantity]:
     """Those that are no harmonic of another."""
-    ratios: Matrix = np.array(frequencies)[:, None] / np.array(frequencies)
-    is_harmonic = (np.isclose(ratios, np.rint(ratios), rtol=1e-9) & (ratios > 1.5)).any(axis=1)
-    periods = 2 * np.pi / np.array(frequencies)[~is_harmonic]
+
+    def is_harmonic(frequency: float) -> bool:
+        return any(frequency > 1.5 * each and abs(math.remainder(frequency / each, 1)) < 1e-9 for each in frequencies)
+
+    periods = [2 * math.pi / each for each in frequencies if not is_harmonic(each)]
     reason = "It is taken as exact."
     return {f"period{f' {k + 1}' * (k > 0)}": Quantity(estimate=each, reason=reason) for k, each in enumerate(periods)}
 
@@ -182,9 +191,10 @@ def _jumps(form: Form, level: float) -> dict[str, Structure]:
     }
 
 
-def _drivers(form: Form, names: Sequence[str]) -> dict[str, Structure]:
+def _drivers(pilot: DiffusionPilot) -> dict[str, Structure]:
     reason, estimates = "It comes from the links that the driver leaves, and has no interval.", {}
-    for place, driver in enumerate(form.drivers):
+    form, names = pilot.form, pilot.observations.states
+    for place, driver in enumerate(pilot.shown_drivers):
         label = f" {place + 1}" * (place > 0)
         loadings = {f"loading{label}({name})": each for name, each in zip(names, driver.loadings.tolist(), strict=True)}
         for name, value in ({f"time{label}": 1 / driver.rate} | loadings).items():
@@ -218,7 +228,7 @@ def _with_noise_structures(pilot: DiffusionPilot, fitted: Fitted, volatility: Ma
             process, jumps=tuple(Jump(name, *law[:3], _scale(process, name, typical)) for name, law in laws.items())
         )
     last, data = {volatility_state(name): each.last for name, each in volatility.items()}, pilot.observations
-    for place, driver in enumerate(pilot.form.drivers):
+    for place, driver in enumerate(pilot.shown_drivers):
         process = with_driver(
             process, number(driver.rate), dict(zip(data.states, map(number, driver.loadings.tolist()), strict=True))
         )

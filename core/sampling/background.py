@@ -80,7 +80,9 @@ def _in_time(data: Observations, form: Form) -> Background:
     inverses = np.array([pseudo_inverse(each) for each in grams.sum(axis=1)])
     weights = np.einsum("cij,cj->ci", inverses, targets.sum(axis=1))
     shares = np.einsum("cij,cbj->cbi", inverses, targets - np.einsum("cbij,cj->cbi", grams, weights))[:, :, 1:]
-    return replace(found, weights=weights[:, 1:], covariances=shares.mT @ shares * BATCHES / (BATCHES - 2))
+    # Those for other terms are left from an earlier form.
+    best = form.weights if form.weights is not None and form.weights.shape == (count, size - 1) else weights[:, 1:]
+    return replace(found, weights=best, covariances=shares.mT @ shares * BATCHES / (BATCHES - 2))
 
 
 def _track_means(data: Observations) -> Matrix:

@@ -64,10 +64,12 @@ class Form:
     trend: bool = False
     is_forced: bool = False
     """Whether the season and the trend push on the state. Otherwise they are added to what is measured."""
+    weights: Matrix | None = None
+    """Those of the background, where a fit has found better ones than least squares."""
     group_means: bool = False
     jumps: Jumps | None = None
     drivers: tuple[ShownDriver, ...] = ()
-    """Those of a record with too many columns for the filter."""
+    """For the sums. A filter only starts from them."""
     evidence: Mapping[str, float] = field(default_factory=dict)
     """By structure, in squared standard errors. There is none for those that the request forces."""
 

@@ -41,9 +41,9 @@ def clear_z(columns: int) -> float:
     return float(-special.ndtri(CHANCE / columns))
 
 
-def clear_gain(parameters: int) -> float:
-    """The fall in the deviance by which so many more parameters are clearly needed."""
-    return float(special.chdtri(parameters, CHANCE))
+def clear_gain(parameters: int, tries: int = 1) -> float:
+    """The fall in the deviance by which so many more parameters are clearly needed, in one of some `tries`."""
+    return float(special.chdtri(parameters, CHANCE / tries))
 
 
 def rounding_reason(column: str) -> str:

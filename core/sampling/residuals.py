@@ -4,6 +4,7 @@ Under a right model nothing that is known before a step predicts its residual. S
 regressing the residuals on whatever it would predict them by.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +15,14 @@ import numpy as np
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import COLLINEAR, inverse_root
 from driftfit.core.result.data import DataSummary
+from driftfit.core.reversion import WALK_RELAXATIONS, ratio_centre
 
 _WINDOWS, _MOST_ROWS, _FEWEST_ROWS, _VALUES = 32, 8192, 1024, 2**18
 _COARSE_STEPS = 2048
 _RUN_VALUES = 2**20
 _MOST_STATES, _COMPONENTS = 32, 16
 _BATCHES = 32
+_SLIGHT_SHARE = 0.01
 # The correlation that averaging a diffusion over each step gives its residuals.
 _SMOOTH = 0.25
 # A candidate under this many plain standard errors is not worth a robust one.
@@ -140,13 +143,21 @@ class Sample:
     def is_smooth(self) -> Mask:
         """The equations whose residuals follow one another as those of something with inertia do."""
         values = np.nan_to_num(self.residuals)
-        products = np.einsum("ij,ij->i", values[:, 1:], values[:, :-1])
-        return np.asarray(products > _SMOOTH * np.einsum("ij,ij->i", values, values))
+        return np.asarray(_with_next(values) > _SMOOTH * np.einsum("ij,ij->i", values, values))
 
     @property
     def log_variance(self) -> float:
         """Summed over the equations, in the units of the data."""
         return float(np.log(np.maximum(np.nansum((self.residuals * self.units) ** 2, axis=1), 1e-300)).sum())
+
+    def matters(self, candidates: Matrix, gain: float) -> bool:
+        """Whether terms in time make up a hundredth of the variance of some column, or of the residuals.
+
+        A long record makes far less than that clear, though it then changes no coefficient.
+        """
+        basis = _orthonormal(candidates - candidates.mean(axis=1, keepdims=True))
+        shares = np.sum((self.standard_states[: len(self.residuals)] @ basis.T) ** 2, axis=1) / len(self)
+        return bool(max(shares.max(), gain / self.residuals.size) > _SLIGHT_SHARE)
 
     def departures(self, candidates: Matrix, beside: Matrix | None = None) -> Departures:
         """How clearly each candidate predicts each equation's residuals, beyond the states and what is `beside` it."""
@@ -191,6 +202,14 @@ class ResidualSeries:
         views[0].residuals[:, np.flatnonzero(np.diff(rows[: len(views[0])]) > 1)] = np.nan
         return cls(names, data, views, between)
 
+    @cached_property
+    def walk_shift(self) -> float:
+        """In standard errors. A slow column moves with its own noise, and so seems to be pulled by anything slow."""
+        view = self.views[-1]
+        changes = np.diff(view.standard_states[: len(self.names)])[:, np.diff(view.track) == 0]
+        relaxations = max(float((changes**2).sum(axis=1).min()) / 2 - WALK_RELAXATIONS, 0)
+        return ratio_centre(relaxations, 1.0) / math.sqrt(self.data.trajectories)
+
     def runs(self) -> Iterator[Sample]:
         """The whole record, a piece at a time."""
         length = max(_RUN_VALUES // len(self.views[0].states), _FEWEST_ROWS)
@@ -216,16 +235,25 @@ def _orthonormal(rows: Matrix) -> Matrix:
 
 
 def _robust_z(residuals: Matrix, candidates: Matrix, scores: Matrix, gains: Matrix) -> Matrix:
-    """The variance is the larger of those from neighbouring steps and from batches. Errors of measurement lower it."""
-    z = np.zeros(scores.shape)
+    """The variance is the largest of three: for noise of one size, for any sizes, and for noise with memory.
+
+    Errors of measurement cancel between neighbouring steps, and lower all of them.
+    """
+    z = np.sign(scores) * np.sqrt(np.minimum(gains, _NOTABLE**2))
     notable = np.flatnonzero(gains > _NOTABLE**2)
     notable = notable[np.argsort(-gains.flat[notable])[:_MOST_NOTABLE]]
     equations, own = np.unravel_index(notable, scores.shape)
     if len(notable):
-        terms = candidates[own]
-        products = (residuals[equations] - scores.flat[notable][:, None] * terms) * terms
-        near = np.einsum("ij,ij->i", products, products) + 2 * np.einsum("ij,ij->i", products[:, 1:], products[:, :-1])
-        starts = np.unique(np.arange(_BATCHES) * products.shape[1] // _BATCHES)
-        batches = (np.add.reduceat(products, starts, axis=1) ** 2).sum(axis=1)
-        z.flat[notable] = scores.flat[notable] / np.sqrt(np.maximum(np.maximum(near, batches), 1e-300))
+        left, terms, sums = residuals[equations], candidates[own], scores.flat[notable]
+        products, count = left * terms, terms.shape[1]
+        cancelling = np.minimum(2 * _with_next(left) * _with_next(terms), 0)
+        plain = (np.einsum("ij,ij->i", left, left) + cancelling) / count
+        near = np.einsum("ij,ij->i", products, products) + np.minimum(2 * _with_next(products), 0)
+        starts = np.unique(np.arange(_BATCHES) * count // _BATCHES)
+        batches = (np.add.reduceat(products - sums[:, None] * terms**2, starts, axis=1) ** 2).sum(axis=1)
+        z.flat[notable] = sums / np.sqrt(np.maximum(np.max([plain, near, batches], axis=0), 1e-300))
     return z
+
+
+def _with_next(rows: Matrix) -> Vector:
+    return np.asarray(np.einsum("ij,ij->i", rows[:, 1:], rows[:, :-1]))

@@ -52,6 +52,8 @@ class Run:
     history: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """The rows before the first, of the states and inputs that act with a delay. By default they are like the first."""
     most_operations: float = MAX_OPERATIONS
+    is_confined: bool = False
+    """Whether a path waits at a bound that it would cross."""
 
     @cached_property
     def delays(self) -> dict[str, tuple[str, int]]:
@@ -158,7 +160,7 @@ def make_plan(run: Run, steps_per_row: float, spare_steps: float) -> Plan:
         drift_tolerance=run.slack * np.array(tolerances),
         noise_tolerance=run.slack * (_CORRELATED_NOISE_TOLERANCE if correlated else _NOISE_TOLERANCE),
         bounds=run.bounds,
-        is_coloured=np.array([noise_state(name) in process.states for name in process.states], bool),
+        waits=np.array([run.is_confined or noise_state(name) in process.states for name in process.states], bool),
         inputs=np.column_stack([np.empty((run.steps, 0)), *run.all_inputs.values()]),
         delays=np.array(
             [(process.states.index(state), back) for state, back in run.delayed_states.values()], np.int64

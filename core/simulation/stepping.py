@@ -39,8 +39,8 @@ class Plan(NamedTuple):
     noise_tolerance: float
     bounds: Matrix
     """For each column, the interval in which the formulas are defined."""
-    is_coloured: Mask
-    """Coloured noise vanishes too late to keep a column within its bounds, so such a column waits at the edge."""
+    waits: Mask
+    """The columns that wait at a bound. Coloured noise, for one, vanishes too late to keep a column within them."""
     inputs: Matrix
     """The values of the program's last names, for each row."""
     delays: Indices
@@ -303,6 +303,6 @@ def _accept(program: Program, plan: Plan, work: _Work, reached: int, step: float
         work.mean_speed[i] += share_of_time * (abs(drift) - work.mean_speed[i])
         work.mean_variance[i] += share_of_time * (variance - work.mean_variance[i])
         overshoot = work.point[reached, i] - seen
-        if overshoot != 0 and not plan.is_coloured[i]:
+        if overshoot != 0 and not plan.waits[i]:
             contained &= step * drift * np.sign(overshoot) + math.sqrt(step * variance) <= 1e-6 * abs(seen)
     return contained

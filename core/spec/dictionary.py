@@ -110,8 +110,9 @@ class DictionaryModel(DiffusionModel):
 
     @classmethod
     def remedies(cls, fields: Mapping[str, Any], aspect: str, ratio: float) -> list[str]:
-        degree = fields["polynomial"] or 0
-        terms = f"{'a lower' if aspect == 'escape' and degree > 1 else 'a higher'} `polynomial` or other `terms`"
+        terms = "a higher `polynomial` or other `terms`"
+        if aspect == "escape":
+            return ["fewer `columns`", "`bounds` that keep each column's own term negative"]
         if aspect in ("memory", "autocorrelation"):
             return ["more of the columns that act on it", *["`lags`"] * (not fields["lags"] and ratio < 1), terms]
         return [terms, *["terms in its `variance`"] * (not fields["variance"] and not fields["lags"])]

@@ -85,13 +85,12 @@ def event_times(table: Table, selection: Selection, mark: str | None = None, siz
     return EventTimes(time, track, kind, kinds, summary, sizes)
 
 
-def holds_sizes(table: Table, name: str, most_types: int) -> bool:
-    """Whether a column holds measurements: numbers that are not all whole, or are too many to be labels."""
+def holds_sizes(table: Table, name: str) -> bool:
+    """Whether a column holds measurements, and not labels: numbers that are not all whole."""
     if table.column(name, "mark").type != "number":
         return False
     (values,) = table.cells.views([name], 0, table.rows)
-    distinct = np.unique(values[np.isfinite(values)])
-    return len(distinct) > most_types or bool((distinct != np.rint(distinct)).any())
+    return bool((np.isfinite(values) & (values != np.rint(values))).any())
 
 
 def _event_axes(table: Table, selection: Selection, marks: list[str]) -> Axes:

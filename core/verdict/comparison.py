@@ -13,13 +13,15 @@ _QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
 # Of the standard deviation. Added to the distance between two quantiles, which rounded values can make zero.
 _GRAIN = 0.25
 _FEWEST_POINTS = 16
+# Times the variance of the record.
+_RUNAWAY = 100.0
 
 
 def against_replicas(found: Replicas) -> Iterator[Discrepancy]:
     is_measured = ~np.isnan(found.values[:, :1])
     has_escaped = (~np.isfinite(found.values) & is_measured).any(axis=2)
     if (lost := has_escaped.any(axis=0)).sum() > REPLICAS / 2:
-        yield Discrepancy("escape", found.columns[int(has_escaped.sum(axis=1).argmax())], np.inf)
+        yield Discrepancy("escape", found.columns[int(has_escaped.sum(axis=1).argmax())], np.inf, np.inf)
         return
     for name, values, measured in zip(found.columns, found.values[:, ~lost], is_measured[:, 0], strict=True):
         values = values[:, measured]
@@ -30,6 +32,9 @@ def against_replicas(found: Replicas) -> Iterator[Discrepancy]:
         record, drawn = np.array(logs)[:, 0], np.array(logs)[:, 1:]
         gaps, size = drawn.mean(axis=1) - record, drawn.shape[1]
         z = gaps / np.maximum(drawn.std(axis=1, ddof=1) * np.sqrt(1 + 1 / size), 1e-12)
+        if drawn[0].min() - record[0] > 0 and gaps[0] > np.log(_RUNAWAY):
+            yield Discrepancy("escape", name, np.inf, np.inf)
+            continue
         yield from clear_ones(aspects, [name], gaps[:, None], z[:, None], size - 1, among=len(found.columns))
 
 

@@ -14,6 +14,7 @@ CHANCE = 0.01
 """That a right model shows a clear discrepancy of any size, for each of the three kinds of test."""
 DOUBTFUL, MISFIT = 2**0.25, 2**0.5
 """Factors on a variance. Two must be a misfit, so the limit lies halfway to it, and that of doubt halfway again."""
+_LARGEST = np.log(1e6)
 
 
 class Discrepancy(NamedTuple):
@@ -21,6 +22,8 @@ class Discrepancy(NamedTuple):
     column: str
     ratio: float
     """What the model implies, over what the record has."""
+    least: float
+    """The smallest factor that the record bears out, at two standard errors."""
 
     @property
     def factor(self) -> float:
@@ -41,5 +44,7 @@ def clear_ones(
     The level is shared `among` so many such tables.
     """
     needed = shift - special.stdtrit(dof, CHANCE / 2 / max(logs.size * among, 1))
-    for row, column in np.argwhere((np.abs(z) > needed) & (np.abs(logs) > np.log(DOUBTFUL))).tolist():
-        yield Discrepancy(aspects[row], columns[column], float(np.exp(np.clip(logs[row, column], -50, 50))))
+    for row, column in np.argwhere(np.abs(z) > needed).tolist():
+        size = float(np.clip(logs[row, column], -_LARGEST, _LARGEST))
+        if (least := np.exp(abs(size) * (1 - 2 / abs(z[row, column])))) > DOUBTFUL:
+            yield Discrepancy(aspects[row], columns[column], float(np.exp(size)), float(least))

@@ -31,7 +31,11 @@ def judged(result: FitResult, pilot: Pilot, description: FitDescription) -> FitR
     found, was_simulated = [*in_gaps(description.gaps)], False
     unresolved = [name for name, check in result.diagnostics.items() if check.values.get("unresolved")]
     if isinstance(pilot, DiffusionPilot) and not unresolved:
-        found = [*in_residuals(pilot.residual_series, bool(pilot.scheme.lag), _strength(result, pilot))]
+        found = [
+            *in_residuals(
+                pilot.residual_series, bool(pilot.scheme.lag), pilot.form.group_means, _strength(result, pilot)
+            )
+        ]
         with np.errstate(all="ignore"):
             if description.fitted and (drawn := replicas(pilot, description.fitted)):
                 found, was_simulated = [*against_replicas(drawn), *found], True
@@ -60,20 +64,20 @@ def _strength(result: FitResult, pilot: DiffusionPilot) -> float:
 
 def _verdict(result: FitResult, found: Sequence[Discrepancy], warned: Sequence[str], was_simulated: bool) -> Verdict:
     assert result.data is not None
-    worst = max(found, key=lambda each: each.factor, default=None)
-    if warned and not (worst and worst.factor > MISFIT):
+    worst = max(found, key=lambda each: min(each.least, _MOST_WIDENING), default=None)
+    if warned and not (worst and worst.least > MISFIT):
         text = result.diagnostics[warned[0]].message
         first, _, rest = text.partition(". ")
         columns = cast(list[str], result.diagnostics[warned[0]].values.get("unresolved", []))
         return Verdict(status="doubtful", reason=first.rstrip(".") + ".", advice=rest or None, columns=columns)
     if worst:
-        is_misfit = worst.factor > MISFIT
+        is_misfit = worst.least > MISFIT
         return Verdict(
             status="misfit" if is_misfit else "doubtful",
             reason=reason(worst, result),
             advice=advice(worst, result),
-            columns=[*dict.fromkeys(each.column for each in found if each.factor > MISFIT or not is_misfit)],
-            factor=worst.factor,
+            columns=[*dict.fromkeys(each.column for each in found if each.least > MISFIT or not is_misfit)],
+            factor=worst.factor if worst.factor < np.inf else None,
         )
     shown = (
         "Simulations of the model look like the record" if was_simulated else "The residuals look as the model implies"
@@ -97,7 +101,7 @@ def _calmed(result: FitResult, verdict: Verdict) -> dict[str, Any]:
 def _widened(result: FitResult, found: Sequence[Discrepancy], parameters: Parameters) -> FitResult:
     """A model that is off by a factor has rates that may be off by as much, however precisely they were measured."""
     factors: dict[str, float] = {}
-    for each in (each for each in found if each.factor > MISFIT):
+    for each in (each for each in found if each.least > MISFIT):
         factors[each.column] = min(max(each.factor, factors.get(each.column, 1)), _MOST_WIDENING)
     worst, columns = max(factors.values()), {*factors, *(result.data.columns if result.data else ())}
 

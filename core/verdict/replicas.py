@@ -12,7 +12,7 @@ from driftfit.core.process import TIME, Process
 from driftfit.core.process.fitted import Fitted
 from driftfit.core.runtime import Runtime
 from driftfit.core.sampling.background import less_background
-from driftfit.core.simulation.domain import find_bounds, no_bounds
+from driftfit.core.simulation.domain import find_bounds
 from driftfit.core.simulation.linear import as_linear, sample_linear
 from driftfit.core.simulation.paths import Run, integrable, integrate
 from driftfit.core.simulation.simulator import observe
@@ -23,6 +23,8 @@ REPLICAS = 16
 # These keep the work to some milliseconds. Past them, the residuals alone decide.
 _MOST_STATES, _POINTS, _MOST_RUNS, _MOST_OPERATIONS = 40, 1024, 4, 4e8
 _FEWEST_POINTS = 8
+# In ranges of the record, on each side. It leaves room for many times its variance.
+_REACH = 2.0
 # Spreads are compared to within a tenth, so the integrator may be far coarser than in a simulation.
 _SLACK = 4.0
 # A nonlinear process is followed for so many of its rows to a point, or for this share of a relaxation.
@@ -115,11 +117,10 @@ def _simulated(
         for name in equations.inputs
     }
     now = {TIME: origin} | {name: float(values[0]) for name, values in inputs.items()}
-    bounds = (
-        no_bounds(equations)
-        if fitted.is_chain
-        else find_bounds(equations.without_delays(), np.median(starts, axis=0), now)
-    )
+    bounds = find_bounds(equations.without_delays(), np.median(starts, axis=0), now)
+    system = None if fitted.is_chain else as_linear(equations)
+    if system is None:
+        _confine(bounds, process, dict(zip(data.names, np.hstack([each.values for each in stretches]), strict=True)))
     run = Run(
         equations,
         np.clip(starts, *bounds.T),
@@ -132,8 +133,8 @@ def _simulated(
         inputs,
         _SLACK,
         most_operations=_MOST_OPERATIONS,
+        is_confined=True,
     )
-    system = None if fitted.is_chain else as_linear(equations)
     paths = (
         sample_linear(system, run, rng, Runtime()) if system else integrate(run, rng, Runtime(), stop_at_failure=False)
     )
@@ -153,6 +154,21 @@ def _simulated(
         ]
         found.append(np.array(columns))
     return found
+
+
+def _confine(bounds: Matrix, process: Process, record: dict[str, Vector]) -> None:
+    """A fit claims nothing of states far from those recorded, where even a right polynomial can run away.
+
+    A column that stays positive, with a noise that varies, is taken to do so by its nature.
+    """
+    for place, state in enumerate(process.states):
+        if state in process.measured and np.isfinite(values := record[state]).any():
+            low, high = float(np.nanmin(values)), float(np.nanmax(values))
+            is_positive = low > 0 and any(state in term.factor.names for term in process.noise[place])
+            reach = _REACH * (high - low)
+            bounds[place] = np.clip(
+                [max(low - reach, low / 2) if is_positive else low - reach, high + reach], *bounds[place]
+            )
 
 
 def _starts(fitted: Fitted, record: dict[str, Vector], rng: np.random.Generator) -> Matrix:

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
-from driftfit.core.reversion import WALK_SHIFT
-from driftfit.core.sampling.residuals import ResidualSeries
+from driftfit.core.sampling.residuals import ResidualSeries, Sample
 from driftfit.core.verdict.discrepancy import Aspect, Discrepancy, clear_ones
 
 _SPANS = 1, 4, 16, 64
@@ -14,17 +13,24 @@ _FEWEST_SPANS = 16
 _NEARLY_ALL = 0.9
 
 
-def in_residuals(series: ResidualSeries, skips_a_step: bool, strength: float) -> Iterator[Discrepancy]:
+def in_residuals(
+    series: ResidualSeries, skips_a_step: bool, is_centred: bool, strength: float
+) -> Iterator[Discrepancy]:
     """`strength` is the size of an equation's terms together, in standard errors."""
-    found = [_memory(series.views[0].residuals, span, skips_a_step) for span in _SPANS]
+    # Without its own mean, a trajectory's few long spans must undo each other.
+    longest = max(series.data.rows / series.data.trajectories / _FEWEST_SPANS, 1) if is_centred else np.inf
+    found = [_memory(series.views[0].residuals, span, skips_a_step) for span in _SPANS if span <= longest]
     logs, z = np.array(found).transpose(1, 0, 2)
-    yield from clear_ones(["memory"] * len(logs), series.names, logs, z)
+    # Where the drift explains nearly all of each step, what is left can hardly move a coefficient.
+    yield from clear_ones(["memory"] * len(logs), series.names, logs * _unexplained_shares(series.views[0]), z)
     view = series.views[-1]
     signs = np.where(np.arange(len(view)) < len(view) / 2, -1.0, 1.0)
     changes = view.departures(view.leading_states * signs, signs[None])
     # The halves differ from the whole by this share of its drift, one each way.
     shares = np.minimum(np.sqrt(changes.gains.T) / max(strength, 1), _NEARLY_ALL)
-    yield from clear_ones(["halves"] * len(shares), series.names, np.log1p(shares), changes.z.T, shift=WALK_SHIFT)
+    yield from clear_ones(
+        ["halves"] * len(shares), series.names, np.log1p(shares), changes.z.T, shift=series.walk_shift
+    )
 
 
 def in_gaps(gaps: Mapping[str, Vector]) -> Iterator[Discrepancy]:
@@ -39,6 +45,12 @@ def in_gaps(gaps: Mapping[str, Vector]) -> Iterator[Discrepancy]:
     if names:
         aspects: list[Aspect] = ["regularity", "halves", *["memory"] * len(_SPANS)]  # type: ignore[list-item]
         yield from clear_ones(aspects, names, *np.array(rows).T)
+
+
+def _unexplained_shares(view: Sample) -> Vector:
+    changes, rests = np.diff(view.states[: len(view.residuals)]), (view.residuals * view.units)[:, :-1]
+    totals = np.sum(changes**2, axis=1, where=~np.isnan(rests))
+    return np.asarray(np.minimum(np.nansum(rests**2, axis=1) / np.maximum(totals, 1e-300), 1))
 
 
 def _memory(residuals: Matrix, span: int, skips_a_step: bool) -> tuple[Vector, Vector]:

@@ -10,10 +10,14 @@ _HALVES = "Fit each part by itself, with `start` and `end`, and trust only what 
 
 
 def reason(found: Discrepancy, result: FitResult) -> str:
-    name, size = found.column, f"{found.factor:.2g} times"
+    name, size = found.column, f"{found.factor:.2g} times" if found.factor < 99 else "over 100 times"
     much = f"{size} too {'large' if found.ratio > 1 else 'small'}"
     width = "wide" if found.ratio > 1 else "narrow"
-    subject = f"The gaps between events of {name}" if _has_events(result) else f"The residuals of {name}"
+    subject = (
+        "The gaps between events" + f" of {name}" * (name != "event")
+        if _has_events(result)
+        else f"The residuals of {name}"
+    )
     return {
         "escape": f"Simulations of the model run away, where {name} does not.",
         "spread": f"The model implies a variance of {name} that is {much}.",

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from driftfit.core.extensions import Trial
+from driftfit.core.extensions.events.time_scales import is_slow
 from driftfit.core.extensions.forms.season import lines
 from driftfit.core.sampling.lag_one import clear_gain
 from driftfit.core.sampling.residuals import ResidualSeries
@@ -13,8 +14,7 @@ from driftfit.core.sampling.scheme import Scheme
 
 # Straight lines between so many knots miss a sine by 2% of its amplitude.
 _KNOTS_A_CYCLE, _MOST_SEASON_KNOTS = 8, 64
-_TREND_KNOTS = 2, 3, 5, 9, 17, 33
-_EVENTS_A_KNOT = 10
+_TREND_KNOTS = 2, 4, 10, 28
 
 
 class HasBaselines(Protocol):
@@ -28,8 +28,13 @@ class HasBaselines(Protocol):
     def baseline_score(self, richer: Scheme) -> tuple[float, int]:
         """The score statistic for the richer baselines, and the number of weights that they add."""
 
-    def longest_memory(self) -> float:
-        """Of the clear excitations, as a share of the record. Zero without any."""
+    @property
+    def span(self) -> float: ...
+    @property
+    def decays(self) -> tuple[float, ...]: ...
+    @property
+    def excites(self) -> bool:
+        """Whether any excitation is clear."""
 
 
 class SeasonalBaseline:
@@ -49,28 +54,31 @@ class SeasonalBaseline:
         if not period and self._is_forced:
             return [Trial(changes, -np.inf)]
         # A line has been tested already. That the fit must confirm, since excitation may have hidden it from the score.
-        return [Trial(changes, clear_gain(added))] if not period or score > clear_gain(added) else []
+        return [Trial(changes, _charge(added))] if not period or score > _charge(added) else []
 
 
 class DriftingBaseline:
     def __init__(self, is_forced: bool) -> None:
-        self._is_forced, self._tried = is_forced, set[tuple[int, int]]()
+        self._is_forced, self._tried = is_forced, set[int]()
 
     def __call__(self, pilot: HasBaselines) -> list[Trial]:
         """A slow excitation follows a drift so well that it leaves no score, and must then be beaten in a fit."""
         scheme, trials = pilot.scheme, list[Trial]()
         if self._is_forced and scheme.trend_knots == 1:
             return [Trial({"trend_knots": _TREND_KNOTS[0]}, -np.inf)]
-        most, memory = pilot.most_knots() / scheme.season_knots, pilot.longest_memory()
-        is_slow = memory * _EVENTS_A_KNOT * _TREND_KNOTS[-1] > 1
-        finer = [knots for knots in _TREND_KNOTS if scheme.trend_knots < knots <= most]
-        for knots in (each for each in finer if (each, len(scheme.decays)) not in self._tried):
-            # Three sizes are enough to show any of them.
-            if is_slow or trials or knots in finer[::2]:
-                score, added = pilot.baseline_score(replace(scheme, trend_knots=knots))
-                if (is_slow and memory * _EVENTS_A_KNOT * knots**2 < _TREND_KNOTS[-1] ** 2) or score > clear_gain(
-                    added
-                ):
-                    self._tried.add((knots, len(scheme.decays)))
-                    trials.append(Trial({"trend_knots": knots}, clear_gain(added)))
+        most, is_mimicked = (
+            pilot.most_knots() / scheme.season_knots,
+            pilot.excites and is_slow(min(pilot.decays), pilot.span),
+        )
+        for knots in (each for each in _TREND_KNOTS if scheme.trend_knots < each <= most and each not in self._tried):
+            score, added = pilot.baseline_score(replace(scheme, trend_knots=knots))
+            charge = _charge(added, len(_TREND_KNOTS))
+            if score > charge or (is_mimicked and knots < _TREND_KNOTS[-1]):
+                self._tried.add(knots)
+                trials.append(Trial({"trend_knots": knots}, charge))
         return trials
+
+
+def _charge(weights: int, tries: int = 1) -> float:
+    """Each weight pays one more than chance asks, since a fine baseline also follows the clusters of offspring."""
+    return clear_gain(weights, tries) + weights

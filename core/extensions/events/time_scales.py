@@ -9,6 +9,8 @@ from driftfit.core.sampling.scheme import Scheme
 
 # Enough for a power law over six decades.
 _MOST_SCALES = 6
+# Its relaxations in the record: ten for each knot of the finest trend.
+_SLOW = 280
 
 
 class HasDecays(Protocol):
@@ -16,17 +18,32 @@ class HasDecays(Protocol):
     def scheme(self) -> Scheme: ...
     @property
     def decays(self) -> tuple[float, ...]: ...
+    @property
+    def span(self) -> float: ...
+    @property
+    def excites(self) -> bool: ...
+    @property
     def decay_scores(self) -> Mapping[float, float]:
         """For decays over the whole range, the z-value of offspring on that time scale too."""
+
+
+def is_slow(decay: float, span: float) -> bool:
+    """Whether an excitation averages over so much of the record that it can follow a drifting rate."""
+    return decay * span < _SLOW
 
 
 class TimeScales:
     def __init__(self, is_forced: bool) -> None:
         self._is_forced, self._tried = is_forced, set[tuple[int, ...]]()
 
+    def fast(self, pilot: HasDecays) -> list[Trial]:
+        """One that no drifting baseline could rival."""
+        scores = pilot.decay_scores if pilot.excites else {}
+        return self(pilot) if scores and not is_slow(max(scores, key=scores.__getitem__), pilot.span) else []
+
     def __call__(self, pilot: HasDecays) -> list[Trial]:
         decays, key = pilot.decays, (len(pilot.decays), pilot.scheme.season_knots, pilot.scheme.trend_knots)
-        if len(decays) == _MOST_SCALES or key in self._tried or not (scores := pilot.decay_scores()):
+        if len(decays) == _MOST_SCALES or key in self._tried or not (pilot.excites and (scores := pilot.decay_scores)):
             return []
         self._tried.add(key)
         best = max(scores, key=scores.__getitem__)

@@ -24,6 +24,14 @@ class HasResiduals(Protocol):
         """The highest among the fit's clear monomials."""
 
     @property
+    def strength(self) -> float:
+        """The squared size of the whole drift, in standard errors."""
+
+    @property
+    def error_share(self) -> float:
+        """The most of a column's variance that a filter has put down to errors of measurement."""
+
+    @property
     def clear_links(self) -> int: ...
 
 
@@ -38,6 +46,8 @@ class Reform:
     """In squared standard errors. None where the request forces it."""
     holds: Callable[[HasResiduals], bool] = lambda pilot: True
     """Whether the new fit bears it out."""
+    is_rival: bool = True
+    """Whether it could explain what another has."""
 
     def applied(self, form: Form) -> Form:
         evidence = {} if self.evidence is None else {self.name: self.evidence}

@@ -13,6 +13,8 @@ HIGHEST_DEGREE = 3
 # These bound the work, both of the test and of the fit that may follow it.
 _MOST_MONOMIALS, _MOST_CANDIDATES = 200, 2000
 _STEPS_A_MONOMIAL = 3
+# Of the drift. A precise record shows far less, in the errors of its instrument or of the rule.
+_SLIGHT = 0.01
 
 
 def higher_degree(pilot: HasResiduals) -> Reform | None:
@@ -24,11 +26,15 @@ def higher_degree(pilot: HasResiduals) -> Reform | None:
     if not degrees or degrees[-1] <= pilot.form.degree:
         return None
     needed = clear_z(2 * len(series.views) * equations * (math.comb(size + degrees[-1], size) - size - 1))
+    needed += series.walk_shift / 2
+    # A filter takes errors as normal, and where they are not its predictions bend by as much as their share.
+    slight = max(_SLIGHT**2, pilot.error_share)
     powers = [_monomials(view.standard_states, degrees[-1]) for view in series.views]
     for degree in (each for each in degrees if each > pilot.form.degree):
         for view, own in zip(series.views, powers, strict=True):
             found = view.departures(own[degree], own[2] if pilot.form.degree == 2 else None)
-            if (z := float(np.abs(found.z).max())) > needed:
+            share = len(view) / series.data.rows if view is series.views[0] else 1
+            if (z := float(np.abs(found.z).max())) > needed and found.gain > slight * share * pilot.strength:
                 return _raised(degree, found.gain, z**2)
     return None
 

@@ -4,27 +4,46 @@ A fit that pools them takes subjects that stay apart for slow ones. Its residual
 their means show nothing.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from driftfit.core.extensions.forms import HasResiduals, Reform
-from driftfit.core.reversion import WALK_SHIFT
+from driftfit.core.factorisation import unit_diagonal
 from driftfit.core.sampling.lag_one import clear_z
 from driftfit.core.sampling.residuals import Sample
 
 
 def group_means(pilot: HasResiduals) -> Reform | None:
     series = pilot.residual_series
-    if pilot.form.group_means or (tracks := series.data.trajectories) < 2:
+    if pilot.form.group_means or series.data.trajectories < 2:
         return None
-    z, gain = max(map(_pull_to_own_past, series.views))
-    # A few random walks seem to revert to their own past, as they do to any mean.
-    needed = clear_z(len(series.views) * len(series.names)) + WALK_SHIFT / np.sqrt(tracks)
-    return Reform("group_means", {"group_means": True}, gain, z**2) if z > needed else None
+    z, gain = max((_pull_to_own_past(view, series.walk_shift) for view in series.views), key=lambda each: each[0])
+    return Reform("group_means", {"group_means": True}, gain, z**2) if z > clear_z(2 * len(series.views)) else None
 
 
-def _pull_to_own_past(view: Sample) -> tuple[float, float]:
-    states, places = view.standard_states[: len(view.residuals)], np.arange(len(view))
-    firsts = np.maximum.accumulate(np.where(np.diff(view.track, prepend=-1) != 0, places, 0))
+def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
+    """The z-value of the clearest column or of all together, less the `shift` that slowness gives, and the gain.
+
+    Subjects differ in their noise too, so each is in units of its own, or a few would drown the rest.
+    """
+    count, places = len(view.residuals), np.arange(len(view))
+    is_first = np.diff(view.track, prepend=-1) != 0
+    starts, own = np.flatnonzero(is_first), is_first.cumsum() - 1
+    firsts, states = starts[own], view.standard_states[:count]
     sums = states.cumsum(axis=1)
-    found = view.departures((sums - (sums - states)[:, firsts]) / (places - firsts + 1) - states)
-    return float(found.z.diagonal().max()), float(found.gains.diagonal() @ (found.z.diagonal() > 0))
+    pulls = (sums - (sums - states)[:, firsts]) / (places - firsts + 1) - states
+    squares = np.add.reduceat(np.nan_to_num(view.residuals) ** 2, starts, axis=1)
+    steps = np.add.reduceat(~np.isnan(view.residuals), starts, axis=1, dtype=float)
+    # One more step, of the median size, keeps a trajectory that stands still from counting without bound.
+    usual = np.median(squares / np.maximum(steps, 1), axis=1, keepdims=True)
+    sizes = np.sqrt(np.maximum((squares + usual) / (steps + 1), 1e-300))[:, own]
+    # Many columns would between them tell the trajectories apart, so none is fitted beside the pull.
+    even = replace(view, residuals=view.residuals / sizes, states=0 * states[:1])
+    found = even.departures(pulls / sizes)
+    z, correlations = (
+        found.z.diagonal() - shift,
+        unit_diagonal(np.cov(np.nan_to_num(even.residuals)).reshape(count, -1))[0],
+    )
+    clearest = z.max() - (clear_z(count) - clear_z(1))
+    return float(max(clearest, z.sum() / max(np.linalg.norm(correlations), 1))), float(found.gains.diagonal() @ (z > 0))

@@ -17,10 +17,12 @@ from driftfit.core.sampling.form import JumpLaw, Jumps
 from driftfit.core.sampling.lag_one import CHANCE, clear_z
 from driftfit.core.sampling.residuals import ResidualSeries, Sample
 
-# Over the mean size of so many neighbours on each side, normal noise has Student's law with about 14 degrees of
-# freedom. Half of those allow for a size that changes within that reach.
-_REACH, _DOF = 8, 7
-_LEVELS = np.array([5.0, 10.0, 20.0])
+# The test looks only back, since a jump often starts a turbulent time. Sizes are drawn from both sides.
+_BEFORE, _AROUND = np.repeat([1.0, 0.0], [16, 17]), np.repeat([1.0, 0.0, 1.0], [8, 1, 8])
+# Over the mean size of 16 neighbours, normal noise has Student's law with about 14 degrees of freedom. Half of those
+# allow for a size that changes among them.
+_DOF = 7
+_LEVELS = np.array([4.0, 8.0, 16.0])
 _MEAN_SIZE = np.sqrt(2 / np.pi)
 # More, and the small ones are the noise.
 _MOST_SHARE = 0.25
@@ -56,7 +58,7 @@ class LoneJumps:
         series = pilot.residual_series
         if pilot.form.jumps:
             return None
-        view, chances = series.views[0], _chances(series.views[0].residuals)
+        view, chances = series.views[0], _chances(series.views[0])
         # A column that mostly stands still has no noise between its jumps.
         moves = (np.diff(view.states[: len(chances)]) != 0).mean(axis=1) > 0.5
         columns = np.flatnonzero(moves & ((chances < CHANCE / len(chances)) | self.is_forced)).tolist()
@@ -64,16 +66,23 @@ class LoneJumps:
             return None
         evidence = None if self.is_forced else float(special.ndtri(max(chances.min(), 1e-300) / 2) ** 2)
         # Any other structure changes the residuals from which the jumps are drawn, and so goes first.
-        return Reform("jumps", {"jumps": jumps}, -np.inf, evidence)
+        return Reform("jumps", {"jumps": jumps}, -np.inf, evidence, is_rival=False)
 
 
-def _chances(residuals: Matrix) -> Vector:
-    """For each equation, that noise without jumps has so many lone large residuals."""
+def _chances(view: Sample) -> Vector:
+    """For each equation, that noise without jumps has so many lone large residuals.
+
+    They must be large in the units of the data too, since a noise that all but vanishes is far from normal there.
+    """
+    residuals = view.residuals
     sizes, counts = np.abs(np.nan_to_num(residuals)), np.count_nonzero(~np.isnan(residuals), axis=1)
     chances = np.ones(len(sizes))
     if not (own := np.flatnonzero(sizes.max(axis=1) * counts * _MEAN_SIZE > _LEVELS[0] * sizes.sum(axis=1))).size:
         return chances
-    ratios = sizes[own] / _local_sizes(residuals[own]) * _is_lone(sizes[own])
+    standard, plain = (
+        np.abs(np.nan_to_num(each)) / _local_sizes(each, _BEFORE) for each in (residuals[own], residuals[own] * view.units[own])
+    )
+    ratios = np.minimum(standard, plain) * _is_lone(sizes[own])
     found = (ratios[:, :, None] > _LEVELS).sum(axis=1)
     expected = counts[own, None] * 2 * special.stdtr(_DOF, -_LEVELS)
     chances[own] = len(_LEVELS) * np.where(found > 0, special.gammainc(np.maximum(found, 1), expected), 1).min(axis=1)
@@ -86,12 +95,11 @@ def _is_lone(sizes: Matrix) -> Mask:
     return sizes > 2 * np.maximum(padded[:, :-2], padded[:, 2:])
 
 
-def _local_sizes(residuals: Matrix) -> Matrix:
+def _local_sizes(residuals: Matrix, window: Vector) -> Matrix:
     """The standard deviation round each step, without it, and with any neighbour that is itself far out cut back."""
     sizes, present = np.abs(np.nan_to_num(residuals)), (~np.isnan(residuals)).astype(float)
     # A few neighbours at the end of a trajectory say little, so the whole record counts as one more.
     overall = np.maximum(sizes.sum(axis=1) / np.maximum(present.sum(axis=1), 1), 1e-300)[:, None]
-    window = np.insert(np.ones(2 * _REACH), _REACH, 0)
     counts, local = ndimage.correlate1d(present, window, mode="constant") + 1, np.full(sizes.shape, np.inf)
     for _ in range(2):
         cut = np.minimum(sizes, clear_z(2) * local)
@@ -132,7 +140,7 @@ def _drawn(series: ResidualSeries, columns: list[int]) -> Jumps:
 def _scaled(run: Sample, columns: list[int], varies: Mask) -> tuple[Matrix, Matrix]:
     """The residuals over their size, which is local where it clusters, and that size. Outliers become NaN."""
     residuals = run.residuals[columns]
-    local, values = _local_sizes(residuals), np.nan_to_num(residuals)
+    local, values = _local_sizes(residuals, _AROUND), np.nan_to_num(residuals)
     larger = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
     undone = (larger > _LEVELS[0] * local[:, 1:]) & (np.abs(values[:, 1:] + values[:, :-1]) < larger / 2)
     is_outlier = np.pad(undone, ((0, 0), (0, 1))) | np.pad(undone, ((0, 0), (1, 0)))

@@ -1,7 +1,7 @@
 """Adopts a season: a period that dates suggest, or a sharp line in the spectrum, with its clear harmonics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft, optimize, special
@@ -9,11 +9,13 @@ from scipy import fft, optimize, special
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.forms import HasResiduals, Reform
 from driftfit.core.factorisation import inverse_root
+from driftfit.core.result.data import DataSummary
 from driftfit.core.sampling.lag_one import CHANCE
 from driftfit.core.sampling.residuals import ResidualSeries, Sample, beyond, unit_rests
 from driftfit.core.tables.clock import calendar_periods
 
 _MOST_HARMONICS, _MOST_FREQUENCIES = 12, 24
+_DATED_HARMONICS = 1, 2, 3
 # A period that was searched for needs more cycles before it can be told from a slow swing.
 _FEWEST_CYCLES, _FEWEST_SEARCHED_CYCLES = 2, 5
 # A line is measured against so many frequencies on each side. A resonance raises the nearest, and fails by those.
@@ -45,7 +47,7 @@ class Season:
         changes, gain = {"frequencies": (*known, *(each.frequency for each in found))}, sum(each.gain for each in found)
         if self.is_forced and not known:
             return Reform("season", changes, np.inf, None)
-        is_dated = any(np.isclose(2 * np.pi / found[0].frequency, calendar_periods(pilot.residual_series.data)))
+        is_dated = is_of_calendar(found[0].frequency, pilot.residual_series.data)
         evidence = None if self.is_forced else found[0].evidence
         return Reform("season", changes, gain, evidence, lambda fit: is_dated or _leaves_a_diffusion(fit))
 
@@ -58,10 +60,12 @@ def lines(series: ResidualSeries, known: Sequence[float], takes_any: bool = Fals
         is_apart = all(abs(frequency - each) * span > 2 * np.pi for each in known)
         return bool(is_apart and 2 * np.pi * cycles <= frequency * span and frequency * step <= np.pi * (1 + 1e-9))
 
-    dated = [each for each in (2 * np.pi / period for period in calendar_periods(series.data)) if is_new(each)]
     if len(known) + _MOST_HARMONICS > _MOST_FREQUENCIES:
         return []
-    tested = [_line(series, each) for each in dated]
+    # A week can show more in its harmonics than in itself.
+    dated = {k * each: each for each in 2 * np.pi / np.array(calendar_periods(series.data)) for k in _DATED_HARMONICS}
+    dated = {frequency: first for frequency, first in dated.items() if is_new(frequency) and is_new(first)}
+    tested = [replace(_line(series, frequency), frequency=float(first)) for frequency, first in dated.items()]
     clear = [each for each in tested if each.chance < CHANCE / 2 / len(tested)]
     if not clear:
         searched = [each for each in _peaks(series, takes_any) if is_new(each, _FEWEST_SEARCHED_CYCLES)]
@@ -74,6 +78,10 @@ def lines(series: ResidualSeries, known: Sequence[float], takes_any: bool = Fals
         line = _line(series, float(frequency), [each.frequency for each in found])
         found += [line] * (line.chance < CHANCE / _MOST_HARMONICS)
     return found
+
+
+def is_of_calendar(frequency: float, data: DataSummary) -> bool:
+    return bool(np.isclose(2 * np.pi / frequency, calendar_periods(data), rtol=1e-9, atol=0).any())
 
 
 def _leaves_a_diffusion(pilot: HasResiduals) -> bool:
@@ -97,6 +105,8 @@ def _line(series: ResidualSeries, frequency: float, beside: Sequence[float] = ()
             gain += float(free * np.log1p(powers / noise / free).sum())
             noise, free = _noise_near(rests, time, frequency, noise, powers), min(free, 4 * _FAR)
             chance = min(chance, float(special.fdtrc(len(waves), free, (powers / noise).max() / len(waves))))
+    if chance < CHANCE and not (beside or view.matters(_waves(view.time - view.time[0], [frequency]), gain)):
+        chance = CHANCE
     return Line(frequency, min(chance * len(series.names), 1.0), gain)
 
 
@@ -129,11 +139,8 @@ def _peaks(series: ResidualSeries, takes_any: bool) -> list[float]:
     found = []
     for signals in (_residuals, _changes):
         heights = np.array([_highest(signals(view), view.time, view.step)[0] for view in series.views]).max(axis=0)
-        if (
-            takes_any
-            or heights.max()
-            > np.log(len(heights) * len(series.views[0]) / CHANCE) / 2 + np.log(len(series.views[0])) / 2
-        ):
+        # This is well under the level of the test itself, which knows the noise near the line better.
+        if takes_any or heights.max() > np.log(len(series.views[0]) * np.sqrt(len(heights) / CHANCE)):
             own = int(heights.argmax())
             runs = series.runs() if len(series.views) > 1 else series.views
             signal, time = np.hstack([[signals(run)[own], run.time] for run in runs])

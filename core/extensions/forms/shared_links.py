@@ -7,6 +7,7 @@ sparse, and such a matrix is dense.
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import fft
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.forms import HasResiduals, Reform
@@ -14,6 +15,8 @@ from driftfit.core.sampling.form import MOST_DRIVERS, ShownDriver
 from driftfit.core.sampling.lag_one import clear_gain, clear_z
 
 _ITERATIONS = 12
+# With fewer, a driver has about as many parameters as there are links.
+_FEWEST_COLUMNS = 4
 
 
 class Links(NamedTuple):
@@ -31,13 +34,16 @@ class Links(NamedTuple):
 
 class HasLinks(HasResiduals, Protocol):
     def links(self) -> Links | None:
-        """None where the record is too short for them all."""
+        """None where the record is too short for them all, or the sparse fit has too few for a driver."""
 
 
-def shown_driver(links: Links | None) -> tuple[ShownDriver, float] | None:
+def _shown_driver(links: Links) -> tuple[ShownDriver, float] | None:
     """With the fall in the deviance that it brings, after the charges for the links that it replaces."""
-    # Its links are at least as many as its own parameters.
-    if links is None or (size := len(links.matrix)) < 4 or 2 * links.clear < size:
+    if (size := len(links.matrix)) < _FEWEST_COLUMNS:
+        return None
+    # Errors that are correlated between equations have a leading direction of their own. Where that is most of the
+    # noise, what the columns share is their shocks.
+    if (shared := _leading(links.noise_correlation)[0]) > size / 2:
         return None
     weights, charge = links.errors**-2 * ~np.eye(size, dtype=bool), clear_z(size) ** 2
     squares, spreads = weights * links.matrix**2, np.sqrt(links.covariance.diagonal())
@@ -53,8 +59,6 @@ def shown_driver(links: Links | None) -> tuple[ShownDriver, float] | None:
     gains = np.minimum(squares, charge) - np.minimum(rests, charge)
     # One row or one column has rank one too, and is no driver.
     gain = float(gains.sum() - gains.sum(axis=0).max() - gains.sum(axis=1).max())
-    # Errors that are correlated between equations have a leading direction of their own.
-    shared = _leading(links.noise_correlation)[0]
     variance = float(reading @ links.covariance @ reading)
     rate = -float(reading @ links.matrix @ links.covariance @ reading) / max(variance, 1e-300)
     if (
@@ -69,13 +73,19 @@ def shown_driver(links: Links | None) -> tuple[ShownDriver, float] | None:
 def shared_links(pilot: HasLinks) -> Reform | None:
     """The driver's push, as the columns show it, is taken off each step. It must leave fewer links."""
     links, present = pilot.links(), pilot.form.drivers
-    if links is None or len(present) == MOST_DRIVERS or not (found := shown_driver(links)):
+    if links is None or len(present) == MOST_DRIVERS or not (found := _shown_driver(links)):
         return None
+
+    # The columns follow the driver late, and so show it smoother from step to step than it is.
+    view = pilot.residual_series.views[-1]
+    covariances = fft.irfft(np.abs(fft.rfft(found[0].values(view.states), 2 * len(view))) ** 2)[: len(view)]
+    lag = max(int((covariances < covariances[0] / np.e).argmax()), 1)
+    driver = found[0]._replace(rate=max(found[0].rate, 1 / (lag * view.step)))
 
     def is_sparser(later: HasResiduals) -> bool:
         return later.clear_links < links.clear - len(links.matrix) / 4
 
-    return Reform("hidden_drivers", {"drivers": (*present, found[0])}, found[1], found[1], is_sparser)
+    return Reform("hidden_drivers", {"drivers": (*present, driver)}, found[1], found[1], is_sparser)
 
 
 def _leading(matrix: Matrix) -> tuple[float, Vector]:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from driftfit.core.extensions.forms import HasResiduals, Reform
-from driftfit.core.reversion import WALK_SHIFT
 from driftfit.core.sampling.lag_one import clear_z
 
 
@@ -13,8 +12,7 @@ def trend(pilot: HasResiduals) -> Reform | None:
     if pilot.form.trend:
         return None
     view = series.views[-1]
-    found = view.departures((view.time - view.time.mean())[None])
+    found = view.departures(time := (view.time - view.time.mean())[None])
     z = float(np.abs(found.z).max())
-    return (
-        Reform("trend", {"trend": True}, found.gain, z**2) if z > clear_z(2 * len(series.names)) + WALK_SHIFT else None
-    )
+    is_clear = z > clear_z(2 * len(series.names)) + series.walk_shift and view.matters(time, found.gain)
+    return Reform("trend", {"trend": True}, found.gain, z**2) if is_clear else None

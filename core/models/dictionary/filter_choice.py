@@ -8,15 +8,13 @@ import numpy as np
 
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.correlated_noise import strong_correlations
-from driftfit.core.extensions.forms.shared_links import shown_driver
 from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS, shared_memory
 from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE, has_noisy_inputs
 from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.models.contract import DiffusionPilot, Task
-from driftfit.core.models.dictionary.estimation import Estimation, Round
+from driftfit.core.models.dictionary.estimation import Round
 from driftfit.core.models.dictionary.filtered import DictionaryFilter, dictionary_shape
 from driftfit.core.models.dictionary.forms import resolved
-from driftfit.core.models.dictionary.links import all_links
 from driftfit.core.models.dictionary.scores import Passes
 from driftfit.core.models.dictionary.writing import mentioned_names, stated_velocities
 from driftfit.core.models.filtering.cells import Cells, has_offsets
@@ -70,8 +68,8 @@ def filter_from_the_start(
     )
     if task.is_plain or spec.lags:
         if is_asked:
-            said = "`lags` go with" if spec.lags else '`scheme: "euler"` has'
-            raise InputError(f"{said} neither velocities, coloured noise nor a `variance`. Leave one of them out.")
+            said, field = ("`lags` go with", "lags") if spec.lags else ('`scheme: "euler"` has', "scheme")
+            raise InputError(f"{said} neither velocities, coloured noise nor a `variance`. Leave `{field}` out.")
         return None
     observed = _with_seldom_measured(task, spec, observed)
     if is_asked or found or lost_share(observed) > 0.5:
@@ -83,10 +81,10 @@ def filter_from_the_start(
 
 
 def filter_after_sums(
-    pilot: DiffusionPilot, latest: Round, unresolved: Mapping[int, str], estimation: Estimation
+    pilot: DiffusionPilot, latest: Round, unresolved: Mapping[int, str], dropped: Mapping[int, str]
 ) -> DictionaryFilter | None:
     model, complete, spec, passes = pilot.model, pilot.observations, resolved(pilot.model.task), latest.passes
-    if spec.lags or pilot.form.drivers or not passes.sums.squares.all():
+    if spec.lags or not passes.sums.squares.all():
         return None
     observed = complete.with_states(complete.states) if complete.summary.incomplete_rows else complete
     # The filter takes inputs as exact, and the sums do not.
@@ -95,11 +93,15 @@ def filter_after_sums(
     is_exact = (passes.residuals.totals[:, 0] < _NEGLIGIBLE * passes.sums.squares).all()
     is_needed = bool(unresolved) or (not is_exact and (_is_too_coarse(latest) or lost_share(observed) > NOTABLE_LOSS))
     is_needed |= has_short_groups(pilot, latest.rates.max())
-    driver = None if is_exact or not spec.structure.hidden_drivers else _driver(pilot, latest, estimation)
-    if not (is_needed or driver) and (is_exact or not _may_hold_more(spec, passes)):
+    # The sums take a driver as the columns show it, and the filter allows for what they do not.
+    is_needed |= bool(pilot.form.drivers) and len(observed.states) <= MOST_COLUMNS
+    drivers = () if is_exact or not spec.structure.hidden_drivers else _drivers(pilot, latest)
+    if not (is_needed or drivers) and (is_exact or not _may_hold_more(spec, passes)):
         return None
-    is_slight = not (is_needed or driver) and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
-    shape = dictionary_shape(spec, observed).with_structures(len(observed.states), has_offsets(observed, pilot.form))
+    is_slight = not (is_needed or drivers) and np.abs(passes.residuals.lag_one.correlation).max() < _SLIGHT_CORRELATION
+    shape = dictionary_shape(spec, observed).with_structures(
+        len(observed.states), has_offsets(observed, pilot.form), len(pilot.form.drivers)
+    )
     if not shape.is_within(model.task.budget, _SLIGHT_SHARE if is_slight else 1.0):
         return None
     support, told = np.flatnonzero(passes.theta), model.parameters
@@ -108,9 +110,9 @@ def filter_after_sums(
     correlations = strong_correlations(passes.standardized_residuals())
     scheme = replace(filtered.scheme, correlated=correlations is not None)
     # Unless there may be inertia, the search starts with the driver. It is dropped again unless it is clear.
-    if driver and not pilot.residual_series.views[0].is_smooth.any():
-        has_errors = is_needed or passes.residuals.lag_one.noisy.any() or spec.structure.measurement_noise is True
-        scheme = replace(scheme, drivers=(driver,), noisy=scheme.noisy if has_errors else frozenset())
+    if pilot.form.drivers or (drivers and not pilot.residual_series.views[0].is_smooth.any()):
+        has_errors = bool(model.scheme.lag) or spec.structure.measurement_noise is True
+        scheme = replace(scheme, drivers=drivers, noisy=scheme.noisy if has_errors else frozenset())
     return replace(
         filtered,
         scheme=scheme,
@@ -118,7 +120,7 @@ def filter_after_sums(
         parameters=filtered.parameters.penalized(told.weights, told.penalizes_all).within(told.lower, told.upper),
         is_needed=is_needed,
         first_values={told.names[i]: value for i, value in zip(support.tolist(), values, strict=True)},
-        dropped=estimation.dropped,
+        dropped=dropped,
     )
 
 
@@ -137,13 +139,12 @@ def _with_seldom_measured(task: Task, spec: DictionaryModel, observed: Observati
     return observed.with_states([*observed.states, *series]) if series else observed
 
 
-def _driver(pilot: DiffusionPilot, latest: Round, estimation: Estimation) -> Driver | None:
-    """Either its links or its memory may give it away. Of many columns, the reformers have tested the links."""
-    names = pilot.observations.states
-    if len(names) > MOST_COLUMNS or not (found := shown_driver(all_links(estimation, latest))):
-        return shared_memory(pilot.residual_series)
-    pushes = found[0].loadings / np.sqrt(latest.variances * found[0].rate)
-    return Driver(found[0].rate, dict(zip(names, pushes.tolist(), strict=True)))
+def _drivers(pilot: DiffusionPilot, latest: Round) -> tuple[Driver, ...]:
+    """Starts for those that their links have shown, or else for one that its memory does."""
+    if not pilot.form.drivers or len(names := pilot.observations.states) > MOST_COLUMNS:
+        return tuple(filter(None, [shared_memory(pilot.residual_series)]))
+    sizes = ((each.rate, each.loadings / np.sqrt(latest.variances * each.rate)) for each in pilot.form.drivers)
+    return tuple(Driver(rate, dict(zip(names, each.tolist(), strict=True))) for rate, each in sizes)
 
 
 def _is_too_coarse(latest: Round) -> bool:

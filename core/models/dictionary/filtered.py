@@ -239,7 +239,8 @@ class DictionaryFilter(SparseModel):
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: SparseFit | None) -> SparseFit:
         self.task.runtime.progress(0.8, "filtering")
-        values, is_new = self.first_values, True
+        # Sums that allowed for the drivers have found the terms already.
+        values, is_new = self.first_values, not (self.task.form.drivers and self.first_values)
         if earlier is not None:
             is_new = not {*self.system.process.states} <= {*earlier.model.system.process.states}
             is_new |= self.scheme.correlated > earlier.scheme.correlated

@@ -10,6 +10,7 @@ from driftfit.core.arrays import Arrays, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.forms import Reformer
+from driftfit.core.extensions.forms.background import sharper_background
 from driftfit.core.extensions.forms.shared_links import shared_links
 from driftfit.core.extensions.gaps import gaps
 from driftfit.core.extensions.held_inputs import HeldInputs
@@ -19,13 +20,11 @@ from driftfit.core.extensions.rule_order import RuleOrder
 from driftfit.core.extensions.stiff_steps import StiffSteps
 from driftfit.core.extensions.switches import Switches
 from driftfit.core.loss import Loss, Shortlist
-from driftfit.core.models.budget import Budget
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.dictionary.chunks import Regression
 from driftfit.core.models.dictionary.coupled import coupled
 from driftfit.core.models.dictionary.estimation import Estimation
 from driftfit.core.models.dictionary.filter_choice import filter_from_the_start, without_redundant
-from driftfit.core.models.dictionary.filtered import dictionary_shape
 from driftfit.core.models.dictionary.forms import forcing_of, named_degree, placements, reformers, resolved
 from driftfit.core.models.dictionary.layout import Layout
 from driftfit.core.models.dictionary.passes import run_part
@@ -111,14 +110,8 @@ class DictionaryDrift(Model[DictionaryPilot]):
         )
 
     def reformers(self) -> Sequence[Reformer]:
-        """Where a filter can follow a hidden driver, that is left to it."""
-        shape = dictionary_shape(
-            self.spec, self.observations.plain if isinstance(self.observations, Lagged) else self.observations
-        )
-        is_wide = not shape.with_structures(len(self.observations.states), False, 1).is_within(Budget())
-        return reformers(self.task) + [shared_links] * bool(
-            is_wide and self.spec.structure.hidden_drivers and not self.spec.lags
-        )
+        may_be_driven = bool(self.spec.structure.hidden_drivers and not self.spec.lags)
+        return [*reformers(self.task), sharper_background, *[shared_links] * may_be_driven]
 
     def placements(self, form: Form) -> Sequence[Form]:
         return placements(cast(DictionaryModel, self.task.spec), self.observations, form)

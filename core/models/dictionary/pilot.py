@@ -43,6 +43,7 @@ from driftfit.core.models.dictionary.reversions import block_reversions
 from driftfit.core.models.dictionary.scores import JointCovariance, Scored, fit_block
 from driftfit.core.result.fit import Dropped, Noise, Structure
 from driftfit.core.reversion import Reversion
+from driftfit.core.sampling.form import ShownDriver
 from driftfit.core.sampling.lag_one import LagOne
 from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
@@ -77,8 +78,30 @@ class DictionaryPilot(DiffusionPilot):
         return max((len(monomials[row]) for row in rows.tolist() if row < len(monomials)), default=0)
 
     @property
+    def strength(self) -> float:
+        theta = self.settled.passes.theta
+        own = ((block, np.flatnonzero(theta[block.indices])) for block in self.loss)
+        return float(sum(block.scale * theta[block.indices[at]] @ block.target[at] for block, at in own))
+
+    @property
+    def unexplained(self) -> float:
+        """The trapezoid rule's residual holds the drift at the step's end, whose slope stretches it."""
+        return super().unexplained + self.observations.step * float(np.trace(self.settled.jacobian))
+
+    @property
+    def shown_drivers(self) -> Sequence[ShownDriver]:
+        return self.form.drivers
+
+    @property
     def clear_links(self) -> int:
         return clear_links(self.settled)
+
+    def slopes(self, equation: int) -> dict[int, Matrix]:
+        view, found = self.residual_series.views[0], dict[int, Matrix]()
+        for row, value in zip(*self._layout.drift(equation, self.settled.passes.theta), strict=True):
+            for state, slope in self._layout.terms.slopes(row, view.states, view.time):
+                found[state] = found.get(state, 0) + value * slope * np.ones(len(view))
+        return found
 
     def links(self) -> Links | None:
         return all_links(self.estimation, self.settled)
@@ -132,7 +155,7 @@ class DictionaryPilot(DiffusionPilot):
         return residuals.sampled_residuals, residuals.sampled_columns[: len(known)], estimated
 
     def successor(self) -> Model[Any] | None:
-        return filter_after_sums(self, self.settled, self.unresolved, self.estimation)
+        return filter_after_sums(self, self.settled, self.unresolved, self.estimation.dropped)
 
     @cached_property
     def loss(self) -> Loss:

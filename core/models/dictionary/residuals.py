@@ -204,6 +204,8 @@ def residual_span(
         check = chunk.weights(scheme.check_order) * used
         unchecked = chunk.used[check[-1 if scheme.is_euler else 2] == 0]
         check[: scheme.order] -= weights
+        # A higher rule is no more right on earlier rows, which are rough.
+        check *= not record.layout.process.delays
         plain = chunk.steps.weights(min(scheme.order, 2), 0, chunk.count + 1)
         weight_rows, noise_weights = _noise_weights(scheme, chunk, states)
 

@@ -112,6 +112,11 @@ class SparseFit(FilterPilot, LocalPilot):
             (len(dictionary.monomials[each]) for each in terms.tolist() if each < len(dictionary.monomials)), default=0
         )
 
+    @property
+    def strength(self) -> float:
+        terms, information = self.terms[self.terms < self.model.system.terms], self.latest.optimum.expansion.information
+        return float(self.estimate[terms] @ information[np.ix_(terms, terms)] @ self.estimate[terms])
+
     def oscillating(self) -> frozenset[str]:
         """Under coloured noise, the square of the friction is at least four times the stiffness."""
         jacobian, states = self._jacobian, self.model.process.states

@@ -220,6 +220,14 @@ class FilterPilot(DiffusionPilot):
         whole = Sample(*map(np.ascontiguousarray, parts))
         return ResidualSeries.of(cells.columns, cells.summary, lambda *span: whole.at(slice(*span)))
 
+    @property
+    def error_share(self) -> float:
+        places = {name: self.model.system.index("error variance", name) for name in self.scheme.noisy}
+        return max(
+            (float(self.latest.theta[at]) / self.model.cells.sizes[name].variance for name, at in places.items()),
+            default=0.0,
+        )
+
     def driven_columns(self) -> list[int]:
         nuisance, needed = self.model.system.nuisance, clear_z(len(self.model.cells.columns))
         ratios = zip(nuisance, self.clarity[self.model.system.coefficients :], strict=True)

@@ -46,7 +46,7 @@ class Baseline:
 
 
 def _hat(offsets: Matrix) -> Matrix:
-    return np.maximum(1 - np.abs(offsets), 0)
+    return np.asarray(np.maximum(1 - np.abs(offsets), 0))
 
 
 def _area(offsets: Matrix) -> Matrix:

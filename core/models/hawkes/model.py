@@ -12,7 +12,7 @@ from driftfit.core.errors import InputError, LimitError
 from driftfit.core.extensions import Extension, Trials
 from driftfit.core.extensions.events.baselines import DriftingBaseline, SeasonalBaseline
 from driftfit.core.extensions.events.pauses import longest_silence
-from driftfit.core.extensions.events.time_scales import TimeScales
+from driftfit.core.extensions.events.time_scales import TimeScales, is_slow
 from driftfit.core.extensions.rounded_times import rounded_times
 from driftfit.core.factorisation import inverse, pseudo_inverse
 from driftfit.core.loss import Block, Loss, Shortlist
@@ -60,7 +60,7 @@ _TOO_FEW = "Too few events bear on this coefficient alone. Record for longer, or
 def read(task: Task) -> "HawkesIntensity":
     spec = task.spec
     assert isinstance(spec, HawkesModel) and task.table is not None
-    if spec.mark is not None and spec.size is None and holds_sizes(task.table, spec.mark, MOST_TYPES):
+    if spec.mark is not None and spec.size is None and holds_sizes(task.table, spec.mark):
         spec = spec.model_copy(update={"mark": None, "size": spec.mark})
     if task.is_plain and (forced := [name for name, choice in spec.structure if choice is True]):
         raise InputError(f'`scheme: "euler"` is the plain fit, without `{forced[0]}`. Leave `scheme` out.')
@@ -71,7 +71,7 @@ def read(task: Task) -> "HawkesIntensity":
     if types > MOST_TYPES:
         raise LimitError(
             f"Column {spec.mark!r} holds {types:,} types of event, and the limit is {MOST_TYPES}. "
-            "Merge rare types, or name another column in `mark`."
+            "Merge rare types, or name the column in `size` if it holds sizes."
         )
     if (commonest := int(np.bincount(events.kind).max())) * types > MOST_CELLS:
         raise LimitError(
@@ -119,10 +119,11 @@ class HawkesIntensity(Model["HawkesPilot"]):
     def trials(self) -> Sequence[Trials["HawkesPilot"]]:
         """A drifting baseline and a slow excitation are rivals, and are tried together."""
         stated = self.spec.structure
-        rivals: list[Trials[HawkesPilot]] = [DriftingBaseline(stated.trend is True)] if stated.trend else []
-        rivals += [TimeScales(stated.time_scales is True)] * bool(stated.time_scales and not self.spec.decay)
-        season = [SeasonalBaseline(stated.season is True)] * bool(stated.season)
-        return [*season, lambda pilot: [trial for test in rivals for trial in test(pilot)]]
+        drifting, scales = DriftingBaseline(stated.trend is True), TimeScales(stated.time_scales is True)
+        may_add = bool(stated.time_scales and not self.spec.decay)
+        rivals: list[Trials[HawkesPilot]] = [*[drifting] * bool(stated.trend), *[scales] * may_add]
+        first: list[Trials[HawkesPilot]] = [SeasonalBaseline(stated.season is True)] if stated.season else []
+        return [*first, *[scales.fast] * may_add, lambda pilot: [trial for test in rivals for trial in test(pilot)]]
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "HawkesPilot | None") -> "HawkesPilot":
         names, scheme = self.parameters.names, self.scheme
@@ -205,8 +206,12 @@ class HawkesPilot(Pilot):
 
     @property
     def deviance(self) -> float:
-        """With a charge for each excitation, or what dropping it would cost if that is less."""
-        return 2 * self.full.loss + float(np.minimum(self._squared_ratios, clear_gain(2)).sum())
+        """With a charge for each excitation, or what dropping it would cost if that is less.
+
+        A slow one pays for a trend too. The two can fit alike, and a false excitation is the worse mistake.
+        """
+        charge = clear_gain(2) + is_slow(max(self.decays), self.span) * clear_gain(1)
+        return 2 * self.full.loss + float(np.minimum(self._squared_ratios, charge).sum())
 
     def evidence_with(self, scheme: Scheme) -> dict[str, float]:
         richer = {"season": scheme.period, "trend": scheme.trend_knots > 1, "time_scales": scheme.decays}
@@ -222,12 +227,17 @@ class HawkesPilot(Pilot):
     def baseline_score(self, richer: Scheme) -> tuple[float, int]:
         return baseline_score(self.record, self.full, self.model.baseline(richer))
 
-    def longest_memory(self) -> float:
-        is_clear = (self._squared_ratios > clear_gain(1)).any()
-        return float(is_clear / min(self.decays) / np.ptp(self.record.baseline.span))
+    @property
+    def span(self) -> float:
+        return float(np.ptp(self.record.baseline.span))
 
+    @property
+    def excites(self) -> bool:
+        return bool((self._squared_ratios > clear_gain(1)).any())
+
+    @cached_property
     def decay_scores(self) -> Mapping[float, float]:
-        return decay_scores(self.record, self.full) if (self._squared_ratios > clear_gain(1)).any() else {}
+        return decay_scores(self.record, self.full)
 
     @cached_property
     def _squared_ratios(self) -> Vector:

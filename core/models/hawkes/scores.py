@@ -67,13 +67,17 @@ def _beyond_fit(
 
 def binned_counts(record: EventHistory, events: EventTimes) -> ResidualSeries:
     """Of all types together and of the commonest, less what a constant rate gives in the time that was recorded."""
-    edges = np.linspace(record.time.min(), record.time.max(), min(len(record.time), _MOST_BINS) + 1)
+    # Bins that held unequal numbers of ticks would show a line of their own.
+    span, tick = float(np.ptp(record.time)), record.tick
+    width = span / min(len(record.time), _MOST_BINS)
+    width = np.ceil(width / tick) * tick if tick else width
+    edges = record.time.min() + tick / 2 + width * np.arange(max(span // width, 2) + 1)
     starts = np.isinf(record.gaps)
     ends = np.sort(record.time[starts] + record.remaining[starts])
     recorded = np.diff(_time_past(np.sort(record.time[starts]), edges) - _time_past(ends, edges))
     commonest = np.argsort(-np.bincount(record.kind))[: _MOST_COUNTED_TYPES * (record.types > 1)]
     bins = np.clip(np.searchsorted(edges, record.time) - 1, 0, len(recorded) - 1)
-    inside = ~starts & (record.remaining > 0)
+    inside = np.isfinite(record.gaps[record.earlier]) & (record.remaining > 0) & (record.time <= edges[-1])
     counts = np.array(
         [
             np.bincount(bins, own, len(recorded))

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.stats import binom
 
 from driftfit.core import fit
-from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
+from driftfit.core.models.hawkes.kernel import EventHistory, Kernel, Shape
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables import TableLimits, read_file
 
@@ -48,7 +48,7 @@ def test_kernel_sums_and_integrals_equal_sums_over_pairs():
     time = np.concatenate([np.sort(np.repeat(rng.uniform(0, 300, 40), rng.integers(1, 3, 40))) for _ in range(2)])
     track = np.cumsum(np.diff(time, prepend=0) < 0)
     kind, every = rng.integers(0, 2, len(time)), np.arange(len(time))
-    kernel = Kernel(EventHistory(time, track, kind, 2), 1.5)
+    kernel = Kernel(EventHistory(time, track, kind, 2), Shape((1.5,)))
     lags, sources = np.maximum(time[:, None] - time, 0), np.eye(2)[kind]
     earlier = (lags > 0) & (track[:, None] == track)
     assert kernel.regressors(every)[:, 1:] == pytest.approx(earlier * 1.5 * np.exp(-1.5 * lags) @ sources)
@@ -160,10 +160,13 @@ def test_a_clock_slower_than_the_excitation_gives_no_interval(chain):
     assert estimates(result, "ci")["b:a"] is None and result["derived"]["branching_ratio"]["ci"] is None
 
 
-def test_pauses_are_named_and_sessions_mend_them(chain):
+def test_pauses_are_found_or_named_as_sessions(chain):
     session = chain["t"] // 300
     table = chain | {"t": chain["t"] + 600 * session}
-    assert "`group`" in fit(table, {"model": MARKED})["diagnostics"]["time_rescaling"]["message"]
+    result = fit(table, {"model": MARKED})
+    assert (
+        result["support"] == EDGES and result["structure"]["pauses"]["estimates"]["count"]["estimate"] == session.max()
+    )
     assert fit(table | {"day": session}, {"data": {"group": "day"}, "model": MARKED})["support"] == EDGES
 
 
