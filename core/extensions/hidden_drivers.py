@@ -78,17 +78,22 @@ def _leading_link(view: Sample, memory: int) -> tuple[float, Matrix]:
     """Its strength in standard errors, and its direction among the residuals, in units of their size."""
     count = len(view.residuals)
     means, scores = _recent_means(view.standard_states[:count], view.track, 1 / memory), np.zeros((count, count))
-    sizes, roots = np.ones(count), np.eye(count)
+    sizes, roots, parts = np.ones(count), np.eye(count), []
     for equations, steps, residuals, basis in view.panels:
         rests = unit_rests(means.take(steps, axis=1), basis)
         rests, covariance = inverse_root(rests @ rests.T) @ rests, residuals @ residuals.T / len(steps)
         root = inverse_root(covariance)
-        scores[equations[: len(root)], : len(rests)] = root @ (residuals @ rests.T)
+        parts.append((equations[: len(root)], root @ residuals, rests))
+        scores[equations[: len(root)], : len(rests)] = parts[-1][1] @ rests.T
         roots[np.ix_(equations, equations[: len(root)])] = covariance @ root.T
         sizes[equations] = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
-    left, values, _ = np.linalg.svd(scores)
+    left, values, right = np.linalg.svd(scores)
+    # Noise that is large just where the means are far out would otherwise pass for a link.
+    variance = sum(
+        np.sum((left[own, 0] @ white * (right[0, : len(rests)] @ rests)) ** 2) for own, white, rests in parts
+    )
     direction = roots @ left[:, 0] / sizes
-    return float(values[0]), direction * np.sign(direction.sum() or 1)
+    return float(values[0] / np.sqrt(max(variance, 1))), direction * np.sign(direction.sum() or 1)
 
 
 @compiled

@@ -52,6 +52,13 @@ def _best_fit(
             assert isinstance(rival, DiffusionPilot)
             if type(rival) is not type(present) and rival.model.task.budget.fell_short:
                 present.model.task.budget.fell_short = True
-            elif reform is None or reform.holds(rival):
+            elif reform is None or (reform.holds(rival) and not _is_worse(rival, present, reform)):
                 rivals.append(rival)
     return min(rivals, key=lambda each: each.unexplained, default=None)
+
+
+def _is_worse(rival: DiffusionPilot, present: DiffusionPilot, reform: Reform) -> bool:
+    """A test knows only the drift. A trend taken off a price, say, can spoil the law of its noise."""
+    is_comparable = type(rival) is type(present) and rival.scheme.lag == present.scheme.lag
+    loss = (rival.unexplained - present.unexplained) * len(present.residual_series.views[0])
+    return is_comparable and reform.is_rival and reform.evidence is not None and loss > reform.gain

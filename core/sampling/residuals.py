@@ -26,7 +26,7 @@ _SLIGHT_SHARE = 0.01
 # The correlation that averaging a diffusion over each step gives its residuals.
 _SMOOTH = 0.25
 # A candidate under this many plain standard errors is not worth a robust one.
-_NOTABLE, _MOST_NOTABLE = 2.0, 256
+_NOTABLE, _MOST_NOTABLE = 2.5, 64
 
 
 def sampled_windows(rows: int, columns: int) -> tuple[int, int]:
@@ -147,8 +147,14 @@ class Sample:
 
     @property
     def log_variance(self) -> float:
-        """Summed over the equations, in the units of the data."""
-        return float(np.log(np.maximum(np.nansum((self.residuals * self.units) ** 2, axis=1), 1e-300)).sum())
+        """The mean logarithm of a step's variance in the units of the data, summed over the equations."""
+        present = ~np.isnan(self.residuals)
+        counts, logs = (
+            np.maximum(present.sum(axis=1), 1),
+            np.log(self.units, where=present, out=np.zeros(present.shape)),
+        )
+        squares = np.maximum(np.nansum(self.residuals**2, axis=1) / counts, 1e-300)
+        return float(np.sum(np.log(squares) + 2 * logs.sum(axis=1) / counts))
 
     def matters(self, candidates: Matrix, gain: float) -> bool:
         """Whether terms in time make up a hundredth of the variance of some column, or of the residuals.
@@ -167,11 +173,18 @@ class Sample:
                 more = _orthonormal(unit_rests(beside.take(steps, axis=1), basis))
                 residuals, basis = beyond(residuals, more), np.vstack([basis, more])
             if (free := len(steps) - len(basis)) > len(basis):
-                own = unit_rests(candidates.take(steps, axis=1), basis)
-                scores = residuals @ own.T
+                own = candidates.take(steps, axis=1)
+                loadings, squares = own @ basis.T, np.einsum("ij,ij->i", own, own)
+                rests = squares - np.einsum("ij,ij->i", loadings, loadings)
+                sizes = np.sqrt(np.where(rests > COLLINEAR * squares, rests, np.inf))
+                scores = residuals @ own.T / sizes
                 shares = scores**2 / np.maximum(np.einsum("ij,ij->i", residuals, residuals), 1e-300)[:, None]
-                gains[equations] = -free * np.log(np.maximum(1 - shares, COLLINEAR))
-                z[equations] = _robust_z(residuals, own, scores, gains[equations])
+                gains[equations] = found = -free * np.log(np.maximum(1 - shares, COLLINEAR))
+                z[equations] = np.sign(scores) * np.sqrt(np.minimum(found, _NOTABLE**2))
+                notable = np.flatnonzero(found > _NOTABLE**2)
+                rows, picks = np.unravel_index(notable[np.argsort(-found.flat[notable])[:_MOST_NOTABLE]], found.shape)
+                terms = (own[picks] - loadings[picks] @ basis) / sizes[picks, None]
+                z[equations[rows], picks] = _robust_z(residuals[rows], terms, scores[rows, picks])
         return Departures(z, gains)
 
 
@@ -234,25 +247,18 @@ def _orthonormal(rows: Matrix) -> Matrix:
     return inverse_root(rows @ rows.T) @ rows
 
 
-def _robust_z(residuals: Matrix, candidates: Matrix, scores: Matrix, gains: Matrix) -> Matrix:
-    """The variance is the largest of three: for noise of one size, for any sizes, and for noise with memory.
+def _robust_z(residuals: Matrix, terms: Matrix, scores: Vector) -> Vector:
+    """Row by row. The variance is the largest of three: for noise of one size, of any sizes, and with memory.
 
     Errors of measurement cancel between neighbouring steps, and lower all of them.
     """
-    z = np.sign(scores) * np.sqrt(np.minimum(gains, _NOTABLE**2))
-    notable = np.flatnonzero(gains > _NOTABLE**2)
-    notable = notable[np.argsort(-gains.flat[notable])[:_MOST_NOTABLE]]
-    equations, own = np.unravel_index(notable, scores.shape)
-    if len(notable):
-        left, terms, sums = residuals[equations], candidates[own], scores.flat[notable]
-        products, count = left * terms, terms.shape[1]
-        cancelling = np.minimum(2 * _with_next(left) * _with_next(terms), 0)
-        plain = (np.einsum("ij,ij->i", left, left) + cancelling) / count
-        near = np.einsum("ij,ij->i", products, products) + np.minimum(2 * _with_next(products), 0)
-        starts = np.unique(np.arange(_BATCHES) * count // _BATCHES)
-        batches = (np.add.reduceat(products - sums[:, None] * terms**2, starts, axis=1) ** 2).sum(axis=1)
-        z.flat[notable] = sums / np.sqrt(np.maximum(np.max([plain, near, batches], axis=0), 1e-300))
-    return z
+    products, count = residuals * terms, terms.shape[1]
+    cancelling = np.minimum(2 * _with_next(residuals) * _with_next(terms), 0)
+    plain = (np.einsum("ij,ij->i", residuals, residuals) + cancelling) / count
+    near = np.einsum("ij,ij->i", products, products) + np.minimum(2 * _with_next(products), 0)
+    starts = np.unique(np.arange(_BATCHES) * count // _BATCHES)
+    batches = (np.add.reduceat(products - scores[:, None] * terms**2, starts, axis=1) ** 2).sum(axis=1)
+    return np.asarray(scores / np.sqrt(np.maximum(np.max([plain, near, batches], axis=0), 1e-300)))
 
 
 def _with_next(rows: Matrix) -> Vector:

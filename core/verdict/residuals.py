@@ -19,7 +19,8 @@ def in_residuals(
     """`strength` is the size of an equation's terms together, in standard errors."""
     # Without its own mean, a trajectory's few long spans must undo each other.
     longest = max(series.data.rows / series.data.trajectories / _FEWEST_SPANS, 1) if is_centred else np.inf
-    found = [_memory(series.views[0].residuals, span, skips_a_step) for span in _SPANS if span <= longest]
+    centred = _centred(series.views[0].residuals)
+    found = [_memory(centred, span, skips_a_step) for span in _SPANS if span <= longest]
     logs, z = np.array(found).transpose(1, 0, 2)
     # Where the drift explains nearly all of each step, what is left can hardly move a coefficient.
     yield from clear_ones(["memory"] * len(logs), series.names, logs * _unexplained_shares(series.views[0]), z)
@@ -40,7 +41,9 @@ def in_gaps(gaps: Mapping[str, Vector]) -> Iterator[Discrepancy]:
         first, second = (max(each.mean(), 1e-12) for each in np.array_split(own, 2))
         # Logarithms of a variance and of two means of exponentials have these variances, times their count.
         logs = np.log([1 / max(own.var(), 1e-12), (first / second) ** 0.5])
-        memories = [np.ravel(_memory(np.minimum(own, np.log(len(own)))[None], span, False)) for span in _SPANS]
+        memories = [
+            np.ravel(_memory(_centred(np.minimum(own, np.log(len(own)))[None]), span, False)) for span in _SPANS
+        ]
         rows.append([*zip(logs, logs * np.sqrt(len(own) / np.array([8.0, 1.0])), strict=True), *memories])
     if names:
         aspects: list[Aspect] = ["regularity", "halves", *["memory"] * len(_SPANS)]  # type: ignore[list-item]
@@ -53,6 +56,13 @@ def _unexplained_shares(view: Sample) -> Vector:
     return np.asarray(np.minimum(np.nansum(rests**2, axis=1) / np.maximum(totals, 1e-300), 1))
 
 
+def _centred(residuals: Matrix) -> Matrix:
+    """With zeros where there is none."""
+    present = ~np.isnan(residuals)
+    means = np.sum(residuals, axis=1, where=present) / np.maximum(present.sum(axis=1), 1)
+    return np.where(present, residuals - means[:, None], 0.0)
+
+
 def _memory(residuals: Matrix, span: int, skips_a_step: bool) -> tuple[Vector, Vector]:
     """From the correlation ρ of the sums over successive spans, the logarithm of (1 - ρ)/(1 + ρ), and its z-value.
 
@@ -61,9 +71,7 @@ def _memory(residuals: Matrix, span: int, skips_a_step: bool) -> tuple[Vector, V
     width = span + skips_a_step
     if (count := residuals.shape[1] // width) < _FEWEST_SPANS:
         return np.zeros(len(residuals)), np.zeros(len(residuals))
-    present, values = ~np.isnan(residuals), np.nan_to_num(residuals)
-    values -= present * (values.sum(axis=1) / np.maximum(present.sum(axis=1), 1))[:, None]
-    sums = values[:, : count * width].reshape(len(values), count, width)[:, :, :span].sum(axis=2)
+    sums = residuals[:, : count * width].reshape(len(residuals), count, width)[:, :, :span].sum(axis=2)
     products = sums[:, 1:] * sums[:, :-1]
     correlations = products.sum(axis=1) / np.maximum((sums**2).sum(axis=1), 1e-300)
     z = products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1e-300)

@@ -80,7 +80,8 @@ def _chances(view: Sample) -> Vector:
     if not (own := np.flatnonzero(sizes.max(axis=1) * counts * _MEAN_SIZE > _LEVELS[0] * sizes.sum(axis=1))).size:
         return chances
     standard, plain = (
-        np.abs(np.nan_to_num(each)) / _local_sizes(each, _BEFORE) for each in (residuals[own], residuals[own] * view.units[own])
+        np.abs(np.nan_to_num(each)) / _local_sizes(each, _BEFORE)
+        for each in (residuals[own], residuals[own] * view.units[own])
     )
     ratios = np.minimum(standard, plain) * _is_lone(sizes[own])
     found = (ratios[:, :, None] > _LEVELS).sum(axis=1)

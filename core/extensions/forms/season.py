@@ -22,6 +22,10 @@ _FEWEST_CYCLES, _FEWEST_SEARCHED_CYCLES = 2, 5
 _NEAR, _FAR = 4, 32
 _MOST_GRID_POINTS = 2**24
 _SPARSEST_GRID = 8
+# The share of records without a season in which a peak is worth a pass over all rows.
+_SECOND_LOOK = 0.01
+_MOST_COLUMNS = 16
+_ROUGHEST = 4.0
 
 
 @dataclass(frozen=True)
@@ -139,8 +143,8 @@ def _peaks(series: ResidualSeries, takes_any: bool) -> list[float]:
     found = []
     for signals in (_residuals, _changes):
         heights = np.array([_highest(signals(view), view.time, view.step)[0] for view in series.views]).max(axis=0)
-        # This is well under the level of the test itself, which knows the noise near the line better.
-        if takes_any or heights.max() > np.log(len(series.views[0]) * np.sqrt(len(heights) / CHANCE)):
+        count = len(heights) * sum(map(len, series.views))
+        if takes_any or heights.max() > special.fdtri(2, 4 * _FAR - 2, 1 - _SECOND_LOOK / count):
             own = int(heights.argmax())
             runs = series.runs() if len(series.views) > 1 else series.views
             signal, time = np.hstack([[signals(run)[own], run.time] for run in runs])
@@ -153,9 +157,13 @@ def _residuals(view: Sample) -> Matrix:
 
 
 def _changes(view: Sample) -> Matrix:
-    states = view.states[: len(view.residuals)]
-    is_step = ~np.isnan(view.residuals) & np.append(np.diff(view.track) == 0, False)
-    return np.where(is_step, np.diff(states, append=states[:, -1:]), 0.0)
+    """Of some columns: what their own last value leaves unexplained."""
+    states = view.states[: len(view.residuals) : -(-len(view.residuals) // _MOST_COLUMNS)]
+    states = states - states.mean(axis=1, keepdims=True)
+    is_step = np.append(np.diff(view.track) == 0, False) & ~np.isnan(view.residuals).all(axis=0)
+    now, later = states * is_step, np.roll(states, -1, axis=1) * is_step
+    kept = np.einsum("ij,ij->i", now, later) / np.maximum(np.einsum("ij,ij->i", now, now), 1e-300)
+    return np.asarray(later - kept[:, None] * now)
 
 
 def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None) -> tuple[Vector, Vector]:
@@ -167,13 +175,17 @@ def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None
     if places.max() >= (most or _SPARSEST_GRID * len(time)):
         places = np.arange(len(time))
     size = fft.next_fast_len(int(places.max()) + 1, real=True)
-    grid = np.array([np.bincount(places, each, size) for each in signals - signals.mean(axis=1, keepdims=True)])
-    powers = np.abs(fft.rfft(grid)[:, 1:]) ** 2
+    grid = signals - signals.mean(axis=1, keepdims=True)
+    if (places != np.arange(len(places))).any():
+        grid = np.array([np.bincount(places, each) for each in grid])
+    powers = np.abs(fft.rfft(grid, size)[:, 1:]) ** 2
     starts = np.arange(max(powers.shape[1] // (2 * _FAR), 1)) * 2 * _FAR
     widths = np.diff(starts, append=powers.shape[1])
-    # The mean logarithm of an exponential is minus Euler's constant, and a line hardly moves it.
-    levels = np.exp(np.add.reduceat(np.log(powers + 1e-300), starts, axis=1) / widths + np.euler_gamma)
-    ratios = powers / np.repeat(levels, widths, axis=1)
+    peaks = np.maximum.reduceat(powers, starts, axis=1)
+    # A blurred line raises the mean of its neighbours, so that counts for at most a few times the median.
+    median = np.partition(powers, powers.shape[1] // 2, axis=1)[:, powers.shape[1] // 2, None]
+    levels = (np.add.reduceat(powers, starts, axis=1) - peaks) / np.maximum(widths - 1, 1)
+    ratios = powers / np.repeat(np.maximum(np.minimum(levels, _ROUGHEST * median / np.log(2)), 1e-300), widths, axis=1)
     return ratios.max(axis=1), 2 * np.pi * (1 + ratios.argmax(axis=1)) / (size * step)
 
 

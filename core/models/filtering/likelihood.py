@@ -21,6 +21,8 @@ from driftfit.core.sampling.scheme import Scheme
 
 # In a typical step, at the first fineness. No record could reveal a faster term, but a user may write one.
 _MOST_SUBSTEPS, _MOST_WRITTEN_SUBSTEPS = 16, 256
+# In standard deviations of the record. A drawn one that goes further has run away, though it has stayed finite.
+_FAR_OUT = 100
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,9 @@ class FilterLikelihood(Likelihood):
         limits = self.scheme.fineness, self._most_substeps, self.cells.step / PIECES
         root = np.zeros((recording.places.states,) * 2)
         if not draw_cells(recording.code, memory, recording.places, self._rows, *limits, rng, root, cells):
+            return None
+        real = self._rows.cells
+        if np.nanmax(np.abs(cells - np.nanmean(real, axis=0)) / np.nanstd(real, axis=0)) > _FAR_OUT:
             return None
         found, score = self.run(theta, True, cells=cells), np.zeros(len(theta))
         score[self.lanes] = found.scores.sum(axis=0)
