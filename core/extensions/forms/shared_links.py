@@ -28,6 +28,8 @@ class Links(NamedTuple):
     covariance: Matrix
     """These two are the columns'."""
     noise_correlation: Matrix
+    error_correlation: Matrix
+    """Between the links of one equation."""
     clear: int
     """How many links the sparse fit has."""
 
@@ -61,10 +63,9 @@ def _shown_driver(links: Links) -> tuple[ShownDriver, float] | None:
     gain = float(gains.sum() - gains.sum(axis=0).max() - gains.sum(axis=1).max())
     variance = float(reading @ links.covariance @ reading)
     rate = -float(reading @ links.matrix @ links.covariance @ reading) / max(variance, 1e-300)
-    if (
-        gain < max(clear_gain(2 * size - 1), (np.sqrt(shared * size) + np.sqrt(size) + clear_z(1) / 2) ** 2)
-        or not rate > 0
-    ):
+    # Chevet's bound on the largest singular value of errors that are correlated along both rows and columns.
+    by_chance = np.sqrt(shared * size) + np.sqrt(_leading(links.error_correlation)[0] * size) + clear_z(1) / 2
+    if gain < max(clear_gain(2 * size - 1), by_chance**2) or not rate > 0:
         return None
     scale = variance**0.5 * np.sign(loadings @ (1 / spreads) or 1)
     return ShownDriver(loadings * scale, reading / scale, links.means, rate), gain

@@ -33,5 +33,6 @@ def all_links(estimation: Estimation, latest: Round) -> Links | None:
         means + estimation.record.centre[columns],
         moments[columns, columns] - np.outer(means, means),
         unit_diagonal(latest.passes.residuals.products)[0],
+        unit_diagonal(inverse[columns, columns])[0],
         clear,
     )
