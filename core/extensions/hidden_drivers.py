@@ -9,6 +9,7 @@ import numpy as np
 
 from driftfit.core.arrays import Indices, Matrix, compiled
 from driftfit.core.extensions import Trial
+from driftfit.core.extensions.forms import HasResiduals
 from driftfit.core.factorisation import inverse_root
 from driftfit.core.sampling.form import MOST_DRIVERS
 from driftfit.core.sampling.lag_one import clear_gain, clear_z
@@ -16,6 +17,7 @@ from driftfit.core.sampling.residuals import ResidualSeries, Sample, unit_rests
 from driftfit.core.sampling.scheme import Driver, Scheme
 
 _MEMORIES = 2, 8, 32
+_DENSE = 0.75
 MOST_COLUMNS = 12
 """No filter could follow more unasked."""
 
@@ -59,6 +61,12 @@ class HiddenDrivers:
             tuple(each for each, count in zip(drivers, counts, strict=True) if count > 1) or drivers[: self._is_forced]
         )
         return [Trial({"drivers": shared}, -np.inf)] if len(shared) < len(drivers) else []
+
+
+def is_densely_linked(pilot: HasResiduals) -> bool:
+    """A driver that leaves little memory links every column to every other, which a real system seldom does."""
+    count = len(pilot.residual_series.names)
+    return 2 < count <= MOST_COLUMNS and pilot.degree_in_use == 1 and pilot.clear_links > _DENSE * count * (count - 1)
 
 
 def shared_memory(series: ResidualSeries, takes_any: bool = False) -> Driver | None:

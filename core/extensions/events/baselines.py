@@ -7,10 +7,10 @@ import numpy as np
 
 from driftfit.core.extensions import Trial
 from driftfit.core.extensions.events.time_scales import is_slow
-from driftfit.core.extensions.forms.season import lines
 from driftfit.core.sampling.lag_one import clear_gain
 from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.scheme import Scheme
+from driftfit.core.sampling.spectrum import clearest_line
 
 # Straight lines between so many knots miss a sine by 2% of its amplitude.
 _KNOTS_A_CYCLE, _MOST_SEASON_KNOTS = 8, 64
@@ -47,9 +47,10 @@ class SeasonalBaseline:
         if knots in self._tried or knots > min(_MOST_SEASON_KNOTS, pilot.most_knots() / scheme.trend_knots):
             return []
         self._tried.add(knots)
-        if not period and not (found := lines(pilot.counts, (), self._is_forced)):
+        line = None if period else clearest_line(pilot.counts, (), self._is_forced)
+        if not (period or line):
             return []
-        changes = {"period": period or 2 * np.pi / found[0].frequency, "season_knots": knots}
+        changes = {"period": 2 * np.pi / line.frequency if line else period, "season_knots": knots}
         score, added = pilot.baseline_score(replace(scheme, **changes))  # type: ignore[arg-type]
         if not period and self._is_forced:
             return [Trial(changes, -np.inf)]

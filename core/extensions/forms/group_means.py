@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftfit.core.extensions.forms import HasResiduals, Reform
+from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS
 from driftfit.core.factorisation import unit_diagonal
 from driftfit.core.sampling.lag_one import clear_z
 from driftfit.core.sampling.residuals import Sample
@@ -18,8 +19,11 @@ def group_means(pilot: HasResiduals) -> Reform | None:
     series = pilot.residual_series
     if pilot.form.group_means or series.data.trajectories < 2:
         return None
-    z, gain = max((_pull_to_own_past(view, series.walk_shift) for view in series.views), key=lambda each: each[0])
-    return Reform("group_means", {"group_means": True}, gain, z**2) if z > clear_z(2 * len(series.views)) else None
+    found = [_pull_to_own_past(view, series.walk_shift) for view in series.views]
+    if len(series.names) <= MOST_COLUMNS:
+        found.append(_pull_from_own_walls(series.views[0]))
+    z, gain = max(found)
+    return Reform("group_means", {"group_means": True}, gain, z**2) if z > clear_z(2 * len(found)) else None
 
 
 def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
@@ -47,3 +51,14 @@ def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
     )
     clearest = z.max() - (clear_z(count) - clear_z(1))
     return float(max(clearest, z.sum() / max(np.linalg.norm(correlations), 1))), float(found.gains.diagonal() @ (z > 0))
+
+
+def _pull_from_own_walls(view: Sample) -> tuple[float, float]:
+    """The same for a curved drift. Its steep walls place a trajectory far more sharply than its mean does."""
+    states = view.standard_states[: len(view.residuals)]
+    # Each trajectory is lifted over those before it, so that its extremes are its own.
+    lifts = np.ptp(states) * (np.diff(view.track, prepend=-1) != 0).cumsum()
+    middles = (np.maximum.accumulate(lifts + states, axis=1) - np.maximum.accumulate(lifts - states, axis=1)) / 2
+    found = view.departures((middles - states) ** 3, np.vstack([states**2, states**3]))
+    z = found.z.diagonal()
+    return float(z.max() - (clear_z(len(z)) - clear_z(1))), float(found.gains.diagonal() @ (z > 0))

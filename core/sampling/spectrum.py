@@ -1,0 +1,174 @@
+"""Sharp lines in the spectrum of residuals, at the periods that dates suggest or at any other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft, optimize, special
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.factorisation import COLLINEAR, inverse_root
+from driftfit.core.result.data import DataSummary
+from driftfit.core.sampling.lag_one import CHANCE
+from driftfit.core.sampling.residuals import ResidualSeries, beyond, unit_rests
+from driftfit.core.tables.clock import calendar_periods
+
+MOST_HARMONICS = 12
+_DATED_HARMONICS = 1, 2, 3
+# A period that was searched for needs more cycles before it can be told from a slow swing.
+_FEWEST_CYCLES, _FEWEST_SEARCHED_CYCLES = 2, 5
+# A line is measured against so many frequencies on each side. A resonance raises the nearest, and fails by those.
+_NEAR, _FAR = 4, 32
+_MOST_GRID_POINTS = 2**24
+_SPARSEST_GRID = 8
+# The share of records without a season in which a peak is worth a pass over all rows.
+_SECOND_LOOK = 0.01
+_ROUGHEST = 4.0
+
+
+@dataclass(frozen=True)
+class Line:
+    frequency: float
+    chance: float
+    """Of so clear a line at this one frequency, in any equation."""
+    gain: float
+
+    @property
+    def evidence(self) -> float:
+        return float(special.ndtri(max(self.chance, 1e-300) / 2) ** 2)
+
+
+def clearest_line(series: ResidualSeries, known: Sequence[float], takes_any: bool) -> Line | None:
+    """Beside the `known` ones. Half of `CHANCE` is the calendar's, and half a search's."""
+    # A week can show more in its harmonics than in itself.
+    periods = [each for each in 2 * np.pi / np.array(calendar_periods(series.data)) if _is_new(each, series, known)]
+    dated = {k * each: each for each in periods for k in _DATED_HARMONICS if _is_new(k * each, series, known)}
+    tested = [replace(line_at(series, frequency), frequency=float(first)) for frequency, first in dated.items()]
+    clear = [each for each in tested if each.chance < CHANCE / 2 / len(tested)]
+    if not clear and (peak := _peak(series, takes_any)) and _is_new(peak, series, known, _FEWEST_SEARCHED_CYCLES):
+        tested.append(line_at(series, peak))
+        # Trajectories that share their times have no more frequencies than one.
+        searched = min(series.data.rows, np.ptp(series.views[-1].time) / series.views[0].step)
+        clear = tested[-1:] * bool(tested[-1].chance < CHANCE / searched)
+    return min(clear or tested * takes_any, key=lambda each: (each.chance, -each.gain), default=None)
+
+
+def with_fundamental(series: ResidualSeries, line: Line, known: Sequence[float]) -> list[Line]:
+    """The clearest line can be a harmonic. The slowest clear one of which it is then comes before it."""
+    slower = (line.frequency / np.arange(MOST_HARMONICS, 1, -1)).tolist()
+    lines = (line_at(series, each, [line.frequency]) for each in slower if _is_new(each, series, known))
+    return next(([each, line] for each in lines if each.chance < CHANCE / MOST_HARMONICS), [line])
+
+
+def with_harmonics(series: ResidualSeries, lines: Sequence[Line], known: Sequence[float]) -> list[Line]:
+    """And the clear ones of the first."""
+    found = [*lines]
+    for frequency in (found[0].frequency * np.arange(2, MOST_HARMONICS + 1)).tolist():
+        if _is_new(frequency, series, [*known, *(beside := [each.frequency for each in found])]):
+            line = line_at(series, frequency, beside)
+            found += [line] * (line.chance < CHANCE / MOST_HARMONICS)
+    return found
+
+
+def _is_new(frequency: float, series: ResidualSeries, known: Sequence[float], cycles: int = _FEWEST_CYCLES) -> bool:
+    span, step = np.ptp(series.views[-1].time), series.views[0].step
+    is_resolved = 2 * np.pi * cycles <= frequency * span and frequency * step <= np.pi * (1 + 1e-9)
+    return bool(is_resolved and all(abs(frequency - each) * span > 2 * np.pi for each in known))
+
+
+def is_of_calendar(frequency: float, data: DataSummary) -> bool:
+    return bool(np.isclose(2 * np.pi / frequency, calendar_periods(data), rtol=1e-9, atol=0).any())
+
+
+def line_at(series: ResidualSeries, frequency: float, beside: Sequence[float] = ()) -> Line:
+    views = [view for view in series.views if frequency * view.step < np.pi / 2] or series.views[:1]
+    view, chance, gain = views[-1], 1.0, 0.0
+    for _, steps, residuals, basis in view.panels:
+        time = view.time[steps] - view.time[0]
+        if beside:
+            more = _spanned(_waves(time, beside), basis)
+            residuals, basis = beyond(residuals, more), np.vstack([basis, more])
+        waves = _spanned(_waves(time, [frequency]), basis)
+        powers, rests = np.sum((residuals @ waves.T) ** 2, axis=1), beyond(residuals, waves)
+        free = len(steps) - len(basis) - len(waves)
+        noise = np.maximum(np.einsum("ij,ij->i", rests, rests), 1e-300) / max(free, 1)
+        if free > len(basis) and len(waves):
+            gain += float(free * np.log1p(powers / noise / free).sum())
+            noise, free = _noise_near(rests, time, frequency, noise, powers), min(free, 4 * _FAR)
+            chance = min(chance, float(special.fdtrc(len(waves), free, (powers / noise).max() / len(waves))))
+    if chance < CHANCE and not (beside or view.matters(_waves(view.time - view.time[0], [frequency]), gain)):
+        chance = CHANCE
+    return Line(frequency, min(chance * len(series.names), 1.0), gain)
+
+
+def _noise_near(residuals: Matrix, time: Vector, frequency: float, white: Vector, powers: Vector) -> Vector:
+    """The spectrum beside a frequency. Where even white noise would explain the line, there is no need for it."""
+    if (powers / white).max() < special.chdtri(2, CHANCE):
+        return white
+    span, shifts = np.ptp(time), np.arange(1, _FAR + 1)
+    shifts = shifts[shifts < max(frequency * span / (2 * np.pi), _NEAR + 1)]
+    turn, spectrum = np.exp(2j * np.pi * time / span), np.empty((len(shifts), len(residuals)))
+    sides = np.tile(np.exp(1j * frequency * time), (2, 1))
+    for row in spectrum:
+        sides *= [turn, turn.conj()]
+        row[:] = np.mean(np.abs(residuals @ sides.T) ** 2, axis=1) / len(time)
+    return np.asarray(np.maximum(np.maximum(spectrum[:_NEAR].mean(axis=0), spectrum.mean(axis=0)), 1e-300))
+
+
+def _waves(time: Vector, frequencies: Sequence[float]) -> Matrix:
+    return np.array([wave(frequency * time) for frequency in frequencies for wave in (np.sin, np.cos)])
+
+
+def _spanned(waves: Matrix, basis: Matrix) -> Matrix:
+    """Orthonormal rows for what the waves add. At two rows a period, the sine is only rounding."""
+    rests = unit_rests(waves[np.abs(waves).max(axis=1) > 1e-6], basis)
+    return inverse_root(rests @ rests.T) @ rests
+
+
+def _peak(series: ResidualSeries, takes_any: bool) -> float | None:
+    """The frequency of the highest in the residuals."""
+    heights = np.max(
+        [_highest(np.nan_to_num(each.residuals), each.time, each.step)[0] for each in series.views], axis=0
+    )
+    count = len(heights) * sum(map(len, series.views))
+    if not takes_any and heights.max() <= special.fdtri(2, 4 * _FAR - 2, 1 - _SECOND_LOOK / count):
+        return None
+    own, runs = int(heights.argmax()), series.runs() if len(series.views) > 1 else series.views
+    signal, time = np.hstack([[np.nan_to_num(run.residuals[own]), run.time] for run in runs])
+    return _polished(signal, time, series.views[0].step)
+
+
+def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None) -> tuple[Vector, Vector]:
+    """Each signal's highest power over that at the frequencies round it, and its frequency.
+
+    A grid of more than the `most` points has its gaps closed, which blurs a line but keeps it.
+    """
+    places = np.rint((time - time.min()) / step).astype(np.int64)
+    if places.max() >= (most or _SPARSEST_GRID * len(time)):
+        places = np.arange(len(time))
+    size = fft.next_fast_len(int(places.max()) + 1, real=True)
+    grid = signals - signals.mean(axis=1, keepdims=True)
+    if (places != np.arange(len(places))).any():
+        grid = np.array([np.bincount(places, each) for each in grid])
+    powers = np.abs(fft.rfft(grid, size)[:, 1:]) ** 2
+    starts = np.arange(max(powers.shape[1] // (2 * _FAR), 1)) * 2 * _FAR
+    widths = np.diff(starts, append=powers.shape[1])
+    peaks = np.maximum.reduceat(powers, starts, axis=1)
+    # A blurred line raises the mean of its neighbours, so that counts for at most a few times the median.
+    median = np.partition(powers, powers.shape[1] // 2, axis=1)[:, powers.shape[1] // 2, None]
+    levels = (np.add.reduceat(powers, starts, axis=1) - peaks) / np.maximum(widths - 1, 1)
+    levels = np.maximum(np.minimum(levels, _ROUGHEST * median / np.log(2)), COLLINEAR * peaks + 1e-300)
+    ratios = powers / np.repeat(levels, widths, axis=1)
+    return ratios.max(axis=1), 2 * np.pi * (1 + ratios.argmax(axis=1)) / (size * step)
+
+
+def _polished(signal: Vector, time: Vector, step: float) -> float:
+    """The frequency of the sinusoid that fits best, near the highest peak."""
+    time, signal = time - time.min(), signal - signal.mean()
+    peak, width = _highest(signal[None], time, step, _MOST_GRID_POINTS)[1][0], 2 * np.pi / max(time.max(), step)
+
+    def unexplained(shift: float) -> float:
+        waves = _waves(time, [peak + shift * width])
+        return -float(np.sum((inverse_root(waves @ waves.T) @ (waves @ signal)) ** 2))
+
+    return float(peak + width * optimize.minimize_scalar(unexplained, bounds=(-1, 1), options={"xatol": 1e-4}).x)
