@@ -135,7 +135,13 @@ def trend(rise: float) -> Change:
 
 
 def subjects(spread: float) -> Change:
-    return _added(lambda rng, table: spread * rng.standard_normal(table["run"].max() + 1)[table["run"]])
+    """Their means add up to zero, so that the truth is the average subject's."""
+
+    def means(rng: Generator, table: dict[str, Any]) -> Vector:
+        drawn = spread * rng.standard_normal(table["run"].max() + 1)
+        return np.asarray((drawn - drawn.mean())[table["run"]])
+
+    return _added(means)
 
 
 def errors(size: float) -> Change:

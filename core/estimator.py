@@ -13,9 +13,11 @@ from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.fitting import conclude, read_model, settle
 from driftfit.core.formulas import Formula, evaluator
+from driftfit.core.formulas.tree import ZERO, add, negative, variable
 from driftfit.core.models.stored import fitted_process
-from driftfit.core.process import Process
+from driftfit.core.process import TIME, Process
 from driftfit.core.process.hidden import driven_state, velocity, with_white_noise
+from driftfit.core.process.structures import added_in_time, structure_states
 from driftfit.core.result.data import DataSummary
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.data import Selection
@@ -45,7 +47,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        polynomial: int | str | None = 1,
+        polynomial: int | str | None = "auto",
         terms: Sequence[str] = (),
         method: str = "adaptive_lasso",
         tuning: str | float = "error_control",
@@ -148,12 +150,23 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         if self._process is None:
             raise InputError("A column named `t` that is not time stands in the way of prediction. Rename it.")
         process = fitted_process(self._process, self.result_).process
-        values = dict.fromkeys(process.values, 0.0) | {each.name: each.estimate for each in self.result_.coefficients}
-        process = with_white_noise(process.given(values).written_out())
+        values = {name: value * (name in process.forcing) for name, value in process.values.items()}
+        process = process.given(values | {each.name: each.estimate for each in self.result_.coefficients})
+        # No row shows a driver or a subject's own mean, so each is at its average.
+        added = structure_states(process)
+        process = with_white_noise(process.written_out().substituted(dict.fromkeys(added, 0.0)))
         drift, columns = dict(zip(process.states, process.drift, strict=True)), self._summary.columns
-        if hidden := drift.keys() - {*columns, *map(velocity, columns)} or {*self.state_names_} - drift.keys():
+        hidden = {*drift, *process.delays} - {*columns, *map(velocity, columns), *added}
+        if hidden := hidden or {*self.state_names_} - drift.keys():
             raise InputError(f"No row shows the drift, since {min(hidden)!r} is not both a column and a state.")
-        return [drift[state] for state in self.state_names_]
+        parts = added_in_time(process)
+        parts |= {velocity(name): part.derivative(TIME) for name, part in parts.items() if velocity(name) in drift}
+        departures = {name: Formula(add([variable(name), negative(part.tree)])) for name, part in parts.items()}
+        speeds = {name: part.derivative(TIME).tree for name, part in parts.items()}
+        return [
+            Formula(add([drift[each].substitute(departures).tree, speeds.get(each, ZERO)]))
+            for each in self.state_names_
+        ]
 
     def _table(self, X: Any) -> Table:
         """An array has no names, so its columns are taken to be those seen in `fit`."""

@@ -167,7 +167,7 @@ def _group_means(pilot: DiffusionPilot, background: Background, level: float) ->
     for name, spread in zip(names, background.means.std(axis=1, ddof=1), strict=True):
         error, limits = spread / np.sqrt(2 * dof), (spread * factors).tolist()
         estimates[f"spread({name})"] = Quantity(estimate=spread, std_error=error, ci=limits)
-    note = "Each trajectory's own mean was taken off, so the spread of the means includes their errors."
+    note = "The equations are the average trajectory's. The spread of the means includes their errors."
     evidence = pilot.form.evidence.get("group_means")
     return {"group_means": Structure(columns=names, evidence=evidence, estimates=estimates, note=note)}
 

@@ -50,6 +50,12 @@ def with_added(process: Process, parts: Mapping[str, Node]) -> Process:
     return replace(process, observed=tuple(observed))
 
 
+def added_in_time(process: Process) -> dict[str, Formula]:
+    """What each column that is a state measures beside it, where that is a formula of time alone."""
+    parts = {each.column: each.formula.substitute({each.column: 0.0}) for each in process.observed}
+    return {column: part for column, part in parts.items() if column in process.states and {*part.names} == {TIME}}
+
+
 def with_offsets(process: Process, loadings: Mapping[str, Mapping[str, Node]]) -> Process:
     """A constant, standard normal state for each column. `loadings` say what a column measures of each."""
     for column in loadings:

@@ -61,7 +61,8 @@ def less_background(observations: Observations, form: Form, centres_tracks: bool
         found = _in_time(data, form)
         data = replace(data, background=found)
     if form.group_means and centres_tracks:
-        data = replace(data, background=replace(found, means=_track_means(data)))
+        is_known = form.means is not None and len(form.means) == len(data.states)
+        data = replace(data, background=replace(found, means=form.means if is_known else _track_means(data)))
     return data
 
 

@@ -67,6 +67,8 @@ class Form:
     weights: Matrix | None = None
     """Those of the background, where a fit has found better ones than least squares."""
     group_means: bool = False
+    means: Matrix | None = None
+    """Columns × trajectories, where a fit has found better ones than their averages."""
     jumps: Jumps | None = None
     drivers: tuple[ShownDriver, ...] = ()
     """For the sums. A filter only starts from them."""

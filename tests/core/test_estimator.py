@@ -9,9 +9,12 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from benchmarks.records import delayed
 from driftfit.core import fit
 from driftfit.core.estimator import SparseDrift
 from driftfit.core.spec.fit import FitRequest
+from tests.core.simulation.support import simulated
+from tests.core.support import draw
 from tests.documents import run_python
 from tests.jobs import driven_pair
 
@@ -157,3 +160,19 @@ def test_later_dates_keep_their_place_on_the_fitted_clock():
     model = SparseDrift(polynomial=None, terms=["sin(t/10)"]).fit(record)
     later = {name: values[333:] for name, values in record.items()}
     assert np.allclose(model.predict(later), model.predict(record)[333:]) and model.score(later) > 0.5
+
+
+def test_the_drift_of_a_column_with_a_season_and_a_driver_is_that_of_the_column():
+    model = {"kind": "sde", "drift": {"x": "-x", "y": "-2*y"}, "diffusion": {"x": "1", "y": "1"}}
+    structure = {"season": {"period": 10, "amplitude": 3}, "hidden_drivers": [{"time": 5, "loading": 1}]}
+    record = simulated(model=model, structure=structure, dt=0.2, horizon=1000).table
+    found = SparseDrift().fit({name: record.cells.numbers([name], 0, record.rows)[0] for name in "txy"})
+    assert found.result_.structure.keys() == {"season", "hidden_drivers"}
+    # At the season's peak a column on it has no drift, and at its node it has the season's slope.
+    drift = found.predict({"t": [502.5, 500.0], "x": [3.0, 0.0], "y": [3.0, 0.0]})
+    assert drift == pytest.approx(np.outer([0, 0.6 * np.pi], [1, 1]), abs=0.5)
+
+
+def test_earlier_rows_are_not_predicted_from():
+    with pytest.raises(ValueError, match=r"No row shows the drift, since .x1\[-"):
+        SparseDrift(spec={"model": {"lags": 3}}).fit(table := draw(delayed).table).predict(table)

@@ -1,8 +1,8 @@
-"""Corrects an added season or trend, by a Gauss-Newton step on the residuals.
+"""Corrects an added season or trend, and the means of trajectories, by a Gauss-Newton step on the residuals.
 
-A period that was searched for comes from one column, and all of them together show it more sharply. The weights come
-from least squares on the levels, which takes the state's own swings for noise. That does no harm to a linear drift,
-but it blurs a curved one, which in turn shows the state, and so the background, far better.
+A period that was searched for comes from one column, and all of them together show it more sharply. Weights and means
+come from least squares on the levels, which takes the state's own swings for noise. That does no harm to a linear
+drift, but it blurs a curved one, which in turn shows the state, and so the background, far better.
 """
 
 from typing import Protocol
@@ -13,7 +13,7 @@ from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.forms import HasResiduals, Reform
 from driftfit.core.factorisation import pseudo_inverse
 from driftfit.core.sampling.background import background_of
-from driftfit.core.sampling.residuals import beyond
+from driftfit.core.sampling.residuals import Sample, beyond
 from driftfit.core.sampling.spectrum import is_of_calendar
 from driftfit.core.tables import Observations
 
@@ -21,8 +21,8 @@ from driftfit.core.tables import Observations
 class HasSlopes(HasResiduals, Protocol):
     @property
     def observations(self) -> Observations: ...
-    def slopes(self, equation: int) -> dict[int, Matrix]:
-        """By state, the derivative of an equation's drift at the steps of the first view."""
+    def slopes(self, equation: int, view: Sample) -> dict[int, Matrix]:
+        """By state, the derivative of an equation's drift at these steps."""
 
 
 def sharper_background(pilot: HasSlopes) -> Reform | None:
@@ -41,7 +41,7 @@ def sharper_background(pilot: HasSlopes) -> Reform | None:
     gram, score = np.zeros((count + 1, count + 1)), np.zeros(count + 1)
     for equations, steps, residuals, basis in view.panels:
         for equation, residual in zip(equations.tolist(), residuals, strict=True):
-            slopes, places, effects = {equation: 0 * lengths} | pilot.slopes(equation), [], []
+            slopes, places, effects = {equation: 0 * lengths} | pilot.slopes(equation, view), [], []
             for state, slope in slopes.items():
                 before, after = (np.vstack([terms[:width], speeds[state] @ terms * since]) for terms, since in ends)
                 effects.append((after - before) * (state == equation) - slope * lengths * (before + after) / 2)
@@ -58,6 +58,33 @@ def sharper_background(pilot: HasSlopes) -> Reform | None:
     if is_curved:
         changes["weights"] = _turned(weights + step[:-1].reshape(weights.shape), -frequencies * step[-1] * middle)
     return Reform("background", changes, gain, None, is_rival=False)
+
+
+def sharper_means(pilot: HasSlopes) -> Reform | None:
+    """Each trajectory's are found by themselves, with the drift as it is."""
+    series, means = pilot.residual_series, background_of(pilot.observations).means
+    if means is None or pilot.degree_in_use < 2:
+        return None
+    sizes = np.sqrt(np.maximum(np.nanmean(series.views[0].residuals ** 2, axis=1), 1e-300))
+    grams, scores = np.zeros((*means.T.shape, len(means))), np.zeros(means.T.shape)
+    for run in series.runs():
+        lengths, starts = np.diff(run.time, append=run.time[-1]), np.flatnonzero(np.diff(run.track, prepend=-1))
+        tracks = run.track[starts]
+        for equation, residual in enumerate(run.residuals / sizes[:, None]):
+            scale = -lengths / sizes[equation] / np.where(np.isnan(residual), np.inf, run.units[equation])
+            effects = {state: slope * scale for state, slope in pilot.slopes(equation, run).items()}
+            for state, effect in effects.items():
+                scores[tracks, state] += np.add.reduceat(effect * np.nan_to_num(residual), starts)
+                for other, beside in effects.items():
+                    grams[tracks, state, other] += np.add.reduceat(effect * beside, starts)
+    # The means' own spread is a prior, which holds those that the drift hardly shows.
+    inverses = np.linalg.inv(grams + np.diag(1 / np.maximum(means.var(axis=1), 1e-300)))
+    # They keep a sum of zero, since a common shift is the drift's to make.
+    common = pseudo_inverse(inverses.sum(axis=0)) @ np.einsum("kij,kj->i", inverses, scores)
+    steps = np.einsum("kij,kj->ik", inverses, scores - common)
+    if not (gain := float(np.sum(steps * scores.T))) > means.size / 4:
+        return None
+    return Reform("means", {"means": means + steps}, gain, None, is_rival=False)
 
 
 def _turned(weights: Matrix, angles: Vector) -> Matrix:

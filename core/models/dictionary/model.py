@@ -10,7 +10,7 @@ from driftfit.core.arrays import Arrays, Matrix, Vector, mask_of
 from driftfit.core.errors import InputError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.forms import Reformer
-from driftfit.core.extensions.forms.background import sharper_background
+from driftfit.core.extensions.forms.background import sharper_background, sharper_means
 from driftfit.core.extensions.forms.shared_links import shared_links
 from driftfit.core.extensions.gaps import gaps
 from driftfit.core.extensions.held_inputs import HeldInputs
@@ -111,7 +111,7 @@ class DictionaryDrift(Model[DictionaryPilot]):
 
     def reformers(self) -> Sequence[Reformer]:
         may_be_driven = bool(self.spec.structure.hidden_drivers and not self.spec.lags)
-        return [*reformers(self.task), sharper_background, *[shared_links] * may_be_driven]
+        return [*reformers(self.task), sharper_background, sharper_means, *[shared_links] * may_be_driven]
 
     def placements(self, form: Form) -> Sequence[Form]:
         return placements(cast(DictionaryModel, self.task.spec), self.observations, form)

@@ -45,7 +45,7 @@ from driftfit.core.result.fit import Dropped, Noise, Structure
 from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.form import ShownDriver
 from driftfit.core.sampling.lag_one import LagOne
-from driftfit.core.sampling.residuals import ResidualSeries
+from driftfit.core.sampling.residuals import ResidualSeries, Sample
 from driftfit.core.sampling.steps import LEAST_PERSISTENCE
 from driftfit.core.tables import Observations
 
@@ -96,8 +96,8 @@ class DictionaryPilot(DiffusionPilot):
     def clear_links(self) -> int:
         return clear_links(self.settled)
 
-    def slopes(self, equation: int) -> dict[int, Matrix]:
-        view, found = self.residual_series.views[0], dict[int, Matrix]()
+    def slopes(self, equation: int, view: Sample) -> dict[int, Matrix]:
+        found = dict[int, Matrix]()
         for row, value in zip(*self._layout.drift(equation, self.settled.passes.theta), strict=True):
             for state, slope in self._layout.terms.slopes(row, view.states, view.time):
                 found[state] = found.get(state, 0) + value * slope * np.ones(len(view))

@@ -74,13 +74,10 @@ def may_hold_more(
 
 
 def has_short_groups(pilot: DiffusionPilot, rate: float) -> bool:
-    """Whether taking each trajectory's own mean off biases a pull of this rate, by √(2·tracks/relaxations in each).
-
-    A curved drift is always blurred by the errors of those means.
-    """
+    """Whether taking each trajectory's own mean off biases a pull of this rate, by √(2·tracks/relaxations in each)."""
     data = pilot.observations
     is_biased = 2 * data.tracks**2 > TOLERATED_BIAS**2 * rate * data.duration
-    return pilot.form.group_means and data.tracks >= MANY_TRACKS and bool(is_biased or pilot.degree_in_use > 1)
+    return pilot.form.group_means and data.tracks >= MANY_TRACKS and bool(is_biased)
 
 
 def shape_of(observations: Observations, states: int, parameters: int, is_linear: bool) -> Shape:

@@ -201,7 +201,7 @@ def test_a_blow_up_of_several_columns_does_not_stall_at_the_largest_number():
         ({"model": scalar("-x", "1"), "initial": {"y": 1}}, "`initial` names 'y'"),
         ({"model": scalar("-x", "1"), "initial": [1, 2]}, "`initial` has 2 values"),
         ({"model": scalar("__import__('os')", "1")}, "__import__"),
-        ({"model": {}, "values": {"x:x^3": -1}}, "Raise `polynomial`"),
+        ({"model": {"polynomial": 2}, "values": {"x:x^3": -1}}, "Raise `polynomial`"),
         ({"model": {}, "values": {"a": -1}}, "Names look like"),
         ({"preset": "lorenz", "model": {}}, "not both"),
         ({"preset": "lorenz", "dt": 2, "horizon": 1}, "shorter than one step"),

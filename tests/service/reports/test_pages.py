@@ -20,7 +20,7 @@ from tests.jobs import NETWORK, driven_pair
 from tests.service.reports.browser import survey
 from tests.service.reports.fits import EXAMPLES, ODD_NAMES, changed, example, fit_of, quadratic
 
-USUAL = {"equations", "conclusions", "coefficients", "path", "data", "checks", "settings"}
+USUAL = {"verdict", "equations", "conclusions", "coefficients", "path", "data", "checks", "settings"}
 
 
 @cache
@@ -77,7 +77,7 @@ def test_every_page_is_whole_by_itself_and_fits_its_window(views):
         ("shared", USUAL),
         ("sde", USUAL),
         ("cox", USUAL),
-        ("quadratic", USUAL - {"data"}),
+        ("quadratic", USUAL - {"data", "verdict"}),
         ("study", {"conclusions", "errors", "estimates", "detection", "figures", "settings"}),
     ],
 )
