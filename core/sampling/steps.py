@@ -66,8 +66,8 @@ class Steps:
             values[held, len(spans) :] = values[np.ix_(held, changes)]
         continuous = values
         if observations.displacements:
-            continuous = values.copy()
-            continuous[:, : len(spans)] -= observations.displacements(rows, observations.names).cumsum(axis=1)
+            moved = observations.displacements(rows, observations.names).cumsum(axis=1)
+            continuous = values - np.hstack([moved, moved[:, changes + 1]])
         return cls(values, time, source_row, lengths, spans, switched, changes, continuous)
 
     @property

@@ -27,6 +27,7 @@ _MEAN_SIZE = np.sqrt(2 / np.pi)
 # More, and the small ones are the noise.
 _MOST_SHARE = 0.25
 _MOST_ITERATIONS = 200
+_BY_CHANCE = 0.05
 
 
 class _Mixture(NamedTuple):
@@ -143,7 +144,11 @@ def _scaled(run: Sample, columns: list[int], varies: Mask) -> tuple[Matrix, Matr
     residuals = run.residuals[columns]
     local, values = _local_sizes(residuals, _AROUND), np.nan_to_num(residuals)
     larger = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
-    undone = (larger > _LEVELS[0] * local[:, 1:]) & (np.abs(values[:, 1:] + values[:, :-1]) < larger / 2)
+    is_large = larger > _LEVELS[0] * local[:, 1:]
+    undone = is_large & (np.abs(values[:, 1:] + values[:, :-1]) < larger / 2)
+    # A jump can undo the one before by chance, though in under half of the pairs that it makes.
+    by_chance = (is_large.sum(axis=1) / 2) ** 2 / len(run) / 2
+    undone &= (special.gammainc(np.maximum(undone.sum(axis=1), 1), by_chance) < _BY_CHANCE)[:, None]
     is_outlier = np.pad(undone, ((0, 0), (0, 1))) | np.pad(undone, ((0, 0), (1, 0)))
     sizes = np.where(varies[:, None], local, 1.0)
     return np.where(is_outlier, np.nan, residuals / sizes), sizes

@@ -132,7 +132,9 @@ class CorrectedEquations(Likelihood):
         system, anchored, information = self.record.system, [], np.zeros((len(self._anchor),) * 2)
         rule = forward_rule(window, ORDER)
         path, velocities = noiseless_paths(system, window, self._anchor, rule.elapsed)
-        departures = window.steps.values[: len(path)].take(rule.nodes, axis=1) - path
+        # Y is the part without jumps, whose variance the formula is for.
+        reached = window.steps.continuous[: len(path)].take(rule.nodes, axis=1)
+        departures = reached - reached[:, :1] - (path - path[:, :1])
         expected = expected_terms(system, window, self._anchor, True)
         for group, terms, unfitted in zip(system.groups, expected, self._unfitted, strict=True):
             steps = whiten(terms, window, group)
