@@ -203,6 +203,8 @@ STRUCTURED: dict[str, tuple[System, set[str]]] = {
         changed(linear(3, 0.3, 100, 20), subjects(1), season(4.7, 1.5)),
         {"group_means", "season"},
     ),
+    "Subjects and a trend": (changed(linear(3, 0.3, 100, 20), subjects(1), trend(3)), {"group_means", "trend"}),
+    "A slow season and a trend": (changed(linear(1, 0.1, 2000), season(30, 1.2), trend(3)), {"season", "trend"}),
     "A season without dates": (changed(linear(3, 0.1, 5000), season(13.7, 2)), {"season"}),
     "A season in 50 columns": (changed(linear(50, 0.1, 5000), season(13.7, 2)), {"season"}),
     "A season added to a double well": (changed(wells(10_000), season(13.7, 1)), {"season"}),

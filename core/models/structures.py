@@ -74,7 +74,7 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
         {} if pilot.model.task.is_plain or not choice else clustered_volatility(pilot.residual_series, choice is True)
     )
     background, form = background_of(pilot.observations), pilot.form
-    structure = found.structure | _group_means(pilot, background, level) | _jumps(form, level)
+    structure = found.structure | _group_means(pilot, background, level) | _jumps(pilot, level)
     structure |= _drivers(pilot) | _volatility(volatility, choice is True)
     if form.follows_time:
         waves = _pushes(pilot, refit) if form.is_forced else (pilot.observations.states, background)
@@ -172,9 +172,13 @@ def _group_means(pilot: DiffusionPilot, background: Background, level: float) ->
     return {"group_means": Structure(columns=names, evidence=evidence, estimates=estimates, note=note)}
 
 
-def _jumps(form: Form, level: float) -> dict[str, Structure]:
-    if form.jumps is None:
-        return {}
+def _jumps(pilot: DiffusionPilot, level: float) -> dict[str, Structure]:
+    if (form := pilot.form).jumps is None:
+        if cast(DiffusionModel, pilot.model.task.spec).structure.jumps is not True:
+            return {}
+        none = Quantity(estimate=0.0, ci=[0.0, -math.log(1 - level) / pilot.residual_series.data.duration])
+        rates = {f"rate({name})": none for name in pilot.residual_series.names}
+        return {"jumps": Structure(columns=[], estimates=rates, note="No step was taken for a jump.")}
     estimates = {}
     for name, (rate, mean, spread, count) in form.jumps.laws.items():
         few = "There are too few jumps to tell."

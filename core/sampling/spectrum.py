@@ -21,9 +21,8 @@ _FEWEST_CYCLES, _FEWEST_SEARCHED_CYCLES = 2, 5
 _NEAR, _FAR = 4, 32
 _MOST_GRID_POINTS = 2**24
 _SPARSEST_GRID = 8
-# The share of records without a season in which a peak is worth a pass over all rows.
-_SECOND_LOOK = 0.01
-_ROUGHEST = 4.0
+# The shares of records without a season in which a peak is worth its test, and worth a pass over all rows for that.
+_WORTH_A_TEST, _WORTH_A_PASS = 0.5, 0.01
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,9 @@ def clearest_line(series: ResidualSeries, known: Sequence[float], takes_any: boo
     tested = [replace(line_at(series, frequency), frequency=float(first)) for frequency, first in dated.items()]
     clear = [each for each in tested if each.chance < CHANCE / 2 / len(tested)]
     if not clear and (peak := _peak(series, takes_any)) and _is_new(peak, series, known, _FEWEST_SEARCHED_CYCLES):
-        tested.append(line_at(series, peak))
+        # A harmonic that was too faint at first is still an exact multiple.
+        multiples = (each * round(peak / each) for each in known)
+        tested.append(line_at(series, next((each for each in multiples if not _is_new(peak, series, [each])), peak)))
         # Trajectories that share their times have no more frequencies than one.
         searched = min(series.data.rows, np.ptp(series.views[-1].time) / series.views[0].step)
         clear = tested[-1:] * bool(tested[-1].chance < CHANCE / searched)
@@ -85,9 +86,9 @@ def line_at(series: ResidualSeries, frequency: float, beside: Sequence[float] = 
     view, chance, gain = views[-1], 1.0, 0.0
     for _, steps, residuals, basis in view.panels:
         time = view.time[steps] - view.time[0]
-        if beside:
-            more = _spanned(_waves(time, beside), basis)
-            residuals, basis = beyond(residuals, more), np.vstack([basis, more])
+        # A trend and a season can each hide the other, so one of them must be found beside the other.
+        more = _spanned(np.vstack([time / max(np.ptp(time), view.step), *_waves(time, beside)]), basis)
+        residuals, basis = beyond(residuals, more), np.vstack([basis, more])
         waves = _spanned(_waves(time, [frequency]), basis)
         powers, rests = np.sum((residuals @ waves.T) ** 2, axis=1), beyond(residuals, waves)
         free = len(steps) - len(basis) - len(waves)
@@ -130,8 +131,8 @@ def _peak(series: ResidualSeries, takes_any: bool) -> float | None:
     heights = np.max(
         [_highest(np.nan_to_num(each.residuals), each.time, each.step)[0] for each in series.views], axis=0
     )
-    count = len(heights) * sum(map(len, series.views))
-    if not takes_any and heights.max() <= special.fdtri(2, 4 * _FAR - 2, 1 - _SECOND_LOOK / count):
+    share = _WORTH_A_TEST if len(series.views) == 1 else _WORTH_A_PASS
+    if not takes_any and heights.max() <= np.log(len(heights) * len(series.views) / share):
         return None
     own, runs = int(heights.argmax()), series.runs() if len(series.views) > 1 else series.views
     signal, time = np.hstack([[np.nan_to_num(run.residuals[own]), run.time] for run in runs])
@@ -139,7 +140,7 @@ def _peak(series: ResidualSeries, takes_any: bool) -> float | None:
 
 
 def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None) -> tuple[Vector, Vector]:
-    """Each signal's highest power over that at the frequencies round it, and its frequency.
+    """Minus the logarithm of the chance of each signal's clearest peak, and its frequency.
 
     A grid of more than the `most` points has its gaps closed, which blurs a line but keeps it.
     """
@@ -147,24 +148,35 @@ def _highest(signals: Matrix, time: Vector, step: float, most: int | None = None
     if places.max() >= (most or _SPARSEST_GRID * len(time)):
         places = np.arange(len(time))
     size = fft.next_fast_len(int(places.max()) + 1, real=True)
-    grid = signals - signals.mean(axis=1, keepdims=True)
+    grid = _detrended(signals, time)
     if (places != np.arange(len(places))).any():
         grid = np.array([np.bincount(places, each) for each in grid])
     powers = np.abs(fft.rfft(grid, size)[:, 1:]) ** 2
-    starts = np.arange(max(powers.shape[1] // (2 * _FAR), 1)) * 2 * _FAR
-    widths = np.diff(starts, append=powers.shape[1])
-    peaks = np.maximum.reduceat(powers, starts, axis=1)
-    # A blurred line raises the mean of its neighbours, so that counts for at most a few times the median.
-    median = np.partition(powers, powers.shape[1] // 2, axis=1)[:, powers.shape[1] // 2, None]
-    levels = (np.add.reduceat(powers, starts, axis=1) - peaks) / np.maximum(widths - 1, 1)
-    levels = np.maximum(np.minimum(levels, _ROUGHEST * median / np.log(2)), COLLINEAR * peaks + 1e-300)
-    ratios = powers / np.repeat(levels, widths, axis=1)
-    return ratios.max(axis=1), 2 * np.pi * (1 + ratios.argmax(axis=1)) / (size * step)
+    # The spectrum changes fastest at its slow end, so the bands there are narrower.
+    heights = np.hstack([_heights(powers[:, : 2 * _FAR], _FAR // 2), _heights(powers[:, 2 * _FAR :], 2 * _FAR)])
+    # Each octave gets the same share of the level.
+    heights -= np.log(np.arange(1, powers.shape[1] + 1) * (1 + np.log(powers.shape[1])))
+    return heights.max(axis=1), 2 * np.pi * (1 + heights.argmax(axis=1)) / (size * step)
+
+
+def _heights(powers: Matrix, width: int) -> Matrix:
+    """Minus the logarithm of each one's chance, by the median of its band. That is half as precise as their mean."""
+    if not (count := powers.shape[1]):
+        return powers
+    bands = max(count // width, 1)
+    medians = np.median(powers[:, : bands * width].reshape(len(powers), bands, -1), axis=2)
+    levels = medians[:, np.minimum(np.arange(count) // width, bands - 1)] / np.log(2)
+    return np.asarray(width / 2 * np.log1p(2 / width * powers / (levels + COLLINEAR * powers + 1e-300)))
+
+
+def _detrended(signals: Matrix, time: Vector) -> Matrix:
+    centred = signals - signals.mean(axis=-1, keepdims=True)
+    return beyond(centred, unit_rests((time - time.mean())[None], np.zeros((0, len(time)))))
 
 
 def _polished(signal: Vector, time: Vector, step: float) -> float:
     """The frequency of the sinusoid that fits best, near the highest peak."""
-    time, signal = time - time.min(), signal - signal.mean()
+    time, signal = time - time.min(), _detrended(signal[None], time)[0]
     peak, width = _highest(signal[None], time, step, _MOST_GRID_POINTS)[1][0], 2 * np.pi / max(time.max(), step)
 
     def unexplained(shift: float) -> float:

@@ -1,6 +1,7 @@
 """What the residuals show without any simulation: memory, and terms that differ between the halves of the record."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from driftfit.core.verdict.discrepancy import Aspect, Discrepancy, clear_ones
 _SPANS = 1, 4, 16, 64
 _FEWEST_SPANS = 16
 _NEARLY_ALL = 0.9
+_PART = 32
 
 
 def in_residuals(
@@ -26,11 +28,23 @@ def in_residuals(
     yield from clear_ones(["memory"] * len(logs), series.names, logs * _unexplained_shares(series.views[0]), z)
     view = series.views[-1]
     signs = np.where(np.arange(len(view)) < len(view) / 2, -1.0, 1.0)
-    changes = view.departures(view.leading_states * signs, signs[None])
-    # The halves differ from the whole by this share of its drift, one each way.
-    shares = np.minimum(np.sqrt(changes.gains.T) / max(strength, 1), _NEARLY_ALL)
-    yield from clear_ones(
-        ["halves"] * len(shares), series.names, np.log1p(shares), changes.z.T, shift=series.walk_shift
+    for part in _parts(len(series.names)):
+        own = view if part == slice(None) else replace(view, residuals=view.residuals[part], states=view.states[part])
+        changes = own.departures(own.leading_states * signs, signs[None])
+        # The halves differ from the whole by this share of its drift, one each way.
+        logs = np.log1p(np.minimum(np.sqrt(changes.gains.T) / max(strength, 1), _NEARLY_ALL))
+        among = len(series.names) // len(own.residuals)
+        yield from clear_ones(
+            ["halves"] * len(logs), series.names[part], logs, changes.z.T, shift=series.walk_shift, among=among
+        )
+
+
+def _parts(count: int) -> list[slice]:
+    """A few components of a wide table would miss a change in one column's own rate, so it is taken in parts."""
+    return (
+        [slice(None)]
+        if count <= _PART
+        else [slice(start, min(start + _PART, count)) for start in range(0, count, _PART)]
     )
 
 

@@ -1,9 +1,11 @@
 """Adopts a season: a period that dates suggest, or a sharp line in the spectrum, with its clear harmonics."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from driftfit.core.arrays import Matrix
 from driftfit.core.extensions.forms import HasResiduals, Reform
 from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS
 from driftfit.core.sampling.lag_one import CHANCE
@@ -58,6 +60,14 @@ def _leaves_a_diffusion(pilot: HasResiduals) -> bool:
     return pilot.is_resolved and not pilot.residual_series.views[0].is_smooth.any()
 
 
+class _Alone(Sample):
+    """Its residuals are tested beside no state."""
+
+    @cached_property
+    def leading_states(self) -> Matrix:
+        return self.states[:0]
+
+
 def _each_alone(series: ResidualSeries) -> ResidualSeries:
     """Of some columns: what their own last value leaves unexplained."""
     some = slice(0, len(series.names), -(-len(series.names) // _MOST_ALONE))
@@ -68,7 +78,7 @@ def _each_alone(series: ResidualSeries) -> ResidualSeries:
         now, later = states * is_step, np.roll(states, -1, axis=1) * is_step
         kept = np.einsum("ij,ij->i", now, later) / np.maximum(np.einsum("ij,ij->i", now, now), 1e-300)
         changes = np.where(is_step, later - kept[:, None] * now, np.nan)
-        return replace(view, residuals=changes, states=0 * states[:1])
+        return _Alone(changes, view.units[some], states, view.time, view.track)
 
     views = [*map(alone, series.views)]
     return ResidualSeries(series.names[some], series.data, views, lambda *span: alone(series.between(*span)))

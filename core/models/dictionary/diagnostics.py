@@ -155,6 +155,9 @@ def roughness(latest: Round) -> dict[str, Check]:
             "Too few steps follow one another to tell whether there is measurement noise, which would bias the fit."
         )
         measured = Check(status="unknown", message=message, values={"detected": False, "columns": []})
+    elif len(noisy) and scheme.is_euler and latest.passes.persistence.min() < CHEAP_PERSISTENCE:
+        message = "The rows are too far apart for this rule to tell measurement noise from a fast rate."
+        measured = Check(status="unknown", message=message, values={"detected": False, "columns": []})
     elif len(noisy):
         remedy = (
             '`scheme: "auto"` removes its bias.'

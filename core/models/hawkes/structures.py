@@ -12,6 +12,7 @@ from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.process import Cascade
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Structure
+from driftfit.core.sampling.lag_one import clear_z
 from driftfit.core.tables import EventTimes
 
 _SIZE_CLASSES = 256
@@ -114,6 +115,6 @@ def _of_kernel(
 
 
 def size_values(sizes: Vector) -> tuple[Vector, bool]:
-    """Sizes that span two decades, as volumes do, act by their logarithm, which a magnitude already is."""
-    is_logged = bool(0 < 100 * sizes.min() < sizes.max())
+    """Sizes that vary more than exponential ones, as volumes do, act by their logarithm. A magnitude is one already."""
+    is_logged = bool(sizes.min() > 0 and sizes.std() > sizes.mean() * (1 + clear_z(1) / np.sqrt(len(sizes))))
     return np.log(sizes) if is_logged else sizes, is_logged

@@ -96,7 +96,10 @@ CARRIED = {
     "jumps": (PAIR | {"structure": JUMPS}, {"jumps"}),
     "volatility": (PAIR | {"structure": CLUSTERS}, {"clustered_volatility"}),
     "written, with a season and jumps": (WRITTEN | {"structure": SEASON | JUMPS}, {"season", "jumps"}),
-    "written, with subjects": (WRITTEN | {"structure": {"group_means": 1}, "paths": 20, "horizon": 20}, {"group_means"}),
+    "written, with subjects": (
+        WRITTEN | {"structure": {"group_means": 1}, "paths": 20, "horizon": 20},
+        {"group_means"},
+    ),
     "delay": (DELAY, set()),
     "variance": (VARIANCE, set()),
     "events, season": (EVENTS | {"structure": {"season": {"period": 24, "amplitude": 0.7}}}, {"season"}),

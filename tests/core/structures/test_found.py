@@ -1,0 +1,148 @@
+"""What fits find in records that the product did not simulate, and what they leave alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks import records
+from benchmarks.records import PLAIN, STRUCTURED
+from benchmarks.structures import falsely_adopted
+from driftfit.core import fit
+from driftfit.core.errors import InputError
+from driftfit.core.extensions.events.pauses import longest_silence
+from tests.core.forecasts.support import relaxing
+from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
+
+SLOW = "A driver of 6 columns", "A driver and a season"
+NAMES = "group_means", "season", "trend", "hidden_drivers", "jumps", "clustered_volatility"
+RUNS = records.linear(2, 0.1, 500, 4)
+
+
+def found(result, structure):
+    return {name: each["estimate"] for name, each in result["structure"][structure]["estimates"].items()}
+
+
+@pytest.mark.parametrize("name", [name for name in STRUCTURED if name not in SLOW])
+def test_the_structures_are_found_and_the_terms_are_right(name):
+    system, held = STRUCTURED[name]
+    result = fit_case(case := draw(system), level=0.999)
+    assert result["structure"].keys() - {"measurement_noise"} == held and result["verdict"]["status"] == "fits"
+    assert {*result["support"]} <= case.truth.keys() and len(result["support"]) >= 0.98 * len(case.truth)
+    assert np.mean([covers(by_name(result)[term], value) for term, value in case.truth.items()] or 1) > 0.97
+
+
+@pytest.mark.parametrize("name", [name for name in PLAIN if not name.startswith(("30", "6"))])
+def test_a_plain_record_gets_none_and_fits(name):
+    fits = [(case := draw(PLAIN[name], seed), fit_case(case)) for seed in range(30)]
+    assert sum(bool(falsely_adopted(case, result, set())) for case, result in fits) <= 2
+    assert sum(result["verdict"]["status"] != "fits" for _, result in fits) <= 2
+
+
+def test_looking_for_them_changes_no_number_of_a_plain_record():
+    case = draw(RUNS)
+    plain = fit_case(case, model={"polynomial": 1, "structure": dict.fromkeys(NAMES, False)})
+    assert fit_case(case)["coefficients"] == plain["coefficients"]
+
+
+@pytest.mark.parametrize("kind", ["dictionary", "sde"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_forced_structure_is_there_and_does_no_harm(name, kind):
+    written = {"drift": {"x1": "a*x1", "x2": "b*x1 + c*x2"}, "diffusion": {"x1": "s", "x2": "u"}}
+    model = {"kind": kind, "structure": {name: True}} | (written if kind == "sde" else {})
+    result = fit_case(draw(RUNS), model=model, level=0.999)
+    assert name in result["structure"] and result["structure"][name]["evidence"] is None
+    assert covers(by_name(result)["b" if kind == "sde" else "x2:x1"], 0.8)
+
+
+@pytest.mark.parametrize(
+    "name", ["Subjects: 5 runs of 1,000 rows", "A season in 50 columns", "A trend", "A driver of 30 columns", "Jumps"]
+)
+def test_a_forbidden_structure_is_not_there(name):
+    system, [held] = STRUCTURED[name]
+    assert held not in fit_case(draw(system), model={"structure": {held: False}})["structure"]
+
+
+def test_the_papers_fit_has_none():
+    case = draw(STRUCTURED["A season that pushes a double well"][0])
+    result = fit_case(case, estimator={"scheme": "euler"})
+    assert not result["structure"] and result["settings"]["model"]["polynomial"] == 1
+    with pytest.raises(InputError, match="plain fit, without `season`"):
+        fit_case(case, estimator={"scheme": "euler"}, model={"structure": {"season": True}})
+
+
+def test_means_by_subject_need_subjects():
+    with pytest.raises(InputError, match="several trajectories"):
+        fit({"x": relaxing(500)}, {"model": {"structure": {"group_means": True}}})
+
+
+def test_dates_give_the_year_exactly_and_a_trend_its_slope():
+    days = np.arange(2000)
+    x = relaxing(2000) + 4 * np.sin(2 * np.pi * days / 365.2425 + 1) + 0.005 * days
+    result = fit({"day": np.datetime64("2001-01-01") + days, "x": x}, {"level": 0.999})
+    assert found(result, "season")["period"] == pytest.approx(365.2425, abs=0.01)
+    assert covers(result["structure"]["season"]["estimates"]["amplitude(x)"], 4)
+    assert covers(result["structure"]["trend"]["estimates"]["slope(x)"], 0.005)
+    assert covers(by_name(result)["x:x"], np.log(0.9))
+
+
+def test_a_period_is_named_once_though_its_harmonic_is_clearer():
+    periods = found(fit_case(draw(STRUCTURED["A season without dates"][0], 7)), "season")
+    assert periods["period"] == pytest.approx(13.7, abs=0.005) and "period 2" not in periods
+
+
+def test_a_periodic_input_is_no_season():
+    u = np.sin(np.arange(4000) / 5)
+    result = fit({"x": relaxing(4000, push=u), "u": u}, {"data": {"inputs": ["u"]}})
+    assert "season" not in result["structure"] and "x:u" in result["support"]
+
+
+@pytest.mark.parametrize("name", ["Jumps", "Clustered volatility"])
+def test_the_interval_of_sigma_holds(name):
+    fits = [fit_case(draw(STRUCTURED[name][0], seed)) for seed in range(20)]
+    assert is_share([covers(each, 1) for result in fits for each in result["noise"]["sigma"].values()])
+
+
+def test_the_law_of_the_jumps_is_found():
+    law = found(fit_case(draw(records.rough(0.3, 0))), "jumps")
+    assert np.mean([law[f"rate(x{k})"] for k in "123"]) == pytest.approx(0.3, rel=0.15)
+    assert np.mean([law[f"spread(x{k})"] for k in "123"]) == pytest.approx(4, rel=0.15)
+
+
+def test_the_degree_is_that_of_the_drift_and_a_wide_table_stays_linear():
+    assert fit_case(well := draw(records.wells(5000)))["settings"]["model"]["polynomial"] == 3
+    noise = {f"y{k}": relaxing(5000, seed=k) for k in range(20)}
+    assert fit_case(replace(well, table=well.table | noise))["settings"]["model"]["polynomial"] == 1
+
+
+def test_the_noise_of_a_reaction_is_told_from_errors_of_measurement():
+    rng, x = np.random.default_rng(0), np.full(10_000, 2.0)
+    for row in range(1, len(x)):
+        # The exact step of dx = (2 - x) dt + √(x/2) dW.
+        scale = -np.expm1(-0.05) / 8
+        x[row] = scale * rng.noncentral_chisquare(16, x[row - 1] * np.exp(-0.05) / scale)
+    request = {"data": {"dt": 0.05}, "model": {"variance": {}}, "level": 0.999}
+    result = fit({"x": x + 0.1 * rng.standard_normal(len(x))}, request)
+    assert result["support"] == ["x:x", "var(x):x"] and covers(by_name(result)["var(x):x"], 0.5)
+    assert found(result, "measurement_noise")["x"] == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_long_memory_has_its_time_scales_and_a_size_its_power():
+    scales = fit_case(draw(records.events(np.ones_like, {1000: 0.3, 30: 0.3})), level=0.999)["structure"]
+    assert covers(scales["time_scales"]["estimates"]["decay 1"], 1000)
+    assert covers(scales["time_scales"]["estimates"]["decay 2"], 30)
+    sized = fit_case(draw(STRUCTURED["Events with sizes"][0]), level=0.999)
+    assert covers(sized["structure"]["sizes"]["estimates"]["power"], 0.4)
+
+
+def test_magnitudes_to_one_decimal_are_sizes_and_no_types():
+    case = draw(STRUCTURED["Events with sizes"][0])
+    result = fit_case(replace(case, table=case.table | {"size": np.round(2.5 + case.table["size"], 1)}))
+    assert estimates(result).keys() == {"event:1", "event:event"}
+
+
+def test_a_pause_is_seen_at_its_stated_level():
+    gaps = np.random.default_rng(0).exponential(size=(3000, 300))
+    assert sum(longest_silence(each, 0.0) < np.inf for each in gaps) <= stats.binom.isf(0.001, 3000, 0.002)
+    assert longest_silence(np.append(gaps[0], [40, 50]), 0.0) == gaps[0].max()
