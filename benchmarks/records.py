@@ -188,6 +188,7 @@ PLAIN: dict[str, System] = {
     "30 columns, 2,000 rows": linear(30, 0.1, 2000),
     "3 random walks, 500 rows": walks(3, 500),
     "3 walks in each of 3 runs": walks(3, 200, 3),
+    "20 walks that start far apart": changed(walks(2, 30, 20), subjects(50)),
     "40 runs of 30 rows": linear(3, 0.3, 30, 40),
     "Measurement noise": changed(linear(3, 0.1, 3000), errors(0.15)),
     "Double well": wells(5000),

@@ -23,6 +23,9 @@ def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
         if not isinstance(pilot, DiffusionPilot):
             break
         found = [(test, reform) for test in tests if (reform := test(pilot))]
+        # The residuals of a fit that does worse than no drift at all show only its own faults.
+        if not pilot.is_resolved and pilot.residual_series.views[0].unexplained_shares.min() > 1:
+            found = [each for each in found if each[1].evidence is None]
         for test, reform in sorted(found, key=lambda each: -each[1].gain):
             if rival := _best_fit(pilot, reform.applied(pilot.form), fit, reform):
                 adopted.append((test, reform, pilot.form))

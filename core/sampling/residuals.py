@@ -23,6 +23,8 @@ _RUN_VALUES = 2**20
 _MOST_STATES, _COMPONENTS = 32, 16
 _BATCHES = 32
 _SLIGHT_SHARE = 0.01
+# Of a correlation. What is left past this is mostly chance.
+_FORGOTTEN = 0.75
 # The correlation that averaging a diffusion over each step gives its residuals.
 _SMOOTH = 0.25
 # A candidate under this many plain standard errors is not worth a robust one.
@@ -145,6 +147,24 @@ class Sample:
         values = np.nan_to_num(self.residuals)
         return np.asarray(_with_next(values) > _SMOOTH * np.einsum("ij,ij->i", values, values))
 
+    @cached_property
+    def track_sizes(self) -> Matrix:
+        """At each step, the root mean square of the residuals of its trajectory."""
+        starts = np.flatnonzero(np.diff(self.track, prepend=-1))
+        squares = np.add.reduceat(np.nan_to_num(self.residuals) ** 2, starts, axis=1)
+        steps = np.add.reduceat(~np.isnan(self.residuals), starts, axis=1, dtype=float)
+        # One more step, of the median size, keeps a trajectory that stands still from counting without bound.
+        usual = np.median(squares / np.maximum(steps, 1), axis=1, keepdims=True)
+        sizes = np.sqrt(np.maximum((squares + usual) / (steps + 1), 1e-300))
+        return np.repeat(sizes, np.diff(starts, append=len(self)), axis=1)
+
+    @property
+    def unexplained_shares(self) -> Vector:
+        """Of each column's squared changes."""
+        changes, rests = np.diff(self.states[: len(self.residuals)]), (self.residuals * self.units)[:, :-1]
+        totals = np.sum(changes**2, axis=1, where=~np.isnan(rests))
+        return np.asarray(np.nansum(rests**2, axis=1) / np.maximum(totals, 1e-300))
+
     @property
     def log_variance(self) -> float:
         """The mean logarithm of a step's variance in the units of the data, summed over the equations."""
@@ -219,8 +239,15 @@ class ResidualSeries:
     def walk_shift(self) -> float:
         """In standard errors. A slow column moves with its own noise, and so seems to be pulled by anything slow."""
         view = self.views[-1]
-        changes = np.diff(view.standard_states[: len(self.names)])[:, np.diff(view.track) == 0]
-        relaxations = max(float((changes**2).sum(axis=1).min()) / 2 - WALK_RELAXATIONS, 0)
+        states, slowest, lag = view.standard_states[: len(self.names)], np.inf, 1
+        # Errors of measurement, and quick swings within a well, hide the slowness from any one short lag.
+        while (is_within := view.track[lag:] == view.track[:-lag]).sum() > len(view) / 2:
+            changes = (states[:, lag:] - states[:, :-lag])[:, is_within]
+            lost = float(np.einsum("ij,ij->i", changes, changes).min()) / 2 / is_within.sum()
+            if lost > _FORGOTTEN:
+                break
+            slowest, lag = min(slowest, -math.log1p(-lost) / lag), 4 * lag
+        relaxations = max(min(slowest, 1) * len(view) - WALK_RELAXATIONS, 0)
         return ratio_centre(relaxations, 1.0) / math.sqrt(self.data.trajectories)
 
     def runs(self) -> Iterator[Sample]:

@@ -48,9 +48,9 @@ def clearest_line(series: ResidualSeries, known: Sequence[float], takes_any: boo
         # A harmonic that was too faint at first is still an exact multiple.
         multiples = (each * round(peak / each) for each in known)
         tested.append(line_at(series, next((each for each in multiples if not _is_new(peak, series, [each])), peak)))
-        # Trajectories that share their times have no more frequencies than one.
-        searched = min(series.data.rows, np.ptp(series.views[-1].time) / series.views[0].step)
-        clear = tested[-1:] * bool(tested[-1].chance < CHANCE / searched)
+        # Half as many frequencies as times are independent, and a search between them is worth four times that.
+        searched = 2 * min(series.data.rows, np.ptp(series.views[-1].time) / series.views[0].step)
+        clear = tested[-1:] * bool(tested[-1].chance < CHANCE / 2 / searched)
     return min(clear or tested * takes_any, key=lambda each: (each.chance, -each.gain), default=None)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftfit.core.arrays import Matrix, Vector
-from driftfit.core.sampling.residuals import ResidualSeries, Sample
+from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.verdict.discrepancy import Aspect, Discrepancy, clear_ones
 
 _SPANS = 1, 4, 16, 64
@@ -25,7 +25,9 @@ def in_residuals(
     found = [_memory(centred, span, skips_a_step) for span in _SPANS if span <= longest]
     logs, z = np.array(found).transpose(1, 0, 2)
     # Where the drift explains nearly all of each step, what is left can hardly move a coefficient.
-    yield from clear_ones(["memory"] * len(logs), series.names, logs * _unexplained_shares(series.views[0]), z)
+    yield from clear_ones(
+        ["memory"] * len(logs), series.names, logs * np.minimum(series.views[0].unexplained_shares, 1), z
+    )
     view = series.views[-1]
     signs = np.where(np.arange(len(view)) < len(view) / 2, -1.0, 1.0)
     for part in _parts(len(series.names)):
@@ -62,12 +64,6 @@ def in_gaps(gaps: Mapping[str, Vector]) -> Iterator[Discrepancy]:
     if names:
         aspects: list[Aspect] = ["regularity", "halves", *["memory"] * len(_SPANS)]  # type: ignore[list-item]
         yield from clear_ones(aspects, names, *np.array(rows).T)
-
-
-def _unexplained_shares(view: Sample) -> Vector:
-    changes, rests = np.diff(view.states[: len(view.residuals)]), (view.residuals * view.units)[:, :-1]
-    totals = np.sum(changes**2, axis=1, where=~np.isnan(rests))
-    return np.asarray(np.minimum(np.nansum(rests**2, axis=1) / np.maximum(totals, 1e-300), 1))
 
 
 def _centred(residuals: Matrix) -> Matrix:

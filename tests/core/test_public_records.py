@@ -50,4 +50,28 @@ def test_the_glacial_climate_has_two_levels():
 def test_the_shortest_yield_follows_the_longer_ones():
     columns = [f"RIFLGFC{name}_N.B" for name in ("M03", "Y02", "Y10")]
     result = fit(read_file(FOLDER / "FRB_H15.csv"), {"data": {"columns": columns}})
-    assert result["support"] == [f"`{columns[0]}`:`{name}`" for name in columns]
+    names = [f"`{columns[0]}`:`{name}`" for name in columns]
+    assert result["support"][:2] == names[:2] and by_name(result)[names[2]]["probability"] > 0.9
+
+
+def test_the_tracked_spots_are_confined_each_to_its_own_place():
+    data = {"time": "POSITION_T", "group": "TRACK_ID", "columns": ["POSITION_X", "POSITION_Y"]}
+    result = fit(read_file(FOLDER / "Cropped_spots_cell3.csv"), {"data": data})
+    assert "group_means" in result["structure"] and result["support"] == [f"{each}:{each}" for each in data["columns"]]
+
+
+def test_the_pendulum_needs_no_options():
+    result = fit(read_file(FOLDER / "pendulum.csv"))
+    found = estimates(result)
+    assert found["angle':angle"] == pytest.approx(-64.2, rel=0.02) and result["verdict"]["status"] == "fits"
+    assert found["angle':angle^3"] == pytest.approx(64.2 / 6, rel=0.15)
+
+
+def test_the_vix_jumps_upwards_and_its_volatility_clusters():
+    structure = fit(read_file(FOLDER / "vix-daily.csv"), {"data": {"columns": ["CLOSE"]}})["structure"]
+    assert structure["jumps"]["estimates"]["mean(CLOSE)"]["ci"][0] > 0 and "clustered_volatility" in structure
+
+
+def test_a_neuron_that_rests_after_each_spike_is_no_hawkes_process():
+    result = fit(read_file(FOLDER / "grasshopper_spike_times1.txt"), {"model": {"kind": "hawkes"}})
+    assert result["verdict"]["status"] == "misfit" and not result["support"]

@@ -7,12 +7,18 @@ their means show nothing.
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from driftfit.core.extensions.forms import HasResiduals, Reform
 from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS
 from driftfit.core.factorisation import unit_diagonal
-from driftfit.core.sampling.lag_one import clear_z
+from driftfit.core.sampling.lag_one import CHANCE, clear_z
 from driftfit.core.sampling.residuals import Sample
+
+_HUBER = 1.345
+_APART = 0.95
+# Trajectories so far apart either have means of their own or have none at all. The question is then that of one term.
+_CHANCE_IF_APART = 0.02
 
 
 def group_means(pilot: HasResiduals) -> Reform | None:
@@ -21,9 +27,17 @@ def group_means(pilot: HasResiduals) -> Reform | None:
         return None
     found = [_pull_to_own_past(view, series.walk_shift) for view in series.views]
     if len(series.names) <= MOST_COLUMNS:
-        found.append(_pull_from_own_walls(series.views[0]))
+        found.append(_pull_from_own_walls(series.views[0], series.walk_shift * series.data.trajectories**0.5))
     z, gain = max(found)
-    return Reform("group_means", {"group_means": True}, gain, z**2) if z > clear_z(2 * len(found)) else None
+    needed = -special.ndtri((_CHANCE_IF_APART if _stay_apart(series.views[-1]) else CHANCE) / 2 / len(found))
+    return Reform("group_means", {"group_means": True}, gain, z**2) if z > needed else None
+
+
+def _stay_apart(view: Sample) -> bool:
+    """Whether the trajectories' means are nearly all of some column's variance, so that no pooled pull could show."""
+    starts = np.flatnonzero(np.diff(view.track, prepend=-1))
+    sums = np.add.reduceat(view.standard_states[: len(view.residuals)], starts, axis=1)
+    return bool((sums**2 @ (1 / np.diff(starts, append=len(view)))).max() > _APART * len(view))
 
 
 def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
@@ -33,17 +47,13 @@ def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
     """
     count, places = len(view.residuals), np.arange(len(view))
     is_first = np.diff(view.track, prepend=-1) != 0
-    starts, own = np.flatnonzero(is_first), is_first.cumsum() - 1
-    firsts, states = starts[own], view.standard_states[:count]
+    firsts, states = np.maximum.accumulate(places * is_first), view.standard_states[:count]
     sums = states.cumsum(axis=1)
     pulls = (sums - (sums - states)[:, firsts]) / (places - firsts + 1) - states
-    squares = np.add.reduceat(np.nan_to_num(view.residuals) ** 2, starts, axis=1)
-    steps = np.add.reduceat(~np.isnan(view.residuals), starts, axis=1, dtype=float)
-    # One more step, of the median size, keeps a trajectory that stands still from counting without bound.
-    usual = np.median(squares / np.maximum(steps, 1), axis=1, keepdims=True)
-    sizes = np.sqrt(np.maximum((squares + usual) / (steps + 1), 1e-300))[:, own]
+    sizes = view.track_sizes
     # Many columns would between them tell the trajectories apart, so none is fitted beside the pull.
-    even = replace(view, residuals=view.residuals / sizes, states=0 * states[:1])
+    # Cut back, a rare leap does not drown the small steps, and normal noise loses 5% of its information.
+    even = replace(view, residuals=np.clip(view.residuals / sizes, -_HUBER, _HUBER), states=0 * states[:1])
     found = even.departures(pulls / sizes)
     z, correlations = (
         found.z.diagonal() - shift,
@@ -53,12 +63,15 @@ def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
     return float(max(clearest, z.sum() / max(np.linalg.norm(correlations), 1))), float(found.gains.diagonal() @ (z > 0))
 
 
-def _pull_from_own_walls(view: Sample) -> tuple[float, float]:
-    """The same for a curved drift. Its steep walls place a trajectory far more sharply than its mean does."""
+def _pull_from_own_walls(view: Sample, shift: float) -> tuple[float, float]:
+    """The same for a curved drift. Its steep walls place a trajectory far more sharply than its mean does.
+
+    The powers of the state that are fitted beside it tell slow trajectories apart, so many have the `shift` of one.
+    """
     states = view.standard_states[: len(view.residuals)]
     # Each trajectory is lifted over those before it, so that its extremes are its own.
     lifts = np.ptp(states) * (np.diff(view.track, prepend=-1) != 0).cumsum()
     middles = (np.maximum.accumulate(lifts + states, axis=1) - np.maximum.accumulate(lifts - states, axis=1)) / 2
     found = view.departures((middles - states) ** 3, np.vstack([states**2, states**3]))
-    z = found.z.diagonal()
+    z = found.z.diagonal() - shift
     return float(z.max() - (clear_z(len(z)) - clear_z(1))), float(found.gains.diagonal() @ (z > 0))

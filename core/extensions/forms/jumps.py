@@ -84,6 +84,9 @@ def _chances(view: Sample) -> Vector:
         np.abs(np.nan_to_num(each)) / _local_sizes(each, _BEFORE)
         for each in (residuals[own], residuals[own] * view.units[own])
     )
+    # A trajectory's first steps have another's before them, whose noise may be smaller.
+    is_early = view.track != view.track[np.maximum(np.arange(len(view)) - int(_BEFORE.sum()), 0)]
+    plain[:, is_early] = np.minimum(plain, sizes[own] / view.track_sizes[own])[:, is_early]
     ratios = np.minimum(standard, plain) * _is_lone(sizes[own])
     found = (ratios[:, :, None] > _LEVELS).sum(axis=1)
     expected = counts[own, None] * 2 * special.stdtr(_DOF, -_LEVELS)
