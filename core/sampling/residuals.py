@@ -236,8 +236,8 @@ class ResidualSeries:
         return cls(names, data, views, between)
 
     @cached_property
-    def walk_shift(self) -> float:
-        """In standard errors. A slow column moves with its own noise, and so seems to be pulled by anything slow."""
+    def relaxations(self) -> float:
+        """Of the slowest column within the record, beyond those that a random walk seems to have."""
         view = self.views[-1]
         states, slowest, lag = view.standard_states[: len(self.names)], np.inf, 1
         # Errors of measurement, and quick swings within a well, hide the slowness from any one short lag.
@@ -247,8 +247,12 @@ class ResidualSeries:
             if lost > _FORGOTTEN:
                 break
             slowest, lag = min(slowest, -math.log1p(-lost) / lag), 4 * lag
-        relaxations = max(min(slowest, 1) * len(view) - WALK_RELAXATIONS, 0)
-        return ratio_centre(relaxations, 1.0) / math.sqrt(self.data.trajectories)
+        return max(min(slowest, 1) * len(view) - WALK_RELAXATIONS, 0)
+
+    @property
+    def walk_shift(self) -> float:
+        """In standard errors. A slow column moves with its own noise, and so seems to be pulled by anything slow."""
+        return ratio_centre(self.relaxations, 1.0) / math.sqrt(self.data.trajectories)
 
     def runs(self) -> Iterator[Sample]:
         """The whole record, a piece at a time."""

@@ -32,6 +32,8 @@ class HasResiduals(Protocol):
         """The most of a column's variance that a filter has put down to errors of measurement."""
 
     @property
+    def unexplained(self) -> float: ...
+    @property
     def clear_links(self) -> int: ...
 
 

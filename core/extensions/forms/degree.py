@@ -1,13 +1,14 @@
 """Raises the degree of the monomials where one of a higher degree clearly predicts the residuals."""
 
 import math
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from driftfit.core.arrays import Matrix
 from driftfit.core.extensions.forms import HasResiduals, Reform
-from driftfit.core.sampling.lag_one import clear_z
+from driftfit.core.sampling.lag_one import clear_gain, clear_z
 
 HIGHEST_DEGREE = 3
 # These bound the work, both of the test and of the fit that may follow it.
@@ -15,6 +16,8 @@ _MOST_MONOMIALS, _MOST_CANDIDATES = 200, 2000
 _STEPS_A_MONOMIAL = 3
 # Of the drift. A precise record shows far less, in the errors of its instrument or of the rule.
 _SLIGHT = 0.01
+# Rows, candidates (a cubic in four columns) and relaxations, up to which a degree is tried without a sign of it.
+_SHORT, _MOST_TRIED, _FEW = 1000, 140, 10
 
 
 def higher_degree(pilot: HasResiduals) -> Reform | None:
@@ -37,6 +40,26 @@ def higher_degree(pilot: HasResiduals) -> Reform | None:
             if (z := float(np.abs(found.z).max())) > needed and found.gain > slight * share * pilot.strength:
                 return _raised(degree, found.gain, z**2)
     return None
+
+
+@dataclass(frozen=True)
+class TriedDegree:
+    """On a short, smooth run with errors, a filter's noise takes up any curve, and only a fit can show one."""
+
+    degree: int
+
+    def __call__(self, pilot: HasResiduals) -> Reform | None:
+        series, equations = pilot.residual_series, len(pilot.residual_series.names)
+        candidates = equations * math.comb(equations + len(series.data.inputs) + self.degree, self.degree)
+        is_small = series.data.rows <= _SHORT and candidates <= _MOST_TRIED
+        if not (pilot.error_share and is_small and pilot.form.degree < self.degree and series.relaxations < _FEW):
+            return None
+
+        def holds(later: HasResiduals) -> bool:
+            gain = (pilot.unexplained - later.unexplained) * len(series.views[0])
+            return later.degree_in_use >= self.degree and gain > clear_gain(2 * equations, candidates)
+
+        return Reform("degree", {"degree": self.degree}, -self.degree, 0.0, holds, is_rival=False)
 
 
 def _raised(degree: int, gain: float, evidence: float) -> Reform:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.forms import Reformer
-from driftfit.core.extensions.forms.degree import HIGHEST_DEGREE, higher_degree
+from driftfit.core.extensions.forms.degree import HIGHEST_DEGREE, TriedDegree, higher_degree
 from driftfit.core.formulas import Formula, parse
 from driftfit.core.models.contract import Task
 from driftfit.core.models.structures import reformers_for
@@ -45,7 +45,8 @@ def forcing_of(process: Process, form: Form) -> list[int]:
 
 def reformers(task: Task) -> list[Reformer]:
     assert isinstance(task.spec, DictionaryModel)
-    return [higher_degree] * (task.spec.polynomial == "auto") + reformers_for(task.spec)
+    degrees: list[Reformer] = [higher_degree, *map(TriedDegree, range(2, HIGHEST_DEGREE + 1))]
+    return degrees * (task.spec.polynomial == "auto") + reformers_for(task.spec)
 
 
 def placements(spec: DictionaryModel, data: Observations, form: Form) -> Sequence[Form]:
