@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -49,6 +50,9 @@ from driftfit.core.sampling.lag_one import clear_gain
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.spec.sde import SdeModel
 from driftfit.core.tables import Observations
+
+# A noise under this share of its start has all but vanished.
+_VANISHED = 1e-3
 
 
 def sde_shape(process: Process, observed: Observations, colours: int = 0) -> Shape:
@@ -160,7 +164,7 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
         """The best optimum on a sample of the rows, and then the others that fit as well."""
         sample, loose = self.cells.sample(SAMPLED_ROWS), replace(self, has_slack=True)
         starts = sized_starts(loose, self.first_values)
-        space, theta = loose._begun(starts[0])
+        space, theta = loose._begun(first := starts[0])
         likelihood = FilterLikelihood(loose.system, sample, self.scheme, space.allowed)
         starts += [dict(zip(space.names, each, strict=True)) for each in hinted_starts(loose, likelihood, space, theta)]
         for model in (loose, self) if self._quiet else (self,):
@@ -174,7 +178,11 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
                 # What the slack took up falls to the errors next, so they start afresh.
                 errors = {each.name: each.start for each in self.system.nuisance if each.role == "error variance"}
                 starts = [each | errors for each in starts]
-        return [starts[place] for place in _distinct(ends, len(self.parameters))]
+        best = [starts[place] for place in _distinct(ends, len(self.parameters))]
+        # A noise that the sample cannot show falls to zero, from where no more rows could raise it.
+        noises = compress(self.formulas.parameters, self.formulas.noise_only)
+        has_vanished = best and any(abs(best[0][name]) < _VANISHED * abs(first[name]) for name in noises)
+        return [*best, first] if has_vanished and len(sample) < len(self.cells) else best
 
     def _begun(self, values: Mapping[str, float]) -> tuple[Space, Vector]:
         """A start with these values, and a space in which each scale keeps the sign that it has there."""
