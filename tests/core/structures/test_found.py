@@ -9,11 +9,13 @@ from scipy import stats
 from benchmarks import records
 from benchmarks.records import PLAIN, STRUCTURED
 from benchmarks.structures import falsely_adopted
+from benchmarks.textbook import ORDINARY
 from driftfit.core import fit
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.events.pauses import longest_silence
 from tests.core.forecasts.support import relaxing
 from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
+from tests.documents import run_python
 
 SLOW = "A driver of 6 columns", "A driver and a season"
 NAMES = "group_means", "season", "trend", "hidden_drivers", "jumps", "clustered_volatility"
@@ -146,3 +148,15 @@ def test_a_pause_is_seen_at_its_stated_level():
     gaps = np.random.default_rng(0).exponential(size=(3000, 300))
     assert sum(longest_silence(each, 0.0) < np.inf for each in gaps) <= stats.binom.isf(0.001, 3000, 0.002)
     assert longest_silence(np.append(gaps[0], [40, 50]), 0.0) == gaps[0].max()
+
+
+@pytest.mark.parametrize("name", ["logistic growth", "Landau", "SEIR", "FitzHugh-Nagumo"])
+def test_a_short_run_with_errors_needs_no_degree(name):
+    case = ORDINARY[name].short(np.random.default_rng(1), 0.05)
+    result = fit(case.table, {"data": case.request["data"]})
+    assert result["settings"]["model"]["polynomial"] == ORDINARY[name].degree
+    assert {*result["support"]} >= {term for term in case.truth if not term.endswith(":1")}
+
+
+def test_the_documented_example():
+    assert found(run_python("structures.md")["result"], "season")["period"] == pytest.approx(12, abs=0.02)
