@@ -230,6 +230,7 @@ STRUCTURED: dict[str, tuple[System, set[str]]] = {
     "A delay of 3 rows, with `lags` 5": (delayed, set()),
     "Events with a cycle": (events(_daily, {}), {"season"}),
     "Events with a rate that drifts": (events(lambda times: 0.6 + 0.008 * times, {}), {"trend"}),
+    "The same, with offspring": (events(lambda times: 0.2 + 0.015 * times, {300: 0.5}), {"trend"}),
     "Events with a rate that swells once": (
         events(lambda times: 0.6 + np.exp(-(((times - 40) / 12) ** 2)), {300: 0.3}),
         {"trend"},

@@ -23,8 +23,7 @@ def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
         if not isinstance(pilot, DiffusionPilot):
             break
         found = [(test, reform) for test in tests if (reform := test(pilot))]
-        # The residuals of a fit that does worse than no drift at all show only its own faults.
-        if not pilot.is_resolved and pilot.residual_series.views[0].unexplained_shares.min() > 1:
+        if _is_exhausted(pilot):
             found = [each for each in found if each[1].evidence is None]
         for test, reform in sorted(found, key=lambda each: -each[1].gain):
             if rival := _best_fit(pilot, reform.applied(pilot.form), fit, reform):
@@ -42,6 +41,13 @@ def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
             if (rival := _best_fit(pilot, plain, fit)) and not test(rival):
                 pilot = rival
     return pilot
+
+
+def _is_exhausted(pilot: DiffusionPilot) -> bool:
+    """Whether its own trials took the whole budget, or it does worse than no drift and shows only its own faults."""
+    budget = pilot.model.task.budget
+    is_lost = not pilot.is_resolved and pilot.residual_series.views[0].unexplained_shares.min() > 1
+    return bool(is_lost or budget.spent > budget.allowed)
 
 
 def _best_fit(

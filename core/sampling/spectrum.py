@@ -128,6 +128,8 @@ def _spanned(waves: Matrix, basis: Matrix) -> Matrix:
 
 def _peak(series: ResidualSeries, takes_any: bool) -> float | None:
     """The frequency of the highest in the residuals."""
+    if np.ptp(series.views[-1].time) < 2 * _FEWEST_SEARCHED_CYCLES * series.views[0].step:
+        return None
     heights = np.max(
         [_highest(np.nan_to_num(each.residuals), each.time, each.step)[0] for each in series.views], axis=0
     )

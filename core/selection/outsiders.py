@@ -40,5 +40,5 @@ def _added(block: Block, inside: Indices) -> tuple[Vector, Vector]:
     covariance = distinct_inverse(rows[:, inside])
     loadings = (pseudo_inverse(rows[:, inside]) if covariance is None else covariance) @ rows
     rests = diagonal - np.einsum("ij,ij->j", rows, loadings)
-    rests[rests <= COLLINEAR * diagonal] = np.inf
+    rests[rests <= COLLINEAR * np.abs(diagonal)] = np.inf
     return (block.target - block.target[inside] @ loadings) / rests, (rests * block.scale) ** -0.5

@@ -113,6 +113,9 @@ class DictionaryModel(DiffusionModel):
         terms = "a higher `polynomial` or other `terms`"
         if aspect == "escape":
             return ["fewer `columns`", "`bounds` that keep each column's own term negative"]
+        known = [f"leaving `{name}` out" for name in ("noise", "offset") if fields[name]]
+        may_add = not (fields["variance"] or fields["lags"] or fields["noise"])
         if aspect in ("memory", "autocorrelation"):
-            return ["more of the columns that act on it", *["`lags`"] * (not fields["lags"] and ratio < 1), terms]
-        return [terms, *["terms in its `variance`"] * (not fields["variance"] and not fields["lags"])]
+            may_lag = may_add and ratio < 1 and fields["order"] != 2
+            return [*known, "more of the columns that act on it", *["`lags`"] * may_lag, terms]
+        return [*known, terms, *["terms in its `variance`"] * may_add]

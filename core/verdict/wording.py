@@ -7,6 +7,7 @@ from driftfit.core.spec.fit import MODELS
 from driftfit.core.verdict.discrepancy import Discrepancy
 
 _HALVES = "Fit each part by itself, with `start` and `end`, and trust only what stays."
+_GROUPS = "Fit trajectories that are alike by themselves, and trust only what stays."
 
 
 def reason(found: Discrepancy, result: FitResult) -> str:
@@ -18,12 +19,13 @@ def reason(found: Discrepancy, result: FitResult) -> str:
         if _has_events(result)
         else f"The residuals of {name}"
     )
+    halves = "The first and the last trajectories" if _is_grouped(result) else "The two halves of the record"
     return {
         "escape": f"Simulations of the model run away, where {name} does not.",
         "spread": f"The model implies a variance of {name} that is {much}.",
         "distribution": f"The model gives {name} the wrong distribution: one part of it is {size} too {width}.",
         "autocorrelation": f"Over many rows, the model implies a movement of {name} whose variance is {much}.",
-        "halves": f"The two halves of the record disagree about {name}: each is off the fit by {size}.",
+        "halves": f"{halves} disagree about {name}: each is off the fit by {size}.",
         "memory": f"{subject} follow one another, so the variance that they add up to is {much} in the model.",
         "regularity": f"{subject} have a variance that is {much} in the model.",
     }[found.aspect]
@@ -33,7 +35,7 @@ def advice(found: Discrepancy, result: FitResult) -> str:
     settings = cast(dict[str, Any], result.settings)
     model = settings["model"]
     if found.aspect == "halves":
-        return _HALVES
+        return _GROUPS if _is_grouped(result) else _HALVES
     remedies = MODELS[model["kind"]].remedies(model, found.aspect, found.ratio)
     if settings["estimator"]["scheme"] == "euler":
         return "A chain with these terms does not reproduce the record. Try " + " or ".join(remedies) + "."
@@ -46,3 +48,7 @@ def advice(found: Discrepancy, result: FitResult) -> str:
 
 def _has_events(result: FitResult) -> bool:
     return MODELS[cast(dict[str, Any], result.settings)["model"]["kind"]].has_events
+
+
+def _is_grouped(result: FitResult) -> bool:
+    return bool(result.data and result.data.trajectories > 1)

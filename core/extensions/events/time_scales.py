@@ -49,4 +49,6 @@ class TimeScales:
         best = max(scores, key=scores.__getitem__)
         if self._is_forced and len(decays) == 1:
             return [Trial({"decays": (*decays, best)}, -float("inf"))]
-        return [Trial({"decays": (*decays, best)}, clear_gain(2))] if scores[best] > clear_z(len(scores)) else []
+        # A slow one follows a rising rate as a trend does, but implies an explosion, so it must clearly be better.
+        charge = clear_gain(2) + clear_gain(1) * is_slow(best, pilot.span)
+        return [Trial({"decays": (*decays, best)}, charge)] if scores[best] > clear_z(len(scores)) else []

@@ -72,7 +72,8 @@ def _noise(report: Report, level: float) -> Noise:
                 one in model.written_noises and column in formula.substitute(report.values).names
             ):
                 values = np.quantile(report.points[column], _SHAPE_QUANTILES)
-                sizes = np.sqrt(evaluator([formula])({**report.points, column: values})[0])
+                typical = {name: np.median(each) for name, each in report.points.items()}
+                sizes = np.sqrt(np.maximum(evaluator([formula])({**typical, column: values})[0], 0))
                 shapes[one] = np.column_stack([values, sizes]).tolist()
     measurement = report.measurement(level) or None
     return Noise(

@@ -96,6 +96,10 @@ class DictionaryPilot(DiffusionPilot):
     def clear_links(self) -> int:
         return clear_links(self.settled)
 
+    @property
+    def is_curved(self) -> bool:
+        return self.degree_in_use > 1
+
     def slopes(self, equation: int, view: Sample) -> dict[int, Matrix]:
         found = dict[int, Matrix]()
         for row, value in zip(*self._layout.drift(equation, self.settled.passes.theta), strict=True):

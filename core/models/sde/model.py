@@ -12,6 +12,7 @@ from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.errors import NoFitError
 from driftfit.core.extensions import Extension
 from driftfit.core.extensions.forms import Reformer
+from driftfit.core.extensions.forms.background import sharper_background, sharper_means
 from driftfit.core.extensions.forms.jumps import LoneJumps
 from driftfit.core.extensions.gaps import Spacing, gaps
 from driftfit.core.extensions.held_inputs import HeldInputs, Responses
@@ -55,7 +56,7 @@ from driftfit.core.result.base import Check
 from driftfit.core.reversion import Reversion
 from driftfit.core.sampling.background import less_background
 from driftfit.core.sampling.lag_one import LagOne
-from driftfit.core.sampling.residuals import ResidualSeries
+from driftfit.core.sampling.residuals import ResidualSeries, Sample
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import diffusion_scheme, time_by_step
 from driftfit.core.spec.sde import SdeModel
@@ -120,7 +121,8 @@ class WrittenDiffusion(Model["SdePilot"]):
 
     def reformers(self) -> Sequence[Reformer]:
         """A column whose law is known would no longer follow it if anything were taken off the others."""
-        return [each for each in reformers_for(self.spec) if isinstance(each, LoneJumps) or not self.record.system.laws]
+        tests = [*reformers_for(self.spec), sharper_background, sharper_means]
+        return [each for each in tests if isinstance(each, LoneJumps) or not self.record.system.laws]
 
     def extensions(self) -> Sequence[Extension["SdePilot"]]:
         return HeldInputs(), Switches(self.scheme.held), gaps
@@ -158,6 +160,15 @@ class SdePilot(DiffusionPilot, LikelihoodPilot):
     @cached_property
     def residual_series(self) -> ResidualSeries:
         return sampling.residual_series(self.record, self.first.theta)
+
+    @property
+    def is_curved(self) -> bool:
+        system = self.record.system
+        slopes = (drift.derivative(state) for drift in system.drift for state in system.states)
+        return any(each.tree.names.intersection(system.states) for each in slopes)
+
+    def slopes(self, equation: int, view: Sample) -> dict[int, Matrix]:
+        return sampling.drift_slopes(self.record, self.first.theta, equation, view)
 
     def acting_inputs(self) -> Sequence[str]:
         """Time, and a column whose law is known, move for certain."""

@@ -127,3 +127,16 @@ def residual_series(record: Transitions, theta: Vector) -> ResidualSeries:
         return Sample(rests, units, states, steps.time[:count], tracks, steps.source_row[1 : count + 1])
 
     return ResidualSeries.of(system.states, data.summary, between)
+
+
+@np.errstate(all="ignore")
+def drift_slopes(record: Transitions, theta: Vector, equation: int, view: Sample) -> dict[int, Matrix]:
+    """By each state on which an equation depends, at these steps."""
+    system, drift = record.system, record.system.drift[equation]
+    points = system.bind({TIME: view.time, **dict(zip(record.observations.names, view.states, strict=True))}, theta)
+    slopes = {place: drift.derivative(state) for place, state in enumerate(system.states) if state in drift.names}
+    values = evaluator([*slopes.values()])(points) if slopes else []
+    return {
+        place: np.nan_to_num(each * np.ones(len(view)), posinf=0, neginf=0)
+        for place, each in zip(slopes, values, strict=True)
+    }

@@ -160,3 +160,43 @@ def test_a_short_run_with_errors_needs_no_degree(name):
 
 def test_the_documented_example():
     assert found(run_python("structures.md")["result"], "season")["period"] == pytest.approx(12, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["dictionary", "sde"])
+@pytest.mark.parametrize("name", ["group_means", "season", "trend"])
+def test_an_input_that_shares_the_structure_keeps_its_effect(name, kind):
+    rng, time = np.random.default_rng(0), np.arange(60_000) / 50
+    first, second = {
+        "group_means": rng.normal(0, 2, (2, 6)).repeat(10_000, axis=1),
+        "season": (2 * np.sin(time / 2), 2 * np.cos(time / 2)),
+        "trend": (time / 100, time / 100),
+    }[name]
+    u = relaxing(len(time), 0.98, 1) / 50**0.5 + first
+    y = relaxing(len(time), 0.98, 2, push=(0.8 * u + second) / 50**0.5) / 50**0.5
+    table = {"t": time[::10], "u": u[::10], "y": y[::10], "run": np.arange(6).repeat(1000)}
+    model = {"kind": kind} | ({"drift": {"y": "a + b*u + c*y"}, "diffusion": {"y": "s"}} if kind == "sde" else {})
+    result = fit(
+        {key: each[np.arange(6000) % 1000 > 50] for key, each in table.items()},
+        {"data": {"inputs": ["u"]}, "model": model},
+    )
+    assert name in result["structure"]
+    assert estimates(result)["b" if kind == "sde" else "y:u"] == pytest.approx(0.8, abs=0.15)
+
+
+def test_a_written_double_well_is_sharp_beside_a_season():
+    model = {"kind": "sde", "drift": {"x1": "a*x1 - b*x1^3"}, "diffusion": {"x1": "s"}}
+    result = fit_case(draw(STRUCTURED["A season added to a double well"][0]), model=model, level=0.999)
+    assert "season" in result["structure"] and covers(by_name(result)["a"], 1) and covers(by_name(result)["b"], 1)
+
+
+def test_a_variance_may_hold_several_columns():
+    rng, x, y = np.random.default_rng(0), relaxing(3000, 0.98, 1) / 5, np.zeros(3000)
+    for row in range(1, len(y)):
+        y[row] = 0.98 * y[row - 1] + np.sqrt(0.02 * (0.2 + x[row - 1] ** 2 + 0.4 * y[row - 1] ** 2)) * rng.normal()
+    result = fit({"x": x, "y": y}, {"data": {"dt": 0.02}, "model": {"variance": {}}})
+    assert {"var(y):x^2", "var(y):y^2"} <= {*result["support"]} and len(result["noise"]["state_dependent"]["y"]) > 2
+
+
+def test_trajectories_of_two_rows_are_searched_for_no_season():
+    table = {"run": np.arange(100).repeat(2), "t": np.tile([0, 0.2], 100), "x": relaxing(200, 0.8)}
+    assert "season" not in fit(table, {"model": {"structure": {"coloured_noise": True}}})["structure"]

@@ -78,3 +78,15 @@ def test_normal_tables_get_a_warning_once_in_a_hundred():
     rng, names = np.random.default_rng(0), [f"x{k}" for k in range(31)]
     checks = (residual_checks(names, rng.standard_normal((31, 250)))[0] for _ in range(1000))
     assert is_share([each["normality"].status == "warning" for each in checks], 0.01)
+
+
+def test_trajectories_that_disagree_are_not_to_be_split_in_time():
+    x = np.concatenate([relaxing(1000, keep, seed) for seed, keep in enumerate([0.95] * 4 + [0.6] * 4)])
+    verdict = fit({"x": x, "run": np.arange(8).repeat(1000)})["verdict"]
+    assert "trajectories disagree" in verdict["reason"] and "`start`" not in verdict["advice"]
+
+
+def test_a_wrong_known_noise_is_the_first_thing_to_drop():
+    assert fit({"x": relaxing(3000)}, {"model": {"noise": 2}})["verdict"]["advice"].startswith(
+        "Try leaving `noise` out"
+    )
