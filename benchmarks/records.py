@@ -184,6 +184,9 @@ def _daily(times: Vector) -> Vector:
 PLAIN: dict[str, System] = {
     "1 column, 300 rows": linear(1, 0.2, 300),
     "3 columns, 3,000 rows": linear(3, 0.1, 3000),
+    "3 columns, all linked": lambda rng: case(
+        linear_path(rng, matrix := random_network(rng, 3), 0.1, 10_000), 0.1, links(matrix)
+    ),
     "6 columns, 20,000 rows": linear(6, 0.1, 20_000),
     "30 columns, 2,000 rows": linear(30, 0.1, 2000),
     "3 random walks, 500 rows": walks(3, 500),

@@ -6,18 +6,19 @@ A fit without it explains columns that move together by links between them.
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from driftfit.core.arrays import Indices, Matrix, compiled
 from driftfit.core.extensions import Trial
 from driftfit.core.extensions.forms import HasResiduals
 from driftfit.core.factorisation import inverse_root
 from driftfit.core.sampling.form import MOST_DRIVERS
-from driftfit.core.sampling.lag_one import clear_gain, clear_z
+from driftfit.core.sampling.lag_one import CHANCE, clear_gain
 from driftfit.core.sampling.residuals import ResidualSeries, Sample, unit_rests
 from driftfit.core.sampling.scheme import Driver, Scheme
 
 _MEMORIES = 2, 8, 32
-_DENSE = 0.75
+_DENSE, _CHANCE_IF_DENSE = 0.75, 0.05
 MOST_COLUMNS = 12
 """No filter could follow more unasked."""
 
@@ -42,7 +43,7 @@ class HiddenDrivers:
         is_forced = self._is_forced and not scheme.drivers
         if key in self._tried or len(scheme.drivers) >= max(min(len(series.names) // 2, MOST_DRIVERS), is_forced):
             return []
-        if not (driver := shared_memory(series, is_forced)):
+        if not (driver := shared_memory(series, 1 if is_forced else CHANCE)):
             return []
         self._tried.add(key)
         trial = Trial(
@@ -63,21 +64,22 @@ class HiddenDrivers:
         return [Trial({"drivers": shared}, -np.inf)] if len(shared) < len(drivers) else []
 
 
-def is_densely_linked(pilot: HasResiduals) -> bool:
-    """A driver that leaves little memory links every column to every other, which a real system seldom does."""
+def chance_of_a_trial(pilot: HasResiduals) -> float:
+    """A driver links every column to every other, which a real system seldom does. Slighter memory will then do."""
     count = len(pilot.residual_series.names)
-    return 2 < count <= MOST_COLUMNS and pilot.degree_in_use == 1 and pilot.clear_links > _DENSE * count * (count - 1)
+    is_dense = count > 2 and pilot.degree_in_use == 1 and pilot.clear_links > _DENSE * count * (count - 1)
+    return _CHANCE_IF_DENSE if is_dense else CHANCE
 
 
-def shared_memory(series: ResidualSeries, takes_any: bool = False) -> Driver | None:
+def shared_memory(series: ResidualSeries, chance: float = CHANCE) -> Driver | None:
     """A start for a driver, if one sum of the columns' recent means clearly predicts one sum of their residuals."""
     count = len(series.names)
-    if not (takes_any or 1 < count <= MOST_COLUMNS):
+    if not (chance == 1 or 1 < count <= MOST_COLUMNS):
         return None
     found = [(*_leading_link(view, memory), memory * view.step) for view in series.views for memory in _MEMORIES]
     strength, pushes, time = max(found, key=lambda each: each[0])
     # The largest singular value of a normal matrix is a little under this mean, and has a variance under a half.
-    if strength < 2 * np.sqrt(count) - 1 + clear_z(len(found)) / np.sqrt(2) and not takes_any:
+    if strength < 2 * np.sqrt(count) - 1 - special.ndtri(chance / len(found)) / np.sqrt(2) and chance < 1:
         return None
     return Driver(1 / time, dict(zip(series.names, pushes.tolist(), strict=True)))
 

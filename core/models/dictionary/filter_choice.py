@@ -8,7 +8,7 @@ import numpy as np
 
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.correlated_noise import strong_correlations
-from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS, is_densely_linked, shared_memory
+from driftfit.core.extensions.hidden_drivers import MOST_COLUMNS, chance_of_a_trial, shared_memory
 from driftfit.core.extensions.measurement_noise import CHEAP_PERSISTENCE, has_noisy_inputs
 from driftfit.core.extensions.rule_order import MOST_BIAS
 from driftfit.core.models.contract import DiffusionPilot, Task
@@ -142,7 +142,7 @@ def _with_seldom_measured(task: Task, spec: DictionaryModel, observed: Observati
 def _drivers(pilot: DiffusionPilot, latest: Round) -> tuple[Driver, ...]:
     """Starts for those that their links have shown, or else for one that its memory does."""
     if not pilot.form.drivers or len(names := pilot.observations.states) > MOST_COLUMNS:
-        return tuple(filter(None, [shared_memory(pilot.residual_series, is_densely_linked(pilot))]))
+        return tuple(filter(None, [shared_memory(pilot.residual_series, chance_of_a_trial(pilot))]))
     sizes = ((each.rate, each.loadings / np.sqrt(latest.variances * each.rate)) for each in pilot.form.drivers)
     return tuple(Driver(rate, dict(zip(names, each.tolist(), strict=True))) for rate, each in sizes)
 

@@ -82,7 +82,7 @@ def test_normal_tables_get_a_warning_once_in_a_hundred():
 
 def test_trajectories_that_disagree_are_not_to_be_split_in_time():
     x = np.concatenate([relaxing(1000, keep, seed) for seed, keep in enumerate([0.95] * 4 + [0.6] * 4)])
-    verdict = fit({"x": x, "run": np.arange(8).repeat(1000)})["verdict"]
+    verdict = fit({"x": x, "run": np.arange(8).repeat(1000)}, {"estimator": {"keep": ["x:x"]}})["verdict"]
     assert "trajectories disagree" in verdict["reason"] and "`start`" not in verdict["advice"]
 
 
