@@ -16,8 +16,9 @@ from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.formulas.tree import add, multiply, node
 from driftfit.core.models.contract import FitDescription, trusted
 from driftfit.core.models.filtering.cells import has_offsets
+from driftfit.core.models.filtering.innovations import in_sequence, predicted_cells
 from driftfit.core.models.filtering.likelihood import FilterLikelihood, Pass
-from driftfit.core.models.filtering.model import FilterModel, FilterPilot, in_sequence, predicted_cells
+from driftfit.core.models.filtering.model import FilterModel, FilterPilot
 from driftfit.core.models.filtering.resolution import Resolution
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.models.structures import DRIVERS_NOTE

@@ -27,6 +27,7 @@ from driftfit.core.models.contract import DiffusionPilot, Model
 from driftfit.core.models.filtering.bias import corrected_scheme
 from driftfit.core.models.filtering.cells import Cells, has_offsets
 from driftfit.core.models.filtering.cost import Shape
+from driftfit.core.models.filtering.innovations import in_sequence, innovation_series, predicted_cells
 from driftfit.core.models.filtering.likelihood import FilterLikelihood, Pass
 from driftfit.core.models.filtering.state_space import Motion, StateSpace
 from driftfit.core.models.likelihood import Solution, Space
@@ -34,7 +35,7 @@ from driftfit.core.models.score_variance import ScoreVariance, score_variance
 from driftfit.core.process import Process
 from driftfit.core.process.structures import driver_state
 from driftfit.core.sampling.lag_one import clear_z
-from driftfit.core.sampling.residuals import ResidualSeries, Sample
+from driftfit.core.sampling.residuals import ResidualSeries
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.diffusion import DiffusionModel
@@ -199,26 +200,7 @@ class FilterPilot(DiffusionPilot):
 
     @cached_property
     def residual_series(self) -> ResidualSeries:
-        """Each innovation goes with the step that leads to it. A velocity is the change of its column's predictions."""
-        model, cells, found = self.model, self.model.cells, self._pass
-        predicted = replace(cells, values=cells.values - found.innovations * found.spreads, whole=cells)
-        moving = [each.column for each in model.motions.values() if each.scale is not None]
-        levels = [cells.filled(name, is_held=True) for name in (*cells.columns, *cells.inputs)]
-        changes = [np.diff(predicted.filled(name, is_held=True), prepend=0) for name in moving]
-        # A trajectory's first prediction knows nothing of it.
-        is_known = (cells.steps > 0) & (np.roll(cells.steps, 1) > 0)
-        states = np.array(levels + [each * is_known for each in changes])
-        innovations = np.where(predicted_cells(cells), found.innovations, np.nan)
-        parts = (
-            innovations[1:].T,
-            found.spreads[1:].T,
-            states[:, :-1],
-            cells.time[:-1],
-            cells.tracks[1:],
-            cells.source_row[1:],
-        )
-        whole = Sample(*map(np.ascontiguousarray, parts))
-        return ResidualSeries.of(cells.columns, cells.summary, lambda *span: whole.at(slice(*span)))
+        return innovation_series(self.model.cells, self._pass, self.model.motions)
 
     @property
     def error_share(self) -> float:
@@ -382,21 +364,3 @@ def beyond(found: Pass, fitted: Indices, tested: Indices) -> tuple[Matrix, Matri
     loadings = pseudo_inverse(found.information[np.ix_(fitted, fitted)]) @ between
     rest = found.information[np.ix_(tested, tested)] - between.T @ loadings
     return found.scores[:, tested] - found.scores[:, fitted] @ loadings, (rest + rest.T) / 2
-
-
-def predicted_cells(cells: Cells) -> Mask:
-    """All that were measured, but for each column's first in a trajectory."""
-    seen = ~np.isnan(cells.values)
-    for own in seen.T:
-        rows = np.flatnonzero(own)
-        own[rows[np.diff(cells.tracks[rows], prepend=-1) > 0]] = False
-    return seen
-
-
-def in_sequence(cells: Cells, innovations: Matrix) -> Matrix:
-    """Columns × each column's own innovations, one after another, with NaN between trajectories."""
-    seen, marked = ~np.isnan(cells.values), np.where(predicted_cells(cells), innovations, np.nan)
-    sequences = np.full((len(cells.columns), seen.sum(axis=0).max()), np.nan)
-    for sequence, column, own in zip(sequences, marked.T, seen.T, strict=True):
-        sequence[: own.sum()] = column[own]
-    return sequences
