@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft, special
 
 from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.factorisation import COLLINEAR, inverse_root
@@ -144,8 +145,7 @@ class Sample:
     @cached_property
     def is_smooth(self) -> Mask:
         """The equations whose residuals follow one another as those of something with inertia do."""
-        values = np.nan_to_num(self.residuals)
-        return np.asarray(_with_next(values) > _SMOOTH * np.einsum("ij,ij->i", values, values))
+        return _are_smooth(np.nan_to_num(self.residuals))
 
     @cached_property
     def track_sizes(self) -> Matrix:
@@ -175,6 +175,11 @@ class Sample:
         )
         squares = np.maximum(np.nansum(self.residuals**2, axis=1) / counts, 1e-300)
         return float(np.sum(np.log(squares) + 2 * logs.sum(axis=1) / counts))
+
+    def memory_of(self, values: Vector) -> float:
+        """The time in which their autocorrelation falls to 1/e."""
+        covariances = fft.irfft(np.abs(fft.rfft(values - values.mean(), 2 * len(self))) ** 2)[: len(self)]
+        return max(int((covariances < covariances[0] / np.e).argmax()), 1) * self.step
 
     def matters(self, candidates: Matrix, gain: float) -> bool:
         """Whether terms in time make up a hundredth of the variance of some column, or of the residuals.
@@ -289,7 +294,14 @@ def _robust_z(residuals: Matrix, terms: Matrix, scores: Vector) -> Vector:
     near = np.einsum("ij,ij->i", products, products) + np.minimum(2 * _with_next(products), 0)
     starts = np.unique(np.arange(_BATCHES) * count // _BATCHES)
     batches = (np.add.reduceat(products - scores[:, None] * terms**2, starts, axis=1) ** 2).sum(axis=1)
-    return np.asarray(scores / np.sqrt(np.maximum(np.max([plain, near, batches], axis=0), 1e-300)))
+    z = scores / np.sqrt(np.maximum(np.max([plain, near, batches], axis=0), 1e-300))
+    # Under memory only the batches hold, and they are few.
+    students = -np.sign(z) * special.ndtri(np.maximum(special.stdtr(_BATCHES - 1, -np.abs(z)), 1e-300))
+    return np.asarray(np.where(_are_smooth(residuals), students, z))
+
+
+def _are_smooth(residuals: Matrix) -> Mask:
+    return np.asarray(_with_next(residuals) > _SMOOTH * np.einsum("ij,ij->i", residuals, residuals))
 
 
 def _with_next(rows: Matrix) -> Vector:

@@ -7,7 +7,6 @@ sparse, and such a matrix is dense.
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import fft
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.extensions.forms import HasResiduals, Reform
@@ -79,9 +78,7 @@ def shared_links(pilot: HasLinks) -> Reform | None:
 
     # The columns follow the driver late, and so show it smoother from step to step than it is.
     view = pilot.residual_series.views[-1]
-    covariances = fft.irfft(np.abs(fft.rfft(found[0].values(view.states), 2 * len(view))) ** 2)[: len(view)]
-    lag = max(int((covariances < covariances[0] / np.e).argmax()), 1)
-    driver = found[0]._replace(rate=max(found[0].rate, 1 / (lag * view.step)))
+    driver = found[0]._replace(rate=max(found[0].rate, 1 / view.memory_of(found[0].values(view.states))))
 
     def is_sparser(later: HasResiduals) -> bool:
         return later.clear_links < links.clear - len(links.matrix) / 4
