@@ -187,6 +187,9 @@ PLAIN: dict[str, System] = {
     "3 columns, all linked": lambda rng: case(
         linear_path(rng, matrix := random_network(rng, 3), 0.1, 10_000), 0.1, links(matrix)
     ),
+    "4 columns, 8 of 12 links": lambda rng: case(
+        linear_path(rng, matrix := random_network(rng, 4), 0.05, 5000), 0.05, links(matrix)
+    ),
     "6 columns, 20,000 rows": linear(6, 0.1, 20_000),
     "30 columns, 2,000 rows": linear(30, 0.1, 2000),
     "3 random walks, 500 rows": walks(3, 500),

@@ -18,7 +18,7 @@ from driftfit.core.sampling.residuals import ResidualSeries, Sample, unit_rests
 from driftfit.core.sampling.scheme import Driver, Scheme
 
 _MEMORIES = 2, 8, 32
-_DENSE, _CHANCE_IF_DENSE = 0.5, 0.05
+_DENSE, _CHANCE_IF_DENSE = 0.75, 0.05
 MOST_COLUMNS = 12
 """No filter could follow more unasked."""
 
@@ -65,7 +65,7 @@ class HiddenDrivers:
 
 
 def chance_of_a_trial(pilot: HasResiduals) -> float:
-    """A driver links most columns to most others, which a real system seldom does. Slighter memory will then do."""
+    """A driver links every column to every other, which a real system seldom does. Slighter memory will then do."""
     count = len(pilot.residual_series.names)
     is_dense = count > 2 and pilot.degree_in_use == 1 and pilot.clear_links > _DENSE * count * (count - 1)
     return _CHANCE_IF_DENSE if is_dense else CHANCE
@@ -82,8 +82,10 @@ def shared_memory(series: ResidualSeries, chance: float = CHANCE) -> Driver | No
     if strength < 2 * np.sqrt(count) - 1 - special.ndtri(chance / len(found)) / np.sqrt(2) and chance < 1:
         return None
     # From a fast start the search can settle on false links, and a driver that only mends what they leave.
-    view = series.views[-1]
-    time = max(time, view.memory_of(pushes @ view.standard_states[:count]))
+    # A random walk's memory is its own, and says nothing of the driver's.
+    if series.relaxations:
+        view = series.views[-1]
+        time = max(time, view.memory_of(pushes @ view.standard_states[:count]))
     return Driver(1 / time, dict(zip(series.names, pushes.tolist(), strict=True)))
 
 

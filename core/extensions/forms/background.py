@@ -52,7 +52,9 @@ def sharper_background(pilot: HasSlopes) -> Reform | None:
                 before, after = (np.vstack([terms[:width], speeds[state] @ terms * since]) for terms, since in ends)
                 effects.append((after - before) * (state == equation) - slope * lengths * (before + after) / 2)
                 places += [*range(state * width, (state + 1) * width), count]
-            size = max(float(residual.std()), 1e-300)
+            # An equation that leaves nothing has nothing to sharpen.
+            if not (size := float(residual.std())):
+                continue
             rests = beyond(np.vstack(effects)[:, steps] / view.units[equation, steps], basis) / size
             np.add.at(score, places, rests @ residual / size)
             np.add.at(gram, np.ix_(places, places), rests @ rests.T)

@@ -57,9 +57,17 @@ class TriedDegree:
 
         def holds(later: HasResiduals) -> bool:
             gain = (pilot.unexplained - later.unexplained) * len(series.views[0])
-            return later.degree_in_use >= self.degree and gain > clear_gain(2 * equations, candidates)
+            is_clear = later.degree_in_use >= self.degree and gain > clear_gain(2 * equations, candidates)
+            return is_clear and _leaves_mostly_errors(later)
 
         return Reform("degree", {"degree": self.degree}, -self.degree, 0.0, holds, is_rival=False)
+
+
+def _leaves_mostly_errors(pilot: HasResiduals) -> bool:
+    """Otherwise the run is not smooth, and a real curve would have shown in the scores."""
+    view = pilot.residual_series.views[0]
+    left = np.nanmean((view.residuals * view.units) ** 2, axis=1) / view.states[: len(view.residuals)].var(axis=1)
+    return bool(pilot.error_share > left.min() / 2)
 
 
 def _raised(degree: int, gain: float, evidence: float) -> Reform:

@@ -51,9 +51,10 @@ def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
     sums = states.cumsum(axis=1)
     pulls = (sums - (sums - states)[:, firsts]) / (places - firsts + 1) - states
     sizes = view.track_sizes
-    # Many columns would between them tell the trajectories apart, so none is fitted beside the pull.
     # Cut back, a rare leap does not drown the small steps, and normal noise loses 5% of its information.
-    even = replace(view, residuals=np.clip(view.residuals / sizes, -_HUBER, _HUBER), states=0 * states[:1])
+    cut = np.clip(view.residuals / sizes, -_HUBER, _HUBER)
+    # Many columns would between them tell the trajectories apart, so none is fitted beside the pull.
+    even = replace(view, residuals=cut, states=0 * states[:1])
     found = even.departures(pulls / sizes)
     z, correlations = (
         found.z.diagonal() - shift,
