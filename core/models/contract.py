@@ -94,6 +94,8 @@ class FitDescription:
     """By type, those between events on the clock of the fitted intensity."""
     model_settings: dict[str, JsonValue] = field(default_factory=dict)
     """The fields of the request's model that the fit has resolved."""
+    nuisance: int = 0
+    """How many figures were estimated beside the reported coefficients, for AIC and BIC."""
 
 
 def trusted(equations: Mapping[str, str], unresolved: Collection[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from driftfit.core.arrays import Arrays
 from driftfit.core.models import cox, dictionary, hawkes, quadratic, sde
 from driftfit.core.models.contract import Model, Task
+from driftfit.core.models.scores import Score, Scoring
 from driftfit.core.process import Process
 from driftfit.core.process.writing import driving_process
 from driftfit.core.spec.model import ModelBase
@@ -27,6 +28,8 @@ class Family:
     """Another worker's share of a fit, where its model scatters any."""
     warm_up: Callable[[], None] | None = None
     """Runs the compiled loops that a fit of the default model does not."""
+    score: Callable[[Scoring], Score] | None = None
+    """The likelihood of some rows under a fitted process."""
 
 
 FAMILIES = {

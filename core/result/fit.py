@@ -97,6 +97,22 @@ class Verdict(Answer):
     """By how many times the model is off where it is worst."""
 
 
+class Mode(Answer):
+    """A fixed point of the drift, and how small departures from it die out or grow."""
+
+    location: dict[str, Quantity]
+    """By column, in the units of the data."""
+    stability: Literal["stable", "unstable", "neutral"]
+    probability_stable: float | None = None
+    """Over all plausible models and coefficients."""
+    relaxation_times: list[Quantity] = []
+    """In which a departure shrinks by the factor e, slowest first. A half-life is ln 2 times as long."""
+    growth_times: list[Quantity] = []
+    """In which one grows by that factor."""
+    periods: list[Quantity] = []
+    """Of the departures that swing, longest first."""
+
+
 class PenaltyPath(Answer):
     """The penalised estimates as λ falls."""
 
@@ -142,8 +158,15 @@ class FitResult(Answer):
     """Each that was adopted, such as `measurement_noise`, `season` or `jumps`."""
     verdict: Verdict | None = None
     """Null for a `quadratic` model, which has no record."""
+    log_likelihood: float | None = None
+    """Of the best model, in the units of the data. It compares with that of any fit of the same rows and columns."""
+    aic: float | None = None
+    bic: float | None = None
+    """Lower is better. `settings` has the `parameters` and the `observations` that both count."""
+    modes: list[Mode] = []
+    """The fixed points in the range of the data."""
     derived: dict[str, Quantity] = {}
-    """Quantities that are not coefficients, such as a decay or a branching ratio."""
+    """Quantities that are not coefficients, such as a branching ratio, a long-run mean or any that was asked for."""
     contrasts: list[Estimate] = []
     dropped: list[Dropped] = []
     diagnostics: dict[str, Check]
