@@ -106,7 +106,8 @@ def _selections(
     window = {"start": first["start"], "end": None if data.start is not None else first["end"]} if is_own else {}
     selection = first | found | {"start": None, "end": None} | window
     scored = Selection.model_validate(selection | {name: stated[name] for name in stated.keys() - {*_FIXED_BY_THE_FIT}})
-    if data.start is None or data.start == selection["start"]:
+    if data.start is None:
         return scored, None
-    is_later = type(data.start) is type(selection["start"]) and data.start > selection["start"]
-    return scored, scored.model_copy(update={"start": selection["start"] if is_later else None})
+    clock, earliest = table.by_name.get(scored.time or ""), selection["start"]
+    has_history = window(clock, Selection(start=earliest)) < window(clock, Selection(start=data.start))
+    return scored, scored.model_copy(update={"start": earliest}) if has_history else None
