@@ -11,6 +11,6 @@ def fit(table: Any = None, spec: Mapping[str, Any] | None = None, *, events: Any
     Bad input raises `ValueError`.
     """
     # Imported here so that the request and result types load without the numerical libraries.
-    from driftfit.core.fitting import fit_in_memory
+    from driftfit.core.python.running import fit_in_memory
 
     return fit_in_memory(table, spec or {}, events)

@@ -1,6 +1,6 @@
 """One way through: table → model → (screen → pilot → extend)* → weighted supports → estimates and checks → result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic_core import from_json
 
 from driftfit.core import simulation
 from driftfit.core.arrays import Arrays, single_threaded_blas
@@ -47,16 +46,6 @@ class _Round(NamedTuple):
     pilot: Pilot
     screened: Loss
     shortlists: list[Shortlist]
-
-
-def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> dict[str, Any]:
-    request = FitRequest.model_validate(spec)
-    if request.data.dataset is not None:
-        raise InputError("`data.dataset` names a dataset of a running service. In Python, pass the table itself.")
-    table, events = (None if each is None else as_table(each, request.data.read) for each in (table, events))
-    # By way of JSON, so that what is not finite becomes None as it does in the service's reply.
-    result: dict[str, Any] = from_json(run_fit(table, request, events=events, details=False).result.model_dump_json())
-    return result
 
 
 def run_fit(

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from driftfit.core.errors import InputError
 from driftfit.core.result.fit import FitResult
 from driftfit.core.spec.data import ReadOptions, Selection
 from driftfit.core.spec.estimator import Estimator
 from driftfit.core.spec.fit import MODELS, FitRequest
+from driftfit.core.spec.validation import validated
 
 STANDARD_STREAM = Path("-")
 _DEFAULT_KIND = FitRequest().model.kind
@@ -63,12 +62,7 @@ class Order:
         if isinstance(model := document.setdefault("model", {}) if self.events else document.get("model"), dict):
             implied = (_IMPLIED_KINDS.get(name) for name in [*model, *["events"] * bool(self.events)])
             model.setdefault("kind", next(filter(None, implied), _DEFAULT_KIND))
-        try:
-            request = FitRequest.model_validate(document)
-        except ValidationError as error:
-            from driftfit.service.documents import invalid_fields
-
-            raise invalid_fields(error, document) from None
+        request = validated(FitRequest, document)
         self._check_sources(request)
         return request
 
