@@ -79,8 +79,9 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     )
     names, fitted = parameters.names, description.fitted
     final = {names[index]: value for index, value in zip(refit.indices.tolist(), values.tolist(), strict=True)}
-    if fitted and estimator.refit:
-        fitted = replace(fitted, process=fitted.process.given(final))
+    if fitted:
+        process = fitted.process.given(final) if estimator.refit else fitted.process
+        fitted = replace(fitted, process=process, held=pilot.scheme.held)
     if pilot.model.task.wants_verdict:
         result = judged(result, pilot, replace(description, fitted=fitted))
     if not pilot.model.task.wants_details:

@@ -103,8 +103,8 @@ def _selections(
             raise InputError(f"`data.{name}` differs from the fit's, whose model holds only for that. Leave it out.")
     found = {"time": fitted.time, "group": fitted.group if fitted.group in table.by_name else None}
     found |= {"time_unit": fitted.time_unit} if fitted.time_origin and not first["calendar"] else {}
-    window = {"start": first["start"], "end": None if data.start is not None else first["end"]} if is_own else {}
-    selection = first | found | {"start": None, "end": None} | window
+    span = {"start": first["start"], "end": None if data.start is not None else first["end"]} if is_own else {}
+    selection = first | found | {"start": None, "end": None} | span
     scored = Selection.model_validate(selection | {name: stated[name] for name in stated.keys() - {*_FIXED_BY_THE_FIT}})
     if data.start is None:
         return scored, None

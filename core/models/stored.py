@@ -20,7 +20,9 @@ def fitted_process(saved: StoredProcess | FittedProcess, result: FitResult) -> F
         return restored(saved)
     spec = SimulationSpec.model_validate(saved.simulation)
     last = (spec.initial if isinstance(spec.initial, dict) else {}) | saved.covariates
-    return Fitted(_of_first_format(saved, spec, result), saved.end_time, last, spec.dt, spec.scheme == "euler")
+    held = frozenset(cast(dict[str, Any], result.settings["chosen"]).get("held_covariates", ()))
+    process = _of_first_format(saved, spec, result)
+    return Fitted(process, saved.end_time, last, spec.dt, spec.scheme == "euler", held=held)
 
 
 def _of_first_format(saved: FittedProcess, spec: SimulationSpec, result: FitResult) -> Process:

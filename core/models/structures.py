@@ -91,7 +91,11 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
     for part, states in parts.items():
         leads = tuple(f"d{quote(each)} = " for each in states)
         equations = [text + part * (text.startswith(leads) and "= ?" not in text) for text in equations]
-    return replace(found, structure=structure, fitted=fitted, equations=equations)
+    columns, jumping = len(pilot.observations.states), len(form.jumps.laws) if form.jumps else 0
+    for_each = 2 * len(form.frequencies) + form.trend + (background.means is not None) + len(pilot.shown_drivers)
+    more = columns * for_each + len(_periods(form.frequencies)) + len(pilot.shown_drivers)
+    nuisance = found.nuisance + more + 3 * jumping + 2 * len(volatility)
+    return replace(found, structure=structure, fitted=fitted, equations=equations, nuisance=nuisance)
 
 
 def _quantity(value: float, error: float, level: float, dof: float = np.inf, least: float = -np.inf) -> Quantity:

@@ -1,6 +1,10 @@
 """Formulas multiplied out, so that two ways of writing one drift can be compared."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
 
 from driftfit.core.formulas import Formula, Node, walk
 from driftfit.core.formulas.printing import in_order
@@ -32,6 +36,19 @@ def expand(root: Node) -> Expansion:
             found = _product(operands[:1] * int(exponent or 0))
         done[part] = {(part if part.name else in_order(part, sorted(part.names)),): 1.0} if found is None else found
     return {product: value for product, value in done[root].items() if value}
+
+
+def affine_rows(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[sparse.csr_array, list[int]]:
+    """The slope of each formula by each name, and last its constant; and the places of those that are not affine."""
+    places, entries, others = {name: place for place, name in enumerate(names)}, [], []
+    for row, formula in enumerate(formulas):
+        terms = expand(formula.tree)
+        if all(len(each) < 2 and (not each or each[0].name in places) for each in terms):
+            entries += [(value, row, places[each[0].name] if each else len(names)) for each, value in terms.items()]
+        else:
+            others.append(row)
+    values, *at = np.reshape(entries, (-1, 3)).T
+    return sparse.csr_array((values, np.array(at, np.int64)), (len(formulas), len(names) + 1)), others
 
 
 def _product(factors: list[Expansion]) -> Expansion | None:

@@ -21,6 +21,18 @@ class Spread(NamedTuple):
     """By coefficient, how the estimate of the state changes with it."""
 
 
+class Filtering(NamedTuple):
+    """What a filter's likelihood has beside the process. Formulas hold no coefficients."""
+
+    errors: Mapping[str, Formula] = {}
+    """By column, the variance of its errors."""
+    forgetting: Mapping[str, Formula] = {}
+    first_means: Mapping[str, Formula] = {}
+    first_variances: Mapping[str, Formula] = {}
+    outliers: Mapping[str, tuple[float, float]] = {}
+    """By column, their share of its cells and their mean square."""
+
+
 @dataclass(frozen=True)
 class Fitted:
     """All that a forecast or a study needs in order to carry on."""
@@ -40,6 +52,9 @@ class Fitted:
     """For each column that acts with a delay, its rows before the last. For a type of event, its excitations on
     the further time scales.
     """
+    held: frozenset[str] = frozenset()
+    """The inputs that keep their value through each step."""
+    filtering: Filtering = field(default_factory=Filtering)
 
 
 def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
@@ -82,6 +97,9 @@ def stored(fitted: Fitted) -> StoredProcess:
         is_chain=fitted.is_chain,
         spread=fitted.spread,
         first=dict(fitted.first),
+        held=sorted(fitted.held),
+        filtering=[*map(_texts, fitted.filtering[:-1])],
+        outliers=dict(fitted.filtering.outliers),
     )
 
 
@@ -104,7 +122,19 @@ def restored(saved: StoredProcess) -> Fitted:
         Cascade(*saved.cascade) if saved.cascade else Cascade(),
     )
     spread = saved.spread and Spread(*saved.spread)
-    return Fitted(process, saved.end_time, saved.last, saved.step, saved.is_chain, spread, saved.first, saved.history)
+    errors, forgetting, means, variances = map(_formulas, saved.filtering)
+    return Fitted(
+        process,
+        saved.end_time,
+        saved.last,
+        saved.step,
+        saved.is_chain,
+        spread,
+        saved.first,
+        saved.history,
+        frozenset(saved.held),
+        Filtering(errors, forgetting, means, variances, saved.outliers),
+    )
 
 
 def _stored_dictionary(dictionary: Dictionary) -> StoredDictionary:

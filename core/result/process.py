@@ -42,3 +42,6 @@ class StoredProcess(Answer):
     scattered: dict[str, float] = {}
     cascade: tuple[_Floats, _Floats, tuple[_Pair, ...], float | None, _Rows, _Pair, _Rows] | None = None
     history: dict[str, list[float]] = {}
+    held: list[str] = []
+    filtering: list[dict[str, str]] = [{}, {}, {}, {}]
+    outliers: dict[str, _Pair] = {}

@@ -61,6 +61,13 @@ class NoiseEstimate:
         else:
             self._shown = np.ones(covariance.shape, bool)
 
+    @property
+    def count(self) -> int:
+        """Of the figures that were estimated."""
+        entries = np.count_nonzero(np.triu(self.covariance)) - np.count_nonzero(~np.isnan(self._known))
+        knots = sum(shape.shape[1] - 3 for shape in self._evidence.scheme.noise_shapes.values())
+        return int(entries + knots + np.count_nonzero(self.measurement_variance))
+
     def report(self, level: float, unresolved: dict[int, str]) -> Noise:
         states, z = self._evidence.layout.terms.states, float(-special.ndtri((1 - level) / 2))
         rows, columns = np.nonzero(np.triu(self._shown, 1))

@@ -225,6 +225,7 @@ class DictionaryPilot(DiffusionPilot):
             residuals=plots,
             fitted=fitted_process(self.estimation.record, passes.scheme, refit.indices, refit.estimate, noise),
             model_settings={"polynomial": resolved(self.model.task).polynomial},
+            nuisance=noise.count,
         )
 
     def _with_constants(self, support: Indices) -> Indices:

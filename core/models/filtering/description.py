@@ -23,7 +23,8 @@ from driftfit.core.models.filtering.resolution import Resolution
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.models.structures import DRIVERS_NOTE
 from driftfit.core.models.variances import square_root, variance_limits
-from driftfit.core.process.fitted import Fitted, Spread
+from driftfit.core.process import TIME
+from driftfit.core.process.fitted import Filtering, Fitted, Spread
 from driftfit.core.process.structures import driver_state, offset_state
 from driftfit.core.result.base import Check, Quantity, listing
 from driftfit.core.result.fit import Structure
@@ -132,6 +133,8 @@ class Report:
             series=cells.observations.preview() if model.task.wants_details else [],
             residuals=plots,
             fitted=self._fitted(),
+            nuisance=int(self.solution.free[model.system.coefficients :].sum())
+            + 2 * len({column for _, column in scheme.outliers}),
         )
 
     def _values_at(self, theta: Vector) -> dict[str, float]:
@@ -182,7 +185,23 @@ class Report:
         end = float(model.cells.inputs.get(clock or "", model.cells.time)[-1])
         step = min(each.step for each in model.cells.sizes.values())
         spread = Spread(found.last_covariance.tolist(), by_name)
-        return Fitted(process, end, last, step, spread=spread, first=self._first_states())
+        return Fitted(process, end, last, step, spread=spread, first=self._first_states(), filtering=self._filtering())
+
+    def _filtering(self) -> Filtering:
+        model, system = self.model, self.model.system
+        known = {**self.values, **dict.fromkeys(filter(None, [model.cells.summary.time]), TIME)}
+        columns, states = [each.column for each in system.process.observed], system.process.states
+        parts = (columns, system.errors), (states, system.forgetting), (states, system.first_means)
+        errors, forgetting, means, variances = (
+            {name: formula.substitute(known) for name, formula in zip(*each, strict=True)}
+            for each in (*parts, (states, system.first_variances))
+        )
+        outliers = {}
+        for name, values, kept in zip(model.cells.columns, model.measured.values.T, model.cells.values.T, strict=True):
+            if (is_outlier := np.isnan(kept) & ~np.isnan(values)).any():
+                sizes = (values - model.cells.filled(name))[is_outlier]
+                outliers[name] = len(sizes) / np.count_nonzero(~np.isnan(values)), float(np.mean(sizes**2))
+        return Filtering(errors, forgetting, means, variances, outliers)
 
     def _first_states(self) -> dict[str, float]:
         model, cells = self.model, self.model.cells

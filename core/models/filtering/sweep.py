@@ -77,7 +77,7 @@ class Sums(NamedTuple):
 
 
 @inlined
-def _combine(memory: Vector, slopes: Vector, target: int, base: int, scale: float, other: int, count: int) -> None:
+def combine(memory: Vector, slopes: Vector, target: int, base: int, scale: float, other: int, count: int) -> None:
     """target = base + scale · other, for so many addresses."""
     for k in range(count):
         memory[np.uint64(target + k)] = memory[np.uint64(base + k)] + scale * memory[np.uint64(other + k)]
@@ -117,7 +117,7 @@ def add_jumps(memory: Vector, places: Places, rows: Rows, row: int) -> None:
 
 
 @inlined
-def _set_clock(memory: Vector, places: Places, rows: Rows, row: int, left: float) -> None:
+def set_clock(memory: Vector, places: Places, rows: Rows, row: int, left: float) -> None:
     """The time and the inputs, when so much is `left` of the step to this row."""
     memory[places.time] = rows.time[row] - left
     count = len(rows.moving)
@@ -162,20 +162,20 @@ def integrate(
     while left > 0 and taken <= most:
         _copy(memory, slopes, base, moments, count)
         for stage in range(4):
-            _set_clock(memory, places, rows, row, early + left - length * ((stage + 1) // 2) / 2)
+            set_clock(memory, places, rows, row, early + left - length * ((stage + 1) // 2) / 2)
             run(code, FLOW, memory, slopes)
             if stage == 0:
                 length = min(left, fineness * min(1 / _local_rate(memory, places.loops), 2 * rows.steps[row]))
             weight = length / (3 if 0 < stage < 3 else 6)
-            _combine(memory, slopes, total if stage < 3 else moments, total if stage else base, weight, flow, count)
+            combine(memory, slopes, total if stage < 3 else moments, total if stage else base, weight, flow, count)
             if stage < 3:
-                _combine(memory, slopes, moments, base, length / (1 if stage == 2 else 2), flow, count)
+                combine(memory, slopes, moments, base, length / (1 if stage == 2 else 2), flow, count)
         left, taken = left - length, taken + 1
     return taken
 
 
 @inlined
-def _load_transition(memory: Vector, slopes: Vector, places: Places, settings: Settings, kind: int) -> None:
+def load_transition(memory: Vector, slopes: Vector, places: Places, settings: Settings, kind: int) -> None:
     count, blocks = settings.transitions.shape[1], len(slopes) // (len(memory) * WIDTH)
     for k in range(count):
         memory[places.transition + k] = settings.transitions[kind, k]
@@ -207,7 +207,7 @@ def _add_cell(memory: Vector, slopes: Vector, sums: Sums, innovation: int, batch
 
 
 @inlined
-def _has_settled(memory: Vector, places: Places) -> bool:
+def has_settled(memory: Vector, places: Places) -> bool:
     """Whether the variances are what they were at the last call."""
     settled, at = True, places.moments + places.states - 1
     for i in range(places.states):
@@ -244,7 +244,7 @@ def sweep(
                 return math.inf
         else:
             if kind >= 0 and kind != loaded:
-                _load_transition(memory, slopes, places, settings, kind)
+                load_transition(memory, slopes, places, settings, kind)
                 loaded = kind
             if kind < 0:
                 set_row(memory, places, rows, row)
@@ -275,5 +275,5 @@ def sweep(
             _add_cell(memory, slopes, sums, innovation, rows.batches[row], settings.parameters)
             take(memory, slopes, places, program, moved)
         if kind >= 0 and not steady:
-            calm = calm + 1 if _has_settled(memory, places) else 0
+            calm = calm + 1 if has_settled(memory, places) else 0
     return loss
