@@ -4,6 +4,7 @@ import numpy as np
 
 from driftfit.core.arrays import Matrix, single_threaded_blas
 from driftfit.core.errors import InputError
+from driftfit.core.forecasts.dates import date_notes, forecast_dates
 from driftfit.core.forecasts.diffusion import diffusion_futures
 from driftfit.core.forecasts.hawkes import hawkes_futures
 from driftfit.core.forecasts.question import Question, read_question
@@ -26,6 +27,7 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
         futures = follow(question, np.random.default_rng(seed), runtime.stage(0, 0.9))
     runtime.progress(0.9, "taking quantiles")
     resolved = {
+        "fit": request.fit or None,
         "horizon": question.horizon,
         "dt": question.dt,
         "columns": [*futures.columns],
@@ -34,9 +36,9 @@ def run_forecast(fit: Fit, request: ForecastRequest, runtime: Runtime | None = N
     }
     return ForecastResult(
         time=question.times.tolist(),
-        dates=question.dates,
+        dates=forecast_dates(question),
         columns=[_summary(name, paths, request) for name, paths in futures.columns.items()],
-        notes=futures.notes + tail_notes(futures.columns) + _record_notes(question),
+        notes=futures.notes + tail_notes(futures.columns) + date_notes(question) + _record_notes(question),
         settings=request.model_dump(mode="json") | resolved | futures.settings,
     )
 

@@ -17,12 +17,10 @@ from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Fit
 from driftfit.core.spec.forecast import ForecastRequest
-from driftfit.core.tables.clock import MICROSECONDS
 
 MAX_CELLS = 100_000_000
 MAX_REPORTED = 5_000_000
 _DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 50, 500
-_LATEST_DATE = 5000 * MICROSECONDS["year"]
 
 
 @dataclass(frozen=True)
@@ -51,24 +49,6 @@ class Question:
     @property
     def times(self) -> Vector:
         return self.fitted.end_time + self.dt * np.arange(self.steps + 1)
-
-    @property
-    def dates(self) -> list[str] | None:
-        """None where times are not dates, or count business days, whose holidays to come are not known."""
-        origin, unit, selection = self.data.time_origin, self.data.time_unit, self.setting("data")
-        if origin is None or unit not in MICROSECONDS:
-            return None
-        since = self.times * MICROSECONDS[unit] * (-1 if selection["reverse_time"] else 1)
-        if np.abs(since).max() > _LATEST_DATE:
-            return None
-        if selection["calendar"] == "months":
-            months = np.floor(since / MICROSECONDS["month"] + 1e-6).astype(np.int64)
-            return list(map(str, np.datetime64(origin).astype("datetime64[M]") + months))
-        # Rounding errors in a time far from the origin would show as stray microseconds.
-        tick = 1000 if self.dt * MICROSECONDS[unit] >= 1e6 else 1
-        moments = np.datetime64(origin, "us") + np.rint(since / tick).astype(np.int64) * tick
-        spellings = (moments.astype(f"datetime64[{code}]") for code in ("D", "s", "ms", "us"))
-        return list(map(str, next(spelling for spelling in spellings if (spelling == moments).all())))
 
     def setting(self, part: str) -> dict[str, Any]:
         """A part of the fit's request, as it was resolved."""

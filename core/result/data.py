@@ -79,6 +79,10 @@ class DataSummary(Answer):
     """What one unit of time is; every rate is per this unit."""
     time_origin: str | None = None
     """The date at which time is zero, where times are dates."""
+    last_date: str | None = None
+    """The date of the last row of the last trajectory, where times are dates."""
+    last_time: float | None = None
+    """The time at `last_date`."""
     group: str | None = None
     step: float | None = None
     """The typical step."""

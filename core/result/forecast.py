@@ -30,7 +30,7 @@ class ForecastResult(Answer):
     time: list[float]
     """On the fit's time axis. The first is the end of the record."""
     dates: list[str] | None = None
-    """The same times in ISO form, where the record's are dates. Null with the calendar `business_days`."""
+    """The same times in ISO form, where the record's are dates. Business days to come are all the weekdays."""
     columns: list[ColumnForecast]
     notes: list[str]
     """What the forecast assumes, and anything that limits it."""

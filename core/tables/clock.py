@@ -5,17 +5,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
-from driftfit.core.arrays import Vector
+from driftfit.core.arrays import Indices, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import Column, DataSummary
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables.table import Table, shown, spans
 
+Dates = NDArray[np.datetime64]
+
 DAY = 86_400e6
 MICROSECONDS = {"millisecond": 1e3, "second": 1e6, "minute": 60e6, "hour": 3600e6, "day": DAY, "week": 7 * DAY}
 MICROSECONDS |= {"month": 365.25 * DAY / 12, "year": 365.25 * DAY}
 _BUSINESS_DAYS = {"day": 1, "week": 5, "month": 21, "year": 252}
+_BUSINESS_LABELS = {unit: f"{unit} of {days} business days" for unit, days in _BUSINESS_DAYS.items()}
+_BUSINESS_LABELS["day"] = "business day"
+BUSINESS_DAYS_IN = {label: _BUSINESS_DAYS[unit] for unit, label in _BUSINESS_LABELS.items()}
+"""By a summary's `time_unit`."""
 _MONTHS = {"month": 1, "year": 12}
 LONGEST_HOLIDAY = 6
 """A longer run of absent weekdays is a gap in the record."""
@@ -29,6 +36,13 @@ class Clock:
     origin: str | None = None
     ticks: Callable[[Vector], Vector] = np.asarray
     ticks_per_unit: float = 1.0
+
+    def dated(self, table: Table, column: Column | None, row: int) -> tuple[str | None, float | None]:
+        """The date of a row and its time, where times are dates."""
+        if self.origin is None or column is None:
+            return None, None
+        (moment,) = table.cells.views([column.name], row, row + 1)
+        return iso(moment[0]), float(self.ticks(moment)[0]) / self.ticks_per_unit
 
 
 def make_clock(table: Table, column: Column | None, selection: Selection) -> Clock:
@@ -59,7 +73,7 @@ def make_clock(table: Table, column: Column | None, selection: Selection) -> Clo
         raise InputError(f"With calendar {selection.calendar!r}, `time_unit` must be one of {', '.join(lengths)}.")
     # Whole steps from the first date, to the nearest: months may be dated by either end, and midnight is local.
     count = (lambda since: np.rint(since / MICROSECONDS["month"])) if monthly else _business_days(table, column, first)
-    label = unit if monthly else "business day" if unit == "day" else f"{unit} of {lengths[unit]} business days"
+    label = unit if monthly else _BUSINESS_LABELS[unit]
     return Clock(label, origin, lambda values: sign * count(values - first), lengths[unit])
 
 
@@ -68,6 +82,20 @@ def calendar_periods(data: DataSummary) -> list[float]:
     if data.time_unit in MICROSECONDS:
         return [MICROSECONDS[period] / MICROSECONDS[data.time_unit] for period in ("year", "week", "day")]
     return []
+
+
+def suited_calendar(data: DataSummary) -> str | None:
+    """The calendar in which the unequal steps between the record's dates may be equal ones."""
+    if data.time_origin is None or data.regular or not data.step:
+        return None
+    days = data.step * MICROSECONDS.get(data.time_unit, 0) / DAY
+    return "business_days" if 0.9 < days < 1.1 else "months" if 27 < days < 93 else None
+
+
+def business_steps(earlier: Dates, later: Dates) -> Indices:
+    """From dates of a record to the next ones: one, and the weekdays of any stretch too long to be a holiday."""
+    absent = np.busday_count(earlier + 1, later)
+    return 1 + np.where(absent > LONGEST_HOLIDAY, absent, 0)
 
 
 def window(column: Column | None, selection: Selection) -> tuple[float, float]:
@@ -122,11 +150,10 @@ def _first_and_step(table: Table, column: Column) -> tuple[float, float]:
 
 
 def _business_days(table: Table, column: Column, first: float) -> Callable[[Vector], Vector]:
-    """Counts the table's own dates, and the weekdays of any stretch too long to be a holiday."""
+    """Counts the table's own dates."""
     blocks = (table.cells.views([column.name], *span)[0] for span in spans(table.rows, 1))
     days = np.unique(np.concatenate([np.unique(np.rint((block - first) / DAY)) for block in blocks]))
     days = days[~np.isnan(days)]
     dates = (days + first // DAY).astype(np.int64).astype("datetime64[D]")
-    absent = np.busday_count(dates[:-1] + 1, dates[1:])
-    counts = np.r_[0.0, np.cumsum(1 + np.where(absent > LONGEST_HOLIDAY, absent, 0))]
+    counts = np.r_[0.0, np.cumsum(business_steps(dates[:-1], dates[1:]))]
     return lambda since: counts[np.searchsorted(days, np.rint(since / DAY))]

@@ -66,6 +66,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None, siz
         kind = types.rank("dense").to_numpy().astype(np.int64) - 1
         kinds = unique_names(as_labels(types.unique().sort()))
     unused = [name for name in table.by_name if name not in (*axes.names, *marks)]
+    last_date, last_time = clock.dated(ordered.table, axes.time, int(rows[-1]))
     summary = DataSummary(
         rows=len(rows),
         incomplete_rows=int((~complete).sum()),
@@ -75,6 +76,8 @@ def event_times(table: Table, selection: Selection, mark: str | None = None, siz
         time=axes.time.name,
         time_unit=clock.unit,
         time_origin=clock.origin,
+        last_date=last_date,
+        last_time=last_time,
         group=axes.group.name if axes.group else None,
         duration=float(np.diff(time)[np.diff(track) == 0].sum()),
         left_out=[LeftOut(column=name, reason="not the events' time or type") for name in unused],

@@ -12,7 +12,7 @@ from driftfit.core.errors import InputError
 from driftfit.core.result.data import DataSummary, LeftOut
 from driftfit.core.result.fit import Series
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables.clock import DAY
+from driftfit.core.tables.clock import suited_calendar
 from driftfit.core.tables.doubts import (
     only_rises,
     refuse_packed_times,
@@ -88,7 +88,9 @@ class Observations:
     @cached_property
     def summary(self) -> DataSummary:
         timeline, axes = self.timeline, self.axes
-        return DataSummary(
+        last_row = int(timeline.rows(timeline.size - 1, timeline.size)[0])
+        last_date, last_time = timeline.clock.dated(self.ordered.table, axes.time, last_row)
+        summary = DataSummary(
             rows=timeline.size,
             incomplete_rows=self.ordered.table.rows - timeline.size - timeline.outside,
             rows_outside_window=timeline.outside,
@@ -100,13 +102,15 @@ class Observations:
             time=axes.time.name if axes.time else None,
             time_unit=timeline.clock.unit,
             time_origin=timeline.clock.origin,
+            last_date=last_date,
+            last_time=last_time,
             group=axes.group.name if axes.group else None,
             step=timeline.step,
             regular=timeline.regular,
             duration=timeline.duration,
-            notes=[*self.notes, *_hints(timeline, axes, self.states, self.selection)],
             reading=self.ordered.table.reading,
         )
+        return summary.model_copy(update={"notes": [*self.notes, *_hints(summary, self.ordered.table, self.selection)]})
 
     @property
     def names(self) -> list[str]:
@@ -235,16 +239,14 @@ def _track_labels(ordered: Ordered, states: list[str]) -> list[str]:
     return labels if len(labels) < len(states) else []
 
 
-def _hints(timeline: Timeline, axes: Axes, states: list[str], selection: Selection) -> tuple[str, ...]:
+def _hints(data: DataSummary, table: Table, selection: Selection) -> tuple[str, ...]:
     """Other readings of time that the user may have meant."""
     if selection.dt is not None or selection.calendar:
         return ()
-    if axes.time is None and states and only_rises(timeline.ordered.table, states[0]):
+    if data.time is None and (states := data.columns) and only_rises(table, states[0]):
         remedy = "If it is time, name it in `time`." if len(states) > 1 else "For times of events, use kind `hawkes`."
         return (f"Column {shown(states[0])} only rises, and was fitted. {remedy}",)
-    days = timeline.step * timeline.clock.ticks_per_unit / DAY
-    if axes.time and axes.time.type == "datetime" and not timeline.regular and (0.9 < days < 1.1 or 27 < days < 93):
-        calendar = "business_days" if days < 2 else "months"
+    if calendar := suited_calendar(data):
         return (f"Steps are the time elapsed between dates. `calendar: {calendar}` counts in that calendar instead.",)
     return ()
 

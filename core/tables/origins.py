@@ -5,19 +5,41 @@ import numpy as np
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import DataSummary
 from driftfit.core.spec.data import Selection
-from driftfit.core.tables.clock import MICROSECONDS
+from driftfit.core.tables.clock import BUSINESS_DAYS_IN, MICROSECONDS, business_steps
+
+# In weekdays. The holidays among them are not known, and each would put the times off by a step.
+_LONGEST_OVERLAP = 21
 
 
 def time_shift(fitted: DataSummary, other: DataSummary, selection: Selection) -> float:
     """What to add to the `other` times to put them on the `fitted` axis."""
     if fitted.time_origin == other.time_origin:
         return 0.0
-    if fitted.time_origin is None or other.time_origin is None or selection.calendar == "business_days":
-        raise InputError(
-            "The model depends on the time, and these times start elsewhere. Send the fitted rows too, and name the"
-            " first new one in `start`."
-        )
+    if fitted.time_origin is None or other.time_origin is None:
+        raise _starts_elsewhere()
+    if selection.calendar == "business_days":
+        return _business_shift(fitted, other, selection)
     later = float((np.datetime64(other.time_origin) - np.datetime64(fitted.time_origin)) / np.timedelta64(1, "us"))
     if selection.calendar == "months":
         later = round(later / MICROSECONDS["month"]) * MICROSECONDS["month"]
     return (-later if selection.reverse_time else later) / MICROSECONDS[fitted.time_unit]
+
+
+def _business_shift(fitted: DataSummary, other: DataSummary, selection: Selection) -> float:
+    """Only a table knows its own holidays, so the two axes are joined at the end of the fitted one."""
+    if fitted.last_time is None or other.last_time is None:
+        raise _starts_elsewhere()
+    if fitted.last_date == other.last_date:
+        return fitted.last_time - other.last_time
+    end, start = (np.array(date, "datetime64[D]") for date in (fitted.last_date, other.time_origin))
+    days = int(business_steps(end, start) if start > end else -np.busday_count(start, end))
+    if selection.reverse_time or days < -_LONGEST_OVERLAP:
+        raise _starts_elsewhere()
+    return fitted.last_time + days / BUSINESS_DAYS_IN[fitted.time_unit]
+
+
+def _starts_elsewhere() -> InputError:
+    return InputError(
+        "The model depends on the time, and these times start elsewhere. Send the fitted rows too, and name the"
+        " first new one in `start`."
+    )

@@ -119,7 +119,7 @@ def test_the_last_trajectory_is_continued():
         ("D", {"time_unit": "year"}, ["2020-10-26", "2020-10-27"]),
         ("h", {}, ["2020-01-13T11:00:00", "2020-01-13T12:00:00"]),
         ("M", {"calendar": "months"}, ["2044-12", "2045-01"]),
-        ("D", {"calendar": "business_days"}, None),
+        ("D", {"calendar": "business_days"}, ["2020-10-26", "2020-10-27"]),
     ],
 )
 def test_dates_go_on(unit, data, dates):
