@@ -24,6 +24,7 @@ from driftfit.worker.problems import Refusal, unavailable
 from driftfit.worker.processes.child import Crash
 from driftfit.worker.processes.pool import Pool, PoolClosed
 from driftfit.worker.records.catalog import Catalog
+from driftfit.worker.records.database import Record
 from driftfit.worker.records.leases import Leases
 from driftfit.worker.records.new import NewDataset
 from driftfit.worker.runner import Runner
@@ -92,21 +93,27 @@ class Service:
                 await self.help("validate", source=str(folder / "request"), model=model.__name__)
         return await run_in_threadpool(parse_document, text, model, self.settings)
 
-    async def ingest(self, catalog: Catalog, upload: Upload, options: ReadOptions) -> NewDataset:
-        """Converts an upload and stores it. The caller adds its row, or drops it."""
+    async def ingest(
+        self, catalog: Catalog, upload: Upload, options: ReadOptions, extends: Record | None = None
+    ) -> NewDataset:
+        """Converts an upload and stores it, after the rows that it `extends`. The caller adds its row, or drops it."""
+        earlier = await run_in_threadpool(catalog.whereabouts, extends) if extends else None
         dataset = await run_in_threadpool(catalog.reserve_dataset)
         written = options.model_dump_json(exclude_unset=True)
         try:
-            stored = await self.help("ingest", source=str(upload.path), dataset=dataset, options=written)
+            stored = await self.help(
+                "ingest", source=str(upload.path), dataset=dataset, options=written, earlier=earlier
+            )
         except Refusal:
             await self.remove(layout.dataset_prefix(dataset))
             raise
-        return replace(NewDataset(**stored), name=upload.name)
+        return replace(NewDataset(**stored), name=extends.name if extends else upload.name)
 
-    async def remove(self, prefix: str) -> None:
+    async def remove(self, *prefixes: str) -> None:
         """Frees storage now. A row in `garbage` has the sweeper do it otherwise."""
         with suppress(Exception):
-            await run_in_threadpool(self.backend.storage.remove, prefix)
+            for prefix in prefixes:
+                await run_in_threadpool(self.backend.storage.remove, prefix)
 
     async def download(
         self, task: str, media_type: str, headers: dict[str, str], **arguments: Any

@@ -12,7 +12,7 @@ from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import TableLimits, convert_file, export_table
 from driftfit.service.documents import REQUESTS, parse_document
 from driftfit.worker import layout
-from driftfit.worker.datasets import store_table, stored_table
+from driftfit.worker.datasets import Whereabouts, store_rows, store_table, stored_table
 from driftfit.worker.processes.parent import Parent
 from driftfit.worker.records.new import Kind
 from driftfit.worker.results import stored_fit
@@ -25,13 +25,17 @@ class Helper:
         self._settings = settings
         self._storage = open_storage(settings)
 
-    def ingest(self, source: str, dataset: str, options: str) -> dict[str, Any]:
+    def ingest(self, source: str, dataset: str, options: str, earlier: Whereabouts | None) -> dict[str, Any]:
+        """Stores a file, as a table or as more rows of an `earlier` one."""
         read = ReadOptions.model_validate_json(options)
         limits = TableLimits(self._settings.max_upload_bytes, self._settings.max_columns, self._settings.max_cells)
-        return store_table(self._storage, dataset, lambda table: convert_file(Path(source), table, read, limits))
+        if earlier:
+            return store_rows(self._storage, dataset, earlier, Path(source), read, limits)
+        stored = store_table(self._storage, dataset, lambda table: convert_file(Path(source), table, read, limits))
+        return stored | {"options": options}
 
-    def export(self, destination: str, dataset: str, description: str, form: Literal["csv", "parquet"]) -> None:
-        export_table(stored_table(self._storage, dataset, description), Path(destination), form)
+    def export(self, destination: str, table: Whereabouts, form: Literal["csv", "parquet"]) -> None:
+        export_table(stored_table(self._storage, table), Path(destination), form)
 
     def validate(self, source: str, model: str) -> None:
         models = {spec.__name__: spec for spec in (ReadOptions, *REQUESTS.values())}

@@ -43,8 +43,7 @@ class Computation:
         result: Answer
         match self._order["kind"]:
             case "fit":
-                events = self._table(self._fit_request.model.events_dataset)
-                fit = fitting.run_fit(self._fit_table, self._fit_request, runtime, events)
+                fit = fitting.run_fit(self._table, self._fit_request, runtime, self._events)
                 answers[layout.details_key(*self._place)] = fit.details
                 result = fit.result
             case "simulation":
@@ -67,16 +66,20 @@ class Computation:
     def part(self, part: Arrays, runtime: Runtime) -> Arrays:
         if self._order["kind"] == "study":
             return studies.study_part(self._study_request, part, runtime, self._origin)
-        assert self._fit_table is not None
-        return fitting.fit_part(self._fit_table, self._fit_request, part, runtime)
+        assert self._table is not None
+        return fitting.fit_part(self._table, self._fit_request, part, runtime)
 
     @cached_property
     def _fit_request(self) -> FitRequest:
         return FitRequest.model_validate_json(self._order["request"])
 
     @cached_property
-    def _fit_table(self) -> Table | None:
-        return self._table(self._fit_request.data.dataset)
+    def _table(self) -> Table | None:
+        return stored_table(self._storage, self._order["table"]) if self._order["table"] else None
+
+    @cached_property
+    def _events(self) -> Table | None:
+        return stored_table(self._storage, self._order["events"]) if self._order["events"] else None
 
     @cached_property
     def _study_request(self) -> StudyRequest:
@@ -90,9 +93,6 @@ class Computation:
     def _origin(self) -> tuple[FitRequest, Fit] | None:
         origin = self._order["origin"]
         return (FitRequest.model_validate_json(origin["request"]), self._origin_fit) if origin else None
-
-    def _table(self, dataset: str | None) -> Table | None:
-        return stored_table(self._storage, dataset, self._order["tables"][dataset]) if dataset else None
 
 
 class Computer:

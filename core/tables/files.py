@@ -3,7 +3,7 @@
 import errno
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from driftfit.core.tables.reading.formats import read_raw
 from driftfit.core.tables.reading.objects import read_object
 from driftfit.core.tables.reading.raw import Raw
 from driftfit.core.tables.reading.typed import TypedBlocks
-from driftfit.core.tables.store import StoredCells, write_blocks
+from driftfit.core.tables.store import Piece, StoredCells, write_blocks
 from driftfit.core.tables.table import BLOCK_CELLS, MemoryCells, Table, spans
 
 _MACHINE_FAULT = rf"os error (?!{errno.EINVAL}\))"
@@ -32,14 +32,14 @@ def as_table(data: Any, options: ReadOptions | None = None, limits: TableLimits 
     """A table of a dict of columns, a 2-D array, or a pandas or polars frame. Float arrays are not copied."""
     if isinstance(data, Table):
         return data
-    with _as_input_errors("The table"):
+    with as_input_errors("The table"):
         return _collect(read_object(data, Reading(format="memory"), limits), options or ReadOptions(), limits)
 
 
 def read_file(path: Path | str, options: ReadOptions | None = None, limits: TableLimits = DEFAULT_LIMITS) -> Table:
     """A file of any known format, as a table in memory."""
     options = options or ReadOptions()
-    with tempfile.TemporaryDirectory() as scratch, _as_input_errors("The file"):
+    with tempfile.TemporaryDirectory() as scratch, as_input_errors("The file"):
         return _collect(read_raw(Path(path), Path(scratch), options, limits), options, limits)
 
 
@@ -52,10 +52,11 @@ def convert_file(
     """Streams a file of any known format into the stored one. Scratch files go beside `destination`."""
     options, destination = options or ReadOptions(), Path(destination)
     tally = Tally()
-    with tempfile.TemporaryDirectory(dir=destination.parent) as scratch, _as_input_errors("The file"):
+    with tempfile.TemporaryDirectory(dir=destination.parent) as scratch, as_input_errors("The file"):
         typed = TypedBlocks(read_raw(Path(source), Path(scratch), options, limits), options, limits)
         write_blocks(map(tally.add, typed), destination)
-    cells = MemoryCells(tally.only_block) if tally.only_block is not None else StoredCells(destination, tally.names)
+    whole, pieces = tally.only_block, [Piece(destination, tally.rows)]
+    cells = StoredCells(pieces, tally.types) if whole is None else MemoryCells(whole)
     return tally.describe(cells, typed.reading, typed.problems)
 
 
@@ -67,7 +68,14 @@ def write_table(table: Table, destination: Path | str) -> Description:
 
 def open_table(location: Path | str, description: Description, storage_options: dict[str, Any] | None = None) -> Table:
     """A stored table, at a path or an object store's URL."""
-    cells = StoredCells(location, [column.name for column in description.columns], storage_options)
+    return open_pieces([Piece(location, description.rows)], description, storage_options)
+
+
+def open_pieces(
+    pieces: Sequence[Piece], description: Description, storage_options: dict[str, Any] | None = None
+) -> Table:
+    """The same for one that lies in several files."""
+    cells = StoredCells(pieces, {column.name: column.type for column in description.columns}, storage_options)
     small = description.rows * len(description.columns) <= BLOCK_CELLS
     return Table(description, MemoryCells(cells.frame.collect()) if small else cells)
 
@@ -98,7 +106,7 @@ def _collect(raw: Raw, options: ReadOptions, limits: TableLimits) -> Table:
 
 
 @contextmanager
-def _as_input_errors(subject: str) -> Iterator[None]:
+def as_input_errors(subject: str) -> Iterator[None]:
     """Parsers meet damaged input with every kind of exception, and with panics, which are not even Exceptions."""
     try:
         yield

@@ -22,22 +22,34 @@ class Tally:
     def __init__(self) -> None:
         self.rows = 0
         self.only_block: pl.DataFrame | None = None
-        self._types: dict[str, ColumnType] = {}
+        self.types: dict[str, ColumnType] = {}
         self._missing: dict[str, int] = {}
         self._infinite: dict[str, int] = {}
         self._range: dict[str, tuple[float, float]] = {}
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._types)
+    @classmethod
+    def after(cls, earlier: Description) -> "Tally":
+        """One that has counted these rows already."""
+        tally = cls()
+        tally.rows = earlier.rows
+        for column in earlier.columns:
+            name = column.name
+            tally.types[name], tally._missing[name], tally._infinite[name] = (
+                column.type,
+                column.missing,
+                column.infinite,
+            )
+            if column.minimum is not None and column.maximum is not None:
+                tally._range[name] = (column.minimum, column.maximum)
+        return tally
 
     def add(self, block: pl.DataFrame) -> pl.DataFrame:
         """Counts a block, and hands it on."""
         self.only_block = None if self.rows else block
         self.rows += block.height
         for series in block.get_columns():
-            name, kind = series.name, _type_of(series.dtype)
-            self._types[name] = kind
+            name, kind = series.name, type_of(series.dtype)
+            self.types[name] = kind
             missing = self._add_numbers(name, series.to_numpy()) if kind == "number" else series.null_count()
             self._missing[name] = self._missing.get(name, 0) + missing
         return block
@@ -58,7 +70,7 @@ class Tally:
     def describe(self, cells: Cells, reading: Reading, problems: Mapping[str, str]) -> Description:
         steps = _even_steps(cells, list(self._range), self.rows)
         columns = []
-        for name, kind in self._types.items():
+        for name, kind in self.types.items():
             low, high = self._range.get(name, (None, None))
             columns.append(
                 Column(
@@ -82,7 +94,7 @@ def in_memory(frame: pl.DataFrame, reading: Reading, problems: Mapping[str, str]
     return Table(tally.describe(cells, reading, problems), cells)
 
 
-def _type_of(dtype: pl.DataType) -> ColumnType:
+def type_of(dtype: pl.DataType) -> ColumnType:
     if isinstance(dtype, pl.Float64):
         return "number"
     if isinstance(dtype, pl.Datetime):

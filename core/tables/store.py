@@ -1,20 +1,38 @@
-"""The stored form of a table: uncompressed Parquet in short row groups, so that any rows of any column are cheap."""
+"""The stored form of a table: uncompressed Parquet in short row groups, so that any rows of any column are cheap.
+
+A table that has had rows added lies in several such files, its pieces.
+"""
 
 import itertools
 import threading
+from bisect import bisect_left, bisect_right
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.result.data import ColumnType
 from driftfit.core.tables.table import Cells, as_numbers, block_rows
 
 CACHED_CELLS = 2**23
+DTYPES: dict[ColumnType, pl.DataType] = {
+    "number": pl.Float64(),
+    "datetime": pl.Datetime("us"),
+    "duration": pl.Duration("us"),
+    "text": pl.String(),
+}
+
+
+class Piece(NamedTuple):
+    """A file of consecutive rows, at a path or an object store's URL."""
+
+    location: Path | str
+    rows: int
 
 
 def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, compress: bool = False) -> None:
@@ -42,28 +60,49 @@ def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, compress: bo
         raise
 
 
+def with_dtypes(block: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Fills columns of another type with nulls. Only a column that holds no value here can be of another."""
+    others = [name for name, dtype in block.schema.items() if dtype != schema[name]]
+    return (
+        block.with_columns(pl.repeat(None, pl.len(), dtype=schema[name]).alias(name) for name in others)
+        if others
+        else block
+    )
+
+
 class StoredCells(Cells):
     """Reads a row group at a time, and keeps the last few."""
 
     def __init__(
-        self, location: Path | str, names: Sequence[str], storage_options: dict[str, Any] | None = None
+        self, pieces: Sequence[Piece], types: Mapping[str, ColumnType], storage_options: dict[str, Any] | None = None
     ) -> None:
-        self._frame = pl.scan_parquet(location, glob=False, hive_partitioning=False, storage_options=storage_options)
-        self._positions = {name: i for i, name in enumerate(names)}
-        self._batch = block_rows(len(names))
+        self._scans = [
+            pl.scan_parquet(piece.location, glob=False, hive_partitioning=False, storage_options=storage_options)
+            for piece in pieces
+        ]
+        self._starts = [0, *itertools.accumulate(piece.rows for piece in pieces)]
+        self._types = types
+        self._positions = {name: i for i, name in enumerate(types)}
+        self._batch = block_rows(len(types))
         self._cache: OrderedDict[tuple[int, tuple[str, ...]], list[Vector]] = OrderedDict()
         self._cached_cells = 0
         self._lock = threading.Lock()
 
     @property
     def frame(self) -> pl.LazyFrame:
-        return self._frame
+        return self.slice(list(self._types), 0, self._starts[-1]).lazy()
 
     def slice(self, names: Sequence[str], start: int, stop: int) -> pl.DataFrame:
         if not names:
             return pl.DataFrame()
-        columns = self._frame.select(pl.nth([self._positions[name] for name in names]))
-        return columns.slice(start, stop - start).collect().rechunk()
+        columns, starts = pl.nth([self._positions[name] for name in names]), self._starts[:-1]
+        first = bisect_right(starts, start) - 1
+        blocks = pl.collect_all(
+            self._scans[i].select(columns).slice(max(start - starts[i], 0), stop - max(start, starts[i]))
+            for i in range(first, max(bisect_left(starts, stop), first + 1))
+        )
+        schema = {name: DTYPES.get(self._types[name], dtype) for name, dtype in blocks[0].schema.items()}
+        return pl.concat([with_dtypes(block, schema) for block in blocks]).rechunk()
 
     def views(self, names: Sequence[str], start: int, stop: int) -> list[Vector]:
         return list(self.numbers(names, start, stop))

@@ -1,5 +1,6 @@
-"""Uploading, describing, downloading and deleting tables."""
+"""Uploading, extending, describing, downloading and deleting tables."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -7,11 +8,13 @@ from starlette.concurrency import run_in_threadpool
 
 from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
-from driftfit.service.bodies import read_upload
-from driftfit.service.context import V1, TheCatalog, TheService
+from driftfit.service.bodies import Upload, read_upload
+from driftfit.service.context import V1, Service, TheCatalog, TheService
 from driftfit.service.resources import Dataset, DatasetPage, DatasetSummary
 from driftfit.service.routes.shared import Cursor, PageSize, attachment, file_reply, split_page
 from driftfit.service.specification import problems, upload_body
+from driftfit.worker import layout
+from driftfit.worker.problems import Refusal
 from driftfit.worker.records.tables import datasets
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"], dependencies=V1, responses=problems())
@@ -32,15 +35,49 @@ async def create_dataset(
     The parameters override the guesses made in reading it. A form may give them as JSON, in the field `read`.
     """
     with service.backend.scratch.folder() as folder:
-        upload = await read_upload(request, service.settings, folder, "read")
-        if upload.path is None:
-            raise InputError("The form has no field `file`. Send one, as `curl -F file=@data.csv` does.")
-        if upload.text:
-            written = await service.parse(upload.text, ReadOptions)
-            options = options.model_copy(update=written[1].model_dump(exclude_unset=True))
-        stored = await service.ingest(catalog, upload, options)
+        stored = await service.ingest(catalog, *await _file_and_options(request, service, folder, options))
     reply.headers["Location"] = f"/v1/datasets/{stored.id}"
     return Dataset.of(await run_in_threadpool(catalog.add_dataset, stored))
+
+
+@router.post("/{id}/rows", status_code=201, responses=problems(400, 404, 413), openapi_extra=upload_body())
+async def add_rows(
+    id: str,
+    request: Request,
+    reply: Response,
+    service: TheService,
+    catalog: TheCatalog,
+    options: Annotated[ReadOptions, Query()],
+) -> Dataset:
+    """Makes a new dataset: this one, and then the rows of a file that is sent as for an upload. This one stays.
+
+    Columns are matched by name, and read as those of the first file were. The parameters override that for this file.
+    """
+    stored = None
+    try:
+        with service.backend.scratch.folder() as folder:
+            upload, options = await _file_and_options(request, service, folder, options)
+            stored = await service.ingest(catalog, upload, options, await run_in_threadpool(catalog.dataset, id))
+        added = await run_in_threadpool(catalog.add_dataset, stored, id)
+    except Refusal:
+        if stored:
+            await service.remove(layout.dataset_prefix(stored.id))
+        await run_in_threadpool(catalog.dataset, id)  # Not found, if it was deleted meanwhile.
+        raise
+    reply.headers["Location"] = f"/v1/datasets/{added.id}"
+    return Dataset.of(added)
+
+
+async def _file_and_options(
+    request: Request, service: Service, folder: Path, parameters: ReadOptions
+) -> tuple[Upload, ReadOptions]:
+    upload = await read_upload(request, service.settings, folder, "read")
+    if upload.path is None:
+        raise InputError("The form has no field `file`. Send one, as `curl -F file=@data.csv` does.")
+    stated = parameters.model_dump(exclude_defaults=True)
+    if upload.text:
+        stated |= (await service.parse(upload.text, ReadOptions))[1].model_dump(exclude_unset=True)
+    return upload, ReadOptions(**stated)
 
 
 @router.get("")
@@ -69,13 +106,13 @@ async def download_dataset(
     """The table as it was read: CSV, unless `format` or the `Accept` header asks for Parquet."""
     dataset = await run_in_threadpool(catalog.dataset, id)
     form = format or ("parquet" if "parquet" in accept else "csv")
-    headers = attachment(f"{dataset.id}.{form}")
+    table = await run_in_threadpool(catalog.whereabouts, dataset)
     return await service.download(
-        "export", _MEDIA_TYPES[form], headers, dataset=dataset.id, description=dataset.description, form=form
+        "export", _MEDIA_TYPES[form], attachment(f"{dataset.id}.{form}"), table=table, form=form
     )
 
 
 @router.delete("/{id}", status_code=204, responses=problems(404, 409))
 async def delete_dataset(id: str, service: TheService, catalog: TheCatalog) -> None:
-    """Removes it, unless a queued or running job needs it. Finished fits keep their results."""
-    await service.remove(await run_in_threadpool(catalog.delete_dataset, id))
+    """Removes it, unless a queued or running job needs it. Finished fits, and datasets made by adding rows, stay."""
+    await service.remove(*await run_in_threadpool(catalog.delete_dataset, id))

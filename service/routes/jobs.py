@@ -58,7 +58,7 @@ async def cancel_job(id: str, service: TheService, catalog: TheCatalog) -> Respo
 @router.delete("/{id}", status_code=204, responses=problems(404, 409))
 async def delete_job(id: str, service: TheService, catalog: TheCatalog) -> None:
     """Stops and removes a job, unless a queued or running one starts from it. Datasets stay."""
-    await service.remove(await run_in_threadpool(catalog.delete_job, id))
+    await service.remove(*await run_in_threadpool(catalog.delete_job, id))
 
 
 @router.get("/{id}/request", response_model=dict[str, Any], responses=problems(404))

@@ -85,6 +85,16 @@ def test_a_file_is_fitted_from_the_bucket_and_removed_from_it(system, http):
         assert not system.s3.holds(identity)
 
 
+def test_added_rows_share_the_earlier_ones_in_the_bucket(system, http):
+    table = driven_pair(100)
+    first = upload(http, as_csv(table[:90]))
+    longer = http.post(f"/v1/datasets/{first}/rows", content=as_csv(table[90:])).json()["id"]
+    assert http.delete(f"/v1/datasets/{first}").status_code == 204
+    assert pl.read_csv(http.get(f"/v1/datasets/{longer}/data").content).equals(table)
+    assert http.delete(f"/v1/datasets/{longer}").status_code == 204
+    assert not system.s3.holds(first) and not system.s3.holds(longer)
+
+
 def test_a_large_fit_is_split_and_gives_the_one_worker_result(system, http):
     noise = np.random.default_rng(0).standard_normal((12, 30_000))
     frame = pl.DataFrame({f"x{i}": path for i, path in enumerate(lfilter([1], [1, -0.95], noise))})

@@ -3,6 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -15,7 +17,7 @@ from driftfit.worker.problems import Refusal
 from driftfit.worker.records.catalog import Catalog
 from driftfit.worker.records.leases import MOST_CRASHES, MOST_LOSSES, Leases
 from driftfit.worker.records.new import NewDataset, NewJob
-from driftfit.worker.records.tables import datasets, garbage, jobs, metadata
+from driftfit.worker.records.tables import datasets, garbage, jobs, metadata, pieces
 from driftfit.worker.settings import Settings, SetupError
 from driftfit.worker.sweeper import Sweeper
 from tests.processes import Postgres
@@ -42,10 +44,10 @@ class World:
     def job(self, **fields):
         return self.catalog.submit(NewJob("fit", "request", **fields), "{}")[0].id
 
-    def dataset(self):
+    def dataset(self, extends=None):
         dataset = self.catalog.reserve_dataset()
         self.backend.storage.put(layout.table_key(dataset), b"table")
-        return self.catalog.add_dataset(NewDataset(dataset, 1, "{}")).id
+        return self.catalog.add_dataset(NewDataset(dataset, 1 + bool(extends), "{}", previous=extends), extends).id
 
     def set_all(self, table, **values):
         with self.database.writing() as connection:
@@ -91,10 +93,10 @@ def test_a_database_of_a_later_version_is_left_alone(world):
                 text(f"UPDATE alembic_version SET version_num = replace(version_num || '', '{old}', '{new}')")
             )
 
-    set_version("1", "later")
+    set_version("2", "later")
     with pytest.raises(SetupError, match="later version"):
         world.database.migrate()
-    set_version("later", "1")
+    set_version("later", "2")
 
 
 def test_of_many_claims_one_wins(world):
@@ -117,6 +119,22 @@ def test_a_job_never_loses_its_dataset_to_a_concurrent_delete(world):
             lambda dataset=dataset: tried(lambda: world.catalog.delete_dataset(dataset)),
         )
         assert (job is None) != (deleted is None)
+
+
+def test_shared_rows_are_freed_once_whatever_is_added_and_deleted_together(world):
+    def extended(dataset):
+        with suppress(Refusal):
+            return world.dataset(dataset)
+
+    for first in [world.dataset() for _ in range(5)]:
+        later = [world.dataset(first) for _ in range(3)]
+        late, freed = together(partial(extended, first), partial(world.catalog.delete_dataset, first))
+        assert freed == []
+        assert world.catalog.whereabouts(world.catalog.dataset(later[0]))["last_rows"] == {first: 1, later[0]: 2}
+        later += filter(None, [late])
+        freed = together(*(partial(world.catalog.delete_dataset, each) for each in later))
+        assert sorted(chain(*freed)) == sorted(map(layout.dataset_prefix, [first, *later]))
+    assert world.database.rows(select(pieces)) == []
 
 
 def test_a_runner_that_lost_its_lease_can_change_nothing(world):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import asdict
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, insert, or_, select, update
 from sqlalchemy.exc import IntegrityError
@@ -12,6 +13,7 @@ from driftfit.worker.problems import Refusal
 from driftfit.worker.records.database import Database, Record
 from driftfit.worker.records.endings import close_attempt, discard
 from driftfit.worker.records.new import NewDataset, NewJob
+from driftfit.worker.records.pieces import hold_piece, release_pieces, whereabouts
 from driftfit.worker.records.tables import ACTIVE, PART, Now, datasets, garbage, jobs, requests
 from driftfit.worker.settings import Settings
 
@@ -30,12 +32,18 @@ class Catalog:
             discard(connection, [layout.dataset_prefix(dataset)], self._settings.max_job_seconds + 3600)
         return dataset
 
-    def add_dataset(self, dataset: NewDataset) -> Record:
+    def add_dataset(self, dataset: NewDataset, extends: str | None = None) -> Record:
+        """`extends` is the dataset whose rows come first in it."""
         with self._database.writing() as connection:
+            if extends:
+                self._hold(connection, datasets, extends)
             return insert_dataset(connection, self._owner, dataset)
 
     def dataset(self, dataset: str) -> Record:
         return _found(self._database.row(self._find(datasets, dataset)), datasets, dataset)
+
+    def whereabouts(self, dataset: Record | NewDataset) -> dict[str, Any]:
+        return whereabouts(self._database, dataset)
 
     def job(self, job: str) -> Record:
         return _found(self._database.row(self._find(jobs, job)), jobs, job)
@@ -75,8 +83,7 @@ class Catalog:
                     insert_dataset(connection, self._owner, upload)
                 for table, needed in ((datasets, job.dataset), (datasets, job.events), (jobs, job.origin)):
                     if needed and not (upload and needed == upload.id):
-                        held = connection.execute(self._find(table, needed).with_for_update(read=True))
-                        _found(held.first(), table, needed)
+                        self._hold(connection, table, needed)
                 values = {"id": layout.new_id(), "owner": self._owner, "format": layout.FORMAT, **asdict(job)}
                 added = insert(jobs).values(status="queued", created_at=Now(), **values).returning(jobs)
                 row = connection.execute(added).one()
@@ -92,18 +99,20 @@ class Catalog:
         with self._database.writing() as connection:
             return self._cancel(connection, self._lock(connection, jobs, job))
 
-    def delete_job(self, job: str) -> str:
-        """Returns the prefix that may now leave storage."""
+    def delete_job(self, job: str) -> list[str]:
+        """Returns the prefixes that may now leave storage."""
         with self._database.writing() as connection:
             self._cancel(connection, self._lock(connection, jobs, job))
             connection.execute(delete(requests).where(requests.c.job == job))
-            return self._delete(connection, jobs, job, layout.job_prefix(job))
+            self._delete(connection, jobs, job)
+            return self._discard(connection, [layout.job_prefix(job)])
 
-    def delete_dataset(self, dataset: str) -> str:
-        """Returns the prefix that may now leave storage."""
+    def delete_dataset(self, dataset: str) -> list[str]:
+        """Returns the prefixes that may now leave storage: those of the rows that no other dataset has."""
         with self._database.writing() as connection:
             self._lock(connection, datasets, dataset)
-            return self._delete(connection, datasets, dataset, layout.dataset_prefix(dataset))
+            self._delete(connection, datasets, dataset)
+            return self._discard(connection, [*map(layout.dataset_prefix, release_pieces(connection, dataset))])
 
     def _cancel(self, connection: Connection, job: Record) -> Record:
         if job.status in ACTIVE:
@@ -112,13 +121,15 @@ class Catalog:
             close_attempt(connection, job, "cancelled", self._settings.lease_seconds)
         return job
 
-    def _delete(self, connection: Connection, table: Table, identity: str, prefix: str) -> str:
+    def _delete(self, connection: Connection, table: Table, identity: str) -> None:
         needs = or_(*(column == identity for column in (jobs.c.dataset, jobs.c.events, jobs.c.origin)))
         if user := connection.scalar(select(jobs.c.id).where(jobs.c.status.in_(ACTIVE), needs).limit(1)):
             raise Refusal(409, "in-use", f"Job {user} needs this {table.name[:-1]}. Let it end, or cancel it, first.")
         connection.execute(delete(table).where(table.c.id == identity))
-        discard(connection, [prefix], self._settings.lease_seconds)
-        return prefix
+
+    def _discard(self, connection: Connection, prefixes: list[str]) -> list[str]:
+        discard(connection, prefixes, self._settings.lease_seconds)
+        return prefixes
 
     def _owns(self, table: Table) -> ColumnElement[bool]:
         mine = table.c.owner == self._owner
@@ -128,13 +139,19 @@ class Catalog:
         well_formed = identity if re.fullmatch(layout.ID_PATTERN, identity) else ""
         return select(table).where(self._owns(table), table.c.id == well_formed)
 
+    def _hold(self, connection: Connection, table: Table, identity: str) -> None:
+        """Keeps the row from being deleted until the transaction ends."""
+        _found(connection.execute(self._find(table, identity).with_for_update(read=True)).first(), table, identity)
+
     def _lock(self, connection: Connection, table: Table, identity: str) -> Record:
         return _found(connection.execute(self._find(table, identity).with_for_update()).first(), table, identity)
 
 
 def insert_dataset(connection: Connection, owner: str, dataset: NewDataset) -> Record:
     connection.execute(delete(garbage).where(garbage.c.prefix == layout.dataset_prefix(dataset.id)))
-    values = {"owner": owner, "format": layout.FORMAT, "created_at": Now(), **asdict(dataset)}
+    hold_piece(connection, dataset)
+    own = {name: value for name, value in asdict(dataset).items() if name in datasets.c}
+    values = {"owner": owner, "format": layout.FORMAT, "created_at": Now(), **own}
     return connection.execute(insert(datasets).values(**values).returning(datasets)).one()
 
 

@@ -11,6 +11,7 @@ from driftfit.worker.records.catalog import insert_dataset
 from driftfit.worker.records.database import Database, Record, upsert
 from driftfit.worker.records.endings import close_attempt, discard
 from driftfit.worker.records.new import NewDataset
+from driftfit.worker.records.pieces import whereabouts
 from driftfit.worker.records.tables import PART, Now, datasets, jobs, requests, workers
 from driftfit.worker.settings import Settings
 
@@ -43,15 +44,17 @@ class Leases:
         job = self._with_request(claim.parent or claim.id)
         if job is None:
             return None
-        needed = select(datasets.c.id, datasets.c.description).where(datasets.c.id.in_([job.dataset, job.events]))
-        tables = {row.id: row.description for row in self._database.rows(needed)} if job.dataset or job.events else {}
+        needed = select(datasets).where(datasets.c.id.in_([job.dataset, job.events]))
+        found = self._database.rows(needed) if job.dataset or job.events else []
+        tables = {row.id: whereabouts(self._database, row) for row in found}
         origin = self._with_request(job.origin) if job.origin else None
         return {
             "kind": job.kind,
             "job": job.id,
             "attempt": job.attempt,
             "request": job.body,
-            "tables": tables,
+            "table": tables.get(job.dataset),
+            "events": tables.get(job.events),
             "origin": origin and {"job": origin.id, "attempt": origin.attempt, "request": origin.body},
             "part": layout.part_number(claim.id) if claim.parent else None,
         }

@@ -8,12 +8,15 @@ Kind = Literal["fit", "simulation", "study", "forecast"]
 
 @dataclass(frozen=True)
 class NewDataset:
-    """A table that is in storage already. `description` is JSON."""
+    """A table that is in storage already. `description` is JSON, as are the `options` with which it was read."""
 
     id: str
     rows: int
     description: str
     name: str | None = None
+    options: str | None = None
+    previous: str | None = None
+    """The piece that holds the rows before those stored under this id."""
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,19 @@ datasets = Table(
     Column("rows", BigInteger, nullable=False),
     Column("description", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("options", Text),
     Index("datasets_by_owner", "owner", "id"),
+)
+
+# A stored file of rows, under the id of the dataset that it ends. `previous` holds the rows before it. `users` counts
+# that dataset and the pieces that follow this one, so a piece can outlive its dataset.
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("previous", Text),
+    Column("last_row", BigInteger, nullable=False),
+    Column("users", Integer, nullable=False),
 )
 
 # A part of a job is a row here too, with a `parent`, so that it is claimed, leased and swept like any job.
