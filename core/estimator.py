@@ -20,10 +20,14 @@ from driftfit.core.process.hidden import driven_state, velocity, with_white_nois
 from driftfit.core.process.structures import added_in_time, structure_states
 from driftfit.core.result.data import DataSummary
 from driftfit.core.runtime import Runtime
+from driftfit.core.scores import Origin, run_score
 from driftfit.core.spec.data import Selection
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.score import ScoreRequest
+from driftfit.core.spec.validation import validated
 from driftfit.core.tables import Observations, Table, as_table, observations_of
 from driftfit.core.tables.observations import Rows
+from driftfit.core.tables.origins import time_shift
 from driftfit.core.tables.table import spans
 
 _SECTIONS = {
@@ -81,6 +85,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         self.state_names_ = np.array([driven_state(fitted, name) for name in result.data.columns], object)
         self._set_coefficients(fitted)
         self._data, self._process = request.data, process
+        self._origin = Origin(request, fit)
         return self
 
     def predict(self, X: Any) -> Matrix:
@@ -94,22 +99,34 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         """The share of the squared increments that the drift explains, averaged over the state.
 
         That is 1 - Σ (ΔX - f(X) Δ)²/Δ / Σ ΔX²/Δ. A drift of zero scores 0, and higher is better.
+        It ignores the noise: to compare models of that, use `log_likelihood`.
         """
         check_is_fitted(self)
         paths, evaluate = self._trajectories(self._table(X)), evaluator(self._drift())
-        (unexplained, total), delay = np.zeros((2, len(paths.states))), self._delay(paths)
+        (unexplained, total), shift = np.zeros((2, len(paths.states))), self._shift(paths)
         for start, stop in spans(paths.rows - 1, len(paths.names)):
             rows = paths.read(start, stop + 1)
             values = self._with_velocities(paths, rows)
             increments = np.diff([values[name] for name in self.state_names_])
             left = np.flatnonzero((np.diff(rows.track) == 0) & np.isfinite(increments).all(axis=0))
             steps, increments = np.diff(rows.time)[left], increments[:, left]
-            rates = evaluate({"t": rows.time[left] + delay} | {name: each[left] for name, each in values.items()})
+            rates = evaluate({"t": rows.time[left] + shift} | {name: each[left] for name, each in values.items()})
             unexplained += (increments - [rate * steps for rate in rates]) ** 2 @ (1 / steps)
             total += increments**2 @ (1 / steps)
         return float(np.mean(1 - unexplained[total > 0] / total[total > 0]))
 
+    def log_likelihood(self, X: Any) -> float:
+        """Of these rows under the fitted model, its noise included, in the units of the data. Higher is better."""
+        return self._likelihood(X)[0]
+
+    def _likelihood(self, X: Any) -> tuple[float, int]:
+        check_is_fitted(self)
+        found = run_score(self._origin, ScoreRequest(fit=""), self._table(X), details=False).result
+        return -np.inf if found.log_likelihood is None else found.log_likelihood, found.observations
+
     def _request(self) -> FitRequest:
+        if not isinstance(self.spec, Mapping | None):
+            raise InputError('`spec` must be a dict, such as {"data": {"transform": "log"}}.')
         document, defaults = deepcopy(dict(self.spec or {})), signature(SparseDrift).parameters
         section_of = {name: section for section, names in _SECTIONS.items() for name in names}
         for name in (*section_of, "level"):
@@ -117,10 +134,12 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             value = value.tolist() if hasattr(value, "tolist") else value
             if value != defaults[name].default:
                 part = document.setdefault(section_of[name], {}) if name in section_of else document
+                if not isinstance(part, dict):
+                    raise InputError(f"`{section_of[name]}` in `spec` must be a dict.")
                 if name in part:
                     raise InputError(f"`{name}` is given both as a parameter and in `spec`. Leave one out.")
                 part[name] = value
-        request = FitRequest.model_validate(document)
+        request = validated(FitRequest, document)
         if request.model.has_events or not request.model.takes_data:
             raise InputError(f"A `{request.model.kind}` model has no drift. Fit it with `driftfit.core.fit`.")
         if request.data.dataset or request.data.table or request.data.simulation:
@@ -190,7 +209,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             else:
                 paths, time = self._trajectories(table), np.full(table.rows, np.nan)
                 rows = paths.read(0, paths.rows)
-                time[rows.source_row - 1] = rows.time + self._delay(paths)
+                time[rows.source_row - 1] = rows.time + self._shift(paths)
                 return time
         if (column := table.column(name, "X")).type not in ("number", "empty"):
             raise InputError(column.problem or f"Column {name!r} does not hold numbers, as it did in `fit`.")
@@ -218,12 +237,17 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
             found["time_unit"] = summary.time_unit
         return observations_of(table, Selection.model_validate(stated | found), extra=summary.inputs).complete()
 
-    def _delay(self, paths: Observations) -> float:
-        """What puts these times on the fit's axis: dates count from the earliest one in their own table."""
-        origin, fitted = paths.summary.time_origin, self._summary.time_origin
-        if origin == fitted or "t" in paths.names or not any("t" in formula.names for formula in self._drift()):
+    def _shift(self, paths: Observations) -> float:
+        """What puts these times on the fit's axis, where the drift depends on them."""
+        if TIME in paths.names or not any(TIME in formula.names for formula in self._drift()):
             return 0.0
-        if origin is None or fitted is None or self._data.calendar:
-            raise InputError("The drift depends on `t`, and these times start elsewhere. Give time as a number.")
-        later = (np.datetime64(origin) - np.datetime64(fitted)) / np.timedelta64(1, "us")
-        return float(-later if self._data.reverse_time else later) / paths.timeline.clock.ticks_per_unit
+        return time_shift(self._summary, paths.summary, self._data)
+
+
+def likelihood_scorer(estimator: SparseDrift, X: Any, y: None = None) -> float:
+    """For `scoring=` in scikit-learn's searches: the log-likelihood for each row that is predicted.
+
+    A mean, since models may need different numbers of rows to start from, and folds differ in length.
+    """
+    total, rows = estimator._likelihood(X)
+    return total / rows

@@ -14,9 +14,9 @@ from driftfit.core.errors import InputError
 from driftfit.core.result.fit import FitResult
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.wording.numbers import printable
 from driftfit.service.console.failures import ServiceError
 from driftfit.service.console.order import Order, Outcome
-from driftfit.service.wording.numbers import printable
 
 if TYPE_CHECKING:
     from driftfit.core.runtime import Progress

@@ -16,10 +16,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from driftfit.core.errors import InputError
+from driftfit.core.wording.numbers import printable
 from driftfit.service.console.failures import ExitCode, ServiceError
 from driftfit.service.console.order import STANDARD_STREAM, Order, Outcome
 from driftfit.service.console.printing import result_text
-from driftfit.service.wording.numbers import printable
 
 
 def run(order: Order) -> ExitCode:

@@ -3,10 +3,10 @@
 from driftfit.core.formulas import quote
 from driftfit.core.process.hidden import velocity
 from driftfit.core.result.fit import Fit, FitResult
+from driftfit.core.wording import conclusions, estimates, model, modes
+from driftfit.core.wording.data import data_facts
 from driftfit.service.reports import fit_plots, structure
 from driftfit.service.reports.page import render_page
-from driftfit.service.wording import conclusions, estimates, model
-from driftfit.service.wording.data import data_facts
 
 
 def fit_report(fit: Fit) -> str:
@@ -30,6 +30,10 @@ def fit_report(fit: Fit) -> str:
         doubtful=estimates.doubtful_terms(result),
         constants=estimates.constants(result),
         others=estimates.others(result),
+        derived=estimates.derived(result),
+        derived_shown=estimates.derived_shown(result),
+        fixed_points=list(modes.fixed_points(result)),
+        likelihood=model.likelihood(result),
         debiased=[(each.name, each) for each in result.debiased or []],
         facts=data_facts(result.data) if result.data else [],
         structure_plots=[structure.network(result, terms), structure.heat_map(result, terms)],

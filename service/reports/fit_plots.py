@@ -13,6 +13,8 @@ from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import FitResult, PenaltyPath, ResidualPlot, Series
 from driftfit.core.tables.clock import MICROSECONDS
+from driftfit.core.wording.conclusions import model_of, selected, settings_of
+from driftfit.core.wording.numbers import counted, percent
 from driftfit.service.reports.plot import (
     COLOURS,
     HALF,
@@ -26,8 +28,6 @@ from driftfit.service.reports.plot import (
     logarithmic_x,
 )
 from driftfit.service.reports.structure import variables
-from driftfit.service.wording.conclusions import model_of, selected, settings_of
-from driftfit.service.wording.numbers import counted, percent
 
 _MOST_INTERVALS = 25
 _MOST_SERIES = 9

@@ -1,1 +1,1 @@
-"""A result in words, for the reports and the terminal alike."""
+"""The words that the plots and the study page take from `core.wording`."""

@@ -82,7 +82,7 @@ def test_every_page_is_whole_by_itself_and_fits_its_window(views):
     ],
 )
 def test_each_kind_has_its_sections(views, name, sections):
-    assert set(views[name, 1000]["sections"]) - {"warnings"} == sections
+    assert set(views[name, 1000]["sections"]) - {"warnings", "derived"} == sections
 
 
 @pytest.mark.parametrize("name", sorted(set(EXAMPLES) - {"large"}))

@@ -6,11 +6,11 @@ import pytest
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Coefficient, Dropped
 from driftfit.core.tables import read_file
+from driftfit.core.wording import conclusions, estimates
+from driftfit.core.wording.data import data_facts
+from driftfit.core.wording.model import equation_notes
+from driftfit.core.wording.numbers import estimate_and_interval, printable, two_digits
 from driftfit.service.reports import coefficients_csv
-from driftfit.service.wording import conclusions, estimates
-from driftfit.service.wording.data import data_facts
-from driftfit.service.wording.model import equation_notes
-from driftfit.service.wording.numbers import estimate_and_interval, printable, two_digits
 from tests.service.reports.fits import changed, example, fit_of, quadratic
 
 

@@ -1,14 +1,19 @@
 """A table of estimates as text, with its footnotes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftfit.core.result.base import Quantity, listing
 from driftfit.core.result.fit import Coefficient, FitResult
-from driftfit.service.wording.conclusions import doubtful, selected
-from driftfit.service.wording.numbers import estimate_and_interval, p_value, probability, two_digits
+from driftfit.core.wording.conclusions import doubtful, selected
+from driftfit.core.wording.numbers import estimate_and_interval, p_value, probability, two_digits
 
 Named = Sequence[tuple[str, Quantity]]
+
+_SPELLINGS = {"branching_ratio": "branching ratio"}
+_OF_ONE_COLUMN = re.compile(r"\w+\(.*\)|first value of .*", re.DOTALL)
+_MOST_ROUTINE = 6
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,27 @@ def constants(result: FitResult) -> Named:
     ]
 
 
+def derived(result: FitResult) -> Named:
+    """Labels are users' own or hold their names, so they stay as written. Those that every column has come last."""
+    named = [(_SPELLINGS.get(name, name), each) for name, each in result.derived.items()]
+    return [*((each.name, each) for each in result.contrasts), *sorted(named, key=lambda row: _is_routine(row[0]))]
+
+
+def derived_shown(result: FitResult) -> int:
+    """How many of `derived` to keep in view: all but the figures of later columns."""
+    return sum(not _is_routine(name) for name in result.derived) + len(result.contrasts) + _MOST_ROUTINE
+
+
+def _is_routine(label: str) -> bool:
+    return bool(_OF_ONE_COLUMN.fullmatch(label))
+
+
 def others(result: FitResult) -> Named:
-    """Estimates that are not coefficients."""
+    """Estimates of the noise and of the structures."""
     sizes = result.noise.sigma if result.noise else {}
     measurement = (result.noise and result.noise.measurement) or {}
     times = result.structure["coloured_noise"].estimates if "coloured_noise" in result.structure else {}
     return [
-        *((each.name, each) for each in result.contrasts),
-        *((name.replace("_", " "), each) for name, each in result.derived.items()),
         *((f"σ of {name}", each) for name, each in sizes.items()),
         *((f"measurement noise of {name}", each) for name, each in measurement.items()),
         *((f"correlation time of the noise of {name}", each) for name, each in times.items()),

@@ -1,8 +1,8 @@
 """What was asked for, and how to read the equations, in words."""
 
 from driftfit.core.result.fit import FitResult
-from driftfit.service.wording.conclusions import model_of, settings_of
-from driftfit.service.wording.numbers import counted
+from driftfit.core.wording.conclusions import model_of, settings_of
+from driftfit.core.wording.numbers import counted
 
 _METHODS = {
     "adaptive_lasso": "adaptive Lasso",
@@ -43,3 +43,10 @@ def equation_notes(result: FitResult) -> list[str]:
         * bool(result.noise and result.noise.state_dependent),
     ]
     return [note for note in notes if note]
+
+
+def likelihood(result: FitResult) -> list[str]:
+    figures = {"Log-likelihood": result.log_likelihood, "AIC": result.aic, "BIC": result.bic}
+    if known := [f"{name} {value:,.2f}" for name, value in figures.items() if value is not None]:
+        return [f"{'; '.join(known)}.", "Among fits of the same rows and columns, the lower AIC or BIC is the better."]
+    return []

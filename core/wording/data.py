@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from driftfit.core.result.base import listing
 from driftfit.core.result.data import DataSummary, Reading
-from driftfit.service.wording.numbers import counted, number
+from driftfit.core.wording.numbers import counted, number
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "tab": "tabs", " ": "blanks", "space": "blanks"}
 _MOST_NAMED = 12
@@ -63,6 +63,7 @@ def _time(data: DataSummary) -> str:
         data.step and f"{'step' if data.regular else 'unequal steps, typically'} {number(data.step)}",
         f"duration {number(data.duration)}",
         data.time_origin and f"counted from {data.time_origin}",
+        data.last_date and f"ending on {data.last_date}",
         f"unit: {data.time_unit}",
     ]
     return "; ".join(str(part) for part in parts if part)
