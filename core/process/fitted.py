@@ -33,6 +33,21 @@ class Filtering(NamedTuple):
     """By column, their share of its cells and their mean square."""
 
 
+class Recording(NamedTuple):
+    """What the likelihood of events has beside the process."""
+
+    is_plain: bool = False
+    """Whether the intensity keeps, through a row or a tick, the value that it has at the start."""
+    interpolated: tuple[str, ...] = ()
+    """The covariates that move between rows."""
+    tick: float = 0.0
+    """The step to which times were rounded."""
+    pauses: tuple[float, float] | None = None
+    """The chance that a gap between events is one, and their mean length."""
+    size_law: tuple[float, float, bool] | None = None
+    """The p and c of the factor exp(p·size - c) on an event's offspring, and whether the size is logged first."""
+
+
 @dataclass(frozen=True)
 class Fitted:
     """All that a forecast or a study needs in order to carry on."""
@@ -55,6 +70,7 @@ class Fitted:
     held: frozenset[str] = frozenset()
     """The inputs that keep their value through each step."""
     filtering: Filtering = field(default_factory=Filtering)
+    recording: Recording = field(default_factory=Recording)
 
 
 def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
@@ -100,6 +116,7 @@ def stored(fitted: Fitted) -> StoredProcess:
         held=sorted(fitted.held),
         filtering=[*map(_texts, fitted.filtering[:-1])],
         outliers=dict(fitted.filtering.outliers),
+        recording=fitted.recording,
     )
 
 
@@ -134,6 +151,7 @@ def restored(saved: StoredProcess) -> Fitted:
         saved.history,
         frozenset(saved.held),
         Filtering(errors, forgetting, means, variances, saved.outliers),
+        Recording(*saved.recording) if saved.recording else Recording(),
     )
 
 

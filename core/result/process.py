@@ -45,3 +45,4 @@ class StoredProcess(Answer):
     held: list[str] = []
     filtering: list[dict[str, str]] = [{}, {}, {}, {}]
     outliers: dict[str, _Pair] = {}
+    recording: tuple[bool, tuple[str, ...], float, _Pair | None, tuple[float, float, bool] | None] | None = None
