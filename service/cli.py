@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from driftfit.service.fit_command import fit
+from driftfit.service.console import commands
 
 if TYPE_CHECKING:
     from driftfit.worker.settings import Settings
@@ -20,7 +20,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(fit)
+for command in (commands.fit, commands.forecast, commands.simulate):
+    app.command(epilog=commands.EXIT_CODES)(command)
 
 DataDir = Annotated[Path | None, typer.Option(help="Where datasets and jobs are kept.", show_default="driftfit-data")]
 Concurrency = Annotated[int | None, typer.Option(min=1, help="Jobs at once.", show_default="one a core, from 2 to 4")]

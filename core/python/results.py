@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import polars as pl
-from pydantic_core import from_json
 
 from driftfit.core.errors import InputError
 from driftfit.core.frames import coefficient_frame, forecast_frame
-from driftfit.core.result.base import Answer
+from driftfit.core.result.documents import as_document
 from driftfit.core.result.fit import Fit
 from driftfit.core.result.forecast import ForecastResult
 from driftfit.core.result.score import ScoreResult
@@ -54,7 +53,7 @@ class FitDict(ResultDict):
 
     @classmethod
     def of(cls, request: FitRequest, fit: Fit) -> Self:
-        result = cls(_document(fit.result))
+        result = cls(as_document(fit.result))
         result.request, result.fit = request, fit
         return result
 
@@ -69,7 +68,7 @@ class FitDict(ResultDict):
 class ForecastDict(ResultDict):
     @classmethod
     def of(cls, forecast: ForecastResult) -> Self:
-        return cls(_document(forecast))
+        return cls(as_document(forecast))
 
     def to_frame(self) -> pl.DataFrame:
         """One row for each column and time, with the mean and the quantiles."""
@@ -84,7 +83,7 @@ class ScoreDict(ResultDict):
 
     @classmethod
     def of(cls, scored: Scored) -> Self:
-        result = cls(_document(scored.result, without="dataset"))
+        result = cls(as_document(scored.result))
         result._rows = None if scored.rows is None else _frame(scored.rows)
         return result
 
@@ -105,8 +104,7 @@ class SimulationDict(ResultDict):
 
     @classmethod
     def of(cls, simulated: Simulated) -> Self:
-        result = cls(_document(simulated.result(""), without="dataset"))
-        del result["events"], result["fit_request"]["data"]["dataset"]
+        result = cls(as_document(simulated.result("")))
         result._table = _frame(simulated.table)
         result.events = None if simulated.events is None else _frame(simulated.events)
         return result
@@ -117,12 +115,6 @@ class SimulationDict(ResultDict):
 
     def _sections(self) -> list[Section]:
         return simulation_sections(SimulationResult.model_validate({**self, "dataset": ""}))
-
-
-def _document(answer: Answer, without: str = "") -> dict[str, Any]:
-    """By way of JSON, so that what is not finite becomes None as it does in the service's reply."""
-    document: dict[str, Any] = from_json(answer.model_dump_json(exclude={without}))
-    return document
 
 
 def _frame(table: Table) -> pl.DataFrame:

@@ -1,1 +1,1 @@
-"""What `driftfit fit` does: a request from flags, a fit here or on a service, and the result in a terminal."""
+"""The commands that have a result, from their flags to their output."""

@@ -6,7 +6,7 @@ from enum import IntEnum
 class ExitCode(IntEnum):
     """The last two are what a shell reports for Ctrl-C and for a closed pipe."""
 
-    FITTED = 0
+    DONE = 0
     FAILED = 1
     BAD_INPUT = 2
     SERVICE = 3

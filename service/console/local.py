@@ -1,27 +1,52 @@
-"""A fit in this process."""
+"""The work of a command, in this process."""
 
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from driftfit.core.errors import InputError
 from driftfit.core.fitting import run_fit
+from driftfit.core.forecasts import run_forecast
+from driftfit.core.result.fit import Fit
+from driftfit.core.result.simulation import SimulationResult
 from driftfit.core.runtime import Progress, Runtime
+from driftfit.core.simulation import simulate
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.tables import Table, convert_file, open_table
-from driftfit.service.console.order import Order, Outcome
+from driftfit.core.spec.simulation import SimulationSpec
+from driftfit.core.tables import Table, convert_file, export_table, open_table
+from driftfit.service.console.engine import FinishedFit
 
 
-def fit_here(order: Order, request: FitRequest, scratch: Path, progress: Progress) -> Outcome:
-    progress(0, "reading the file")
-    table = _table(order.file, scratch / "table", request.data.read)
-    events = _table(order.events, scratch / "events", None)
-    progress(0, "fitting")
-    fit = run_fit(table, request, Runtime(progress), events, details=order.report is not None)
-    if order.report is None:
-        return Outcome(fit.result, None)
-    progress(1, "drawing the report")
-    from driftfit.service.reports import fit_report
+@dataclass(frozen=True)
+class LocalEngine:
+    scratch: Path
+    progress: Progress
 
-    return Outcome(fit.result, fit_report(fit))
+    def fit(self, request: FitRequest, file: Path | None, events: Path | None) -> FinishedFit:
+        self.progress(0, "reading the file")
+        table = _table(file, self.scratch / "table", request.data.read)
+        times = _table(events, self.scratch / "events", None)
+        self.progress(0, "fitting")
+        runtime = Runtime(self.progress)
+        fit = run_fit(table, request, runtime, times)
+        return FinishedFit(fit.result, partial(self._report, fit), partial(run_forecast, fit, runtime=runtime))
+
+    def stored_fit(self, job: str) -> FinishedFit:
+        raise InputError("--job names a fit on a service. Give its --url, or the job's whole address.")
+
+    def simulate(self, spec: SimulationSpec, rows: Path | None, events: Path | None) -> SimulationResult:
+        simulated = simulate(spec, Runtime(self.progress))
+        for table, path in ((simulated.table, rows), (simulated.events, events)):
+            if table and path:
+                export_table(table, path, "csv")
+        return simulated.result("")
+
+    def _report(self, fit: Fit) -> str:
+        self.progress(1, "drawing the report")
+        from driftfit.service.reports import fit_report
+
+        return fit_report(fit)
 
 
 def _table(source: Path | None, stored: Path, options: ReadOptions | None) -> Table | None:

@@ -1,22 +1,30 @@
-"""A fit on a running service."""
+"""The work of a command, on a running service."""
 
 import io
 import os
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import httpx
 
 from driftfit.core.errors import InputError
 from driftfit.core.result.fit import FitResult
+from driftfit.core.result.forecast import ForecastResult
+from driftfit.core.result.simulation import SimulationResult
+from driftfit.core.spec.base import Spec
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.wording.numbers import printable
+from driftfit.service.console.engine import Engine, FinishedFit
 from driftfit.service.console.failures import ServiceError
-from driftfit.service.console.order import Order, Outcome
 
 if TYPE_CHECKING:
     from driftfit.core.runtime import Progress
@@ -29,17 +37,55 @@ _OUTAGE_SECONDS = 60
 _BAD_INPUT = (400, 413, 422)
 
 
-def fit_there(order: Order, request: FitRequest, progress: "Progress") -> Outcome:
-    with _client(order.url or "") as client:
-        service = _Service(client, progress)
+@contextmanager
+def connected(url: str, progress: "Progress", kept: list[str]) -> Iterator[Engine]:
+    """`kept` gains the kind and the address of each job that finishes."""
+    with _client(url) as client:
+        service = _Service(client, progress, kept)
         # A wrong address or key should show before a long upload, not after it.
         service.call("GET", "v1/jobs", params={"limit": 1}, timeout=_BRIEF_SECONDS)
-        job = service.finish(service.start(order, request))
-        result, address = FitResult.model_validate(job["result"]), service.address_of(job["id"])
-        if order.report is None:
-            return Outcome(result, None, address)
-        progress(1, "drawing the report")
-        return Outcome(result, service.send("GET", f"v1/jobs/{job['id']}/report").text, address)
+        yield _RemoteEngine(service, progress)
+
+
+@dataclass(frozen=True)
+class _RemoteEngine:
+    service: "_Service"
+    progress: "Progress"
+
+    def fit(self, request: FitRequest, file: Path | None, events: Path | None) -> FinishedFit:
+        return self._finished(self.service.finish(self.service.start_fit(request, file, events)))
+
+    def stored_fit(self, job: str) -> FinishedFit:
+        try:
+            found = self.service.call("GET", f"v1/jobs/{quote(job, safe='')}")
+        except _Absent:
+            raise InputError(f"The service has no job {job!r}. Check --job, --url and the key.") from None
+        if (found.get("kind"), found.get("status")) != ("fit", "succeeded"):
+            state = f"its kind is {found.get('kind')} and its status {found.get('status')}"
+            raise InputError(f"--job must name a fit that has succeeded, but {state}.")
+        return self._finished(found)
+
+    def simulate(self, spec: SimulationSpec, rows: Path | None, events: Path | None) -> SimulationResult:
+        result = SimulationResult.model_validate(self._result("v1/simulations", spec))
+        for dataset, path in ((result.dataset, rows), (result.events, events)):
+            if dataset and path:
+                self.service.download(f"v1/datasets/{dataset}/data", path)
+        return result
+
+    def _finished(self, job: dict[str, Any]) -> FinishedFit:
+        def report() -> str:
+            self.progress(1, "drawing the report")
+            return self.service.send("GET", f"v1/jobs/{job['id']}/report").text
+
+        def forecast(request: ForecastRequest) -> ForecastResult:
+            named = request.model_copy(update={"fit": job["id"]})
+            return ForecastResult.model_validate(self._result("v1/forecasts", named))
+
+        return FinishedFit(FitResult.model_validate(job["result"]), report, forecast)
+
+    def _result(self, route: str, request: Spec) -> Any:
+        job = self.service.submit(route, request.model_dump(mode="json", exclude_unset=True))
+        return self.service.finish(job)["result"]
 
 
 def _client(url: str) -> httpx.Client:
@@ -67,23 +113,23 @@ class _Upload(io.FileIO):
 
 
 class _Service:
-    def __init__(self, client: httpx.Client, progress: "Progress") -> None:
-        self._client, self._progress = client, progress
+    def __init__(self, client: httpx.Client, progress: "Progress", kept: list[str]) -> None:
+        self._client, self._progress, self._kept = client, progress, kept
         self._address = str(client.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
 
     def address_of(self, job: str) -> str:
         return f"{self._address}/v1/jobs/{printable(job)}"
 
-    def start(self, order: Order, request: FitRequest) -> dict[str, Any]:
+    def start_fit(self, request: FitRequest, file: Path | None, events: Path | None) -> dict[str, Any]:
         document, uploads = request.model_dump(mode="json", exclude_unset=True), []
-        sources = (("data", "dataset", order.file, request.data.read), ("model", "events", order.events, None))
+        sources = (("data", "dataset", file, request.data.read), ("model", "events", events, None))
         try:
             for part, field, path, options in sources:
                 if path is not None:
                     uploads.append(self._upload(path, options or ReadOptions()))
                     document.setdefault(part, {}).pop("read", None)
                     document[part][field] = uploads[-1]
-            return self._submit(document)
+            return self.submit("v1/fits", document)
         except BaseException:
             for dataset in uploads:
                 with suppress(InputError, ServiceError):
@@ -101,20 +147,33 @@ class _Service:
             raise ServiceError(f"The job {job['id']} was cancelled on the service.")
         if job["status"] == "failed":
             raise _failure(job["error"]["status"], job["error"]["detail"])
+        self._kept.append(f"this {printable(job['kind'])}, and its data, at {self.address_of(job['id'])}")
         return job
 
     def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         return self._document(self.send(method, path, **options))
 
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        with self._reply(method, path, **options) as reply:
+            reply.read()
+        return reply
+
+    def download(self, path: str, target: Path) -> None:
+        self._progress(1, "downloading")
+        with self._reply("GET", path) as reply, target.open("wb") as file:
+            file.writelines(reply.iter_bytes())
+
+    @contextmanager
+    def _reply(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         try:
-            reply = self._client.request(method, path, **options)
+            with self._client.stream(method, path, **options) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    raise _failure(reply.status_code, self._document(reply)["detail"])
+                yield reply
         except httpx.RequestError as error:
             cause = str(error) or type(error).__name__
             raise ServiceError(f"No answer from {self._address} ({cause}). Check --url, and that it runs.") from None
-        if not reply.is_success:
-            raise _failure(reply.status_code, self._document(reply)["detail"])
-        return reply
 
     def _document(self, reply: httpx.Response) -> dict[str, Any]:
         with suppress(ValueError):
@@ -130,13 +189,13 @@ class _Service:
             form = {"read": options.model_dump_json(exclude_unset=True)}
             return str(self.call("POST", "v1/datasets", files={"file": (name, file)}, data=form)["id"])
 
-    def _submit(self, document: dict[str, Any]) -> dict[str, Any]:
+    def submit(self, route: str, document: dict[str, Any]) -> dict[str, Any]:
         options = {"json": document, "headers": {"Idempotency-Key": uuid.uuid4().hex}}
         try:
-            return self.call("POST", "v1/fits", **options)
+            return self.call("POST", route, **options)
         except KeyboardInterrupt:
             # The job may have been accepted. Asking again under the same key is the way to learn its id.
-            raise self._cancelled(self.call("POST", "v1/fits", timeout=_BRIEF_SECONDS, **options)["id"]) from None
+            raise self._cancelled(self.call("POST", route, timeout=_BRIEF_SECONDS, **options)["id"]) from None
 
     def _poll(self, job: str) -> dict[str, Any]:
         """Jobs survive a restart of the service, so a short outage is waited out."""
@@ -163,9 +222,13 @@ class _Final(ServiceError):
     """Asking again will not help."""
 
 
+class _Absent(_Final):
+    """The service has no such thing."""
+
+
 def _failure(status: int, detail: object) -> Exception:
     if status in _BAD_INPUT:
         return InputError(detail)
     if status == httpx.codes.UNAUTHORIZED:
         return _Final(f"The service needs a valid key. Set {KEY_VARIABLE}.")
-    return (_Final if status == httpx.codes.NOT_FOUND else ServiceError)(f"The service says: {detail}")
+    return (_Absent if status == httpx.codes.NOT_FOUND else ServiceError)(f"The service says: {detail}")

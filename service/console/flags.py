@@ -1,36 +1,68 @@
-"""`driftfit fit`: its flags. The work is in `console`, which is imported late so that `--help` is quick."""
+"""The flags that commands share. Nothing heavy is imported, so that `--help` is quick."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+Command = Callable[..., None]
 
-def _flags_under(heading: str) -> Any:
+
+def flags_under(heading: str) -> Any:
     def flag(text: str, *names: str, metavar: str | None = None, **options: Any) -> Any:
         return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=heading, show_default=False, **options)
 
     return flag
 
 
-_run, _data, _model, _estimator, _read = map(
-    _flags_under, ("Request and output", "Data", "Model", "Estimator", "Reading the file (each is otherwise guessed)")
+def with_flags(*groups: Command) -> Callable[[Command], Command]:
+    """Gives a command the parameters of the `groups` in place of its `**flags`. Typer reads them off the signature."""
+
+    def extend(command: Command) -> Command:
+        found = [each for function in (command, *groups) for each in signature(function).parameters.values()]
+        command.__signature__ = Signature([each for each in found if each.kind != Parameter.VAR_KEYWORD])  # type: ignore[attr-defined]
+        return command
+
+    return extend
+
+
+run_flag, model_flag, _data, _estimator, _read = map(
+    flags_under, ("Request and output", "Model", "Data", "Estimator", "Reading the file (each is otherwise guessed)")
 )
 Text = str | None
 Texts = list[str] | None
+DataFile = Annotated[
+    Path | None, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NumPy or JSON; - for standard input.")
+]
 
 
-def fit(
-    context: typer.Context,
-    file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NumPy or JSON; - for standard input.")
+def run_flags(
+    spec: Annotated[Path | None, run_flag("A request in JSON. Flags override it.", metavar="FILE")] = None,
+    assignments: Annotated[Texts, run_flag("Any other field of the request.", "--set", metavar="FIELD=VALUE")] = None,
+    url: Annotated[Text, run_flag("Run on this service. A key comes from DRIFTFIT_API_KEY.", metavar="URL")] = None,
+    as_json: Annotated[bool, run_flag("Print the result as JSON.", "--json")] = False,
+) -> None:
+    """Those of every command that has a result."""
+
+
+def model_flags(
+    kind: Annotated[
+        Text, model_flag("dictionary, sde, cox or hawkes. The flags below imply it.", metavar="NAME")
     ] = None,
-    spec: Annotated[Path | None, _run("A fit request in JSON. Flags override it.", metavar="FILE")] = None,
-    assignments: Annotated[Texts, _run("Any other field, such as q=0.7.", "--set", metavar="FIELD=VALUE")] = None,
-    url: Annotated[Text, _run("Fit on this service. A key comes from DRIFTFIT_API_KEY.", metavar="URL")] = None,
-    as_json: Annotated[bool, _run("Print the result as JSON.", "--json")] = False,
-    report: Annotated[Path | None, _run("Also write the HTML report; - for standard output.", metavar="FILE")] = None,
-    csv: Annotated[Path | None, _run("Also write the coefficients; - for standard output.", metavar="FILE")] = None,
+    polynomial: Annotated[
+        Text, model_flag("The monomials' degree, auto by default, or null.", metavar="DEGREE")
+    ] = None,
+    order: Annotated[Text, model_flag("2 gives each column a hidden velocity; auto by default.", metavar="1|2")] = None,
+    terms: Annotated[Texts, model_flag("One more candidate, such as sin(x).", "--term", metavar="FORMULA")] = None,
+    drift: Annotated[Texts, model_flag("sde: a column's drift, such as x=a-b*x.", metavar="X=FORMULA")] = None,
+    diffusion: Annotated[Texts, model_flag("sde: its noise, such as x=s*sqrt(x).", metavar="X=FORMULA")] = None,
+) -> None:
+    """Those that write a model, to fit or to simulate."""
+
+
+def fit_flags(
     time: Annotated[Text, _data("The time column.", metavar="COLUMN")] = None,
     dt: Annotated[Text, _data("The step between rows, such as 0.5 or 1/12.", metavar="STEP")] = None,
     time_unit: Annotated[Text, _data("The unit of every rate: second, day, year…", metavar="UNIT")] = None,
@@ -39,15 +71,9 @@ def fit(
     columns: Annotated[Texts, _data("The columns to fit. By default all numeric ones.", metavar="A,B")] = None,
     inputs: Annotated[Texts, _data("Columns that drive the system and get no equation.", metavar="A,B")] = None,
     transform: Annotated[Text, _data("Fit the logarithms.", metavar="log")] = None,
-    kind: Annotated[Text, _model("dictionary, sde, cox or hawkes. The flags below imply it.", metavar="NAME")] = None,
-    polynomial: Annotated[Text, _model("The monomials' degree, auto by default, or null.", metavar="DEGREE")] = None,
-    order: Annotated[Text, _model("2 gives each column a hidden velocity; auto by default.", metavar="1|2")] = None,
-    terms: Annotated[Texts, _model("One more candidate, such as sin(x).", "--term", metavar="FORMULA")] = None,
-    drift: Annotated[Texts, _model("sde: a column's drift, such as x=a-b*x.", metavar="X=FORMULA")] = None,
-    diffusion: Annotated[Texts, _model("sde: its noise, such as x=s*sqrt(x).", metavar="X=FORMULA")] = None,
-    counts: Annotated[Text, _model("cox: the column of event counts.", metavar="COLUMN")] = None,
-    events: Annotated[Path | None, _model("cox: a file of event times.", metavar="FILE")] = None,
-    mark: Annotated[Text, _model("hawkes: the column of types.", metavar="COLUMN")] = None,
+    counts: Annotated[Text, model_flag("cox: the column of event counts.", metavar="COLUMN")] = None,
+    events: Annotated[Path | None, model_flag("cox: a file of event times.", metavar="FILE")] = None,
+    mark: Annotated[Text, model_flag("hawkes: the column of types.", metavar="COLUMN")] = None,
     method: Annotated[Text, _estimator("adaptive_lasso (default), lasso, mle, bridge or po.", metavar="NAME")] = None,
     tuning: Annotated[
         Text, _estimator("error_control (default), fdr, cv, bic, aic, rate or λ.", metavar="RULE")
@@ -66,11 +92,4 @@ def fit(
     date_order: Annotated[Text, _read("dmy, mdy or ymd.", metavar="ORDER")] = None,
     sheet: Annotated[Text, _read("The sheet of a workbook, or the file in an archive.", metavar="NAME")] = None,
 ) -> None:
-    """Fit a file, and print its equations and intervals. No server is needed.
-
-    Exit codes: 0 fitted, 1 unexpected failure, 2 bad input, 3 service unavailable, 130 interrupted.
-    """
-    from driftfit.service.console.order import Order
-    from driftfit.service.console.running import run
-
-    raise typer.Exit(run(Order(file, events, spec, context.params, assignments or [], url, as_json, report, csv)))
+    """The rest of a fit request."""
