@@ -1,15 +1,18 @@
 """Time rescaling: on the clock ∫λ dt of a right model, the gaps between events are independent and exponential."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 from pydantic import JsonValue
 from scipy import special
 
-from driftfit.core.arrays import Vector
+from driftfit.core.arrays import Indices, Vector
 from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import ResidualPlot
+from driftfit.core.tables import Table
+from driftfit.core.tables.names import unique_names
 
 _FEWEST_GAPS = 20
 _MOST_CELLS = 2 * 10**6
@@ -28,6 +31,19 @@ def gaps_between_ticks(ends: Vector, widths: Vector, random: np.random.Generator
     inside = -np.log1p(np.expm1(-widths) * random.random(len(widths)))
     gaps: Vector = np.maximum(np.diff(ends) - widths[1:], 0) + inside[1:]
     return gaps
+
+
+def event_rows(
+    table: Table, names: Sequence[str], rows: Indices, rates: Vector, times: Vector, gaps: Vector
+) -> pl.DataFrame:
+    """These `rows` of the table, counted from 0, with each one's intensity, rescaled time and rescaled gap."""
+    own = table.cells.slice(names, 0, table.rows)[rows]
+    figures = {"row": rows + 1.0, "intensity(event)": rates, "rescaled_time(event)": times, "rescaled_gap(event)": gaps}
+    free_names = unique_names([*names, *figures])[len(names) :]
+    row, *rest = (
+        pl.Series(name, each, nan_to_null=True) for name, each in zip(free_names, figures.values(), strict=True)
+    )
+    return pl.DataFrame([row, *own, *rest])
 
 
 def rescaling_checks(gaps: Mapping[str, Vector], remedy: str) -> tuple[dict[str, Check], list[ResidualPlot]]:

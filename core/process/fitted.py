@@ -46,6 +46,8 @@ class Recording(NamedTuple):
     """The chance that a gap between events is one, and their mean length."""
     size_law: tuple[float, float, bool] | None = None
     """The p and c of the factor exp(p·size - c) on an event's offspring, and whether the size is logged first."""
+    held_values: Mapping[str, float] = {}
+    """The coefficients of the fit with every covariate held. They set the allowance for paths that are not straight."""
 
 
 @dataclass(frozen=True)

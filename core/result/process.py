@@ -1,5 +1,6 @@
 """A fitted process as it is stored. The fields are those of `Process` and `Fitted`, with formulas as text."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from driftfit.core.result.base import Answer
@@ -7,6 +8,7 @@ from driftfit.core.result.base import Answer
 _Floats = tuple[float, ...]
 _Pair = tuple[float, float]
 _Rows = tuple[_Floats, ...]
+_Recording = tuple[bool, tuple[str, ...], float, _Pair | None, tuple[float, float, bool] | None, Mapping[str, float]]
 
 
 class StoredDictionary(Answer):
@@ -45,4 +47,4 @@ class StoredProcess(Answer):
     held: list[str] = []
     filtering: list[dict[str, str]] = [{}, {}, {}, {}]
     outliers: dict[str, _Pair] = {}
-    recording: tuple[bool, tuple[str, ...], float, _Pair | None, tuple[float, float, bool] | None] | None = None
+    recording: _Recording | None = None

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfit.core.arrays import Indices, Matrix, Vector
+from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.errors import InputError, LimitError
 from driftfit.core.spec.data import Selection
 from driftfit.core.tables import Observations, Table, event_times, observations_of
@@ -13,6 +14,8 @@ from driftfit.core.tables.long_form import as_labels
 from driftfit.core.tables.timeline import Timeline
 
 MOST_CELLS = 10**8
+INTERVALS_FOR_TIME = 50_000
+"""Where the intensity depends on time itself, event times are resolved to at least this many intervals."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,39 @@ class CountedIntervals:
     """What turns an intensity into an expected count: the length, corrected where covariates move."""
     counts: Vector
     source_row: Indices
+    position: Indices
+    """Of each interval's row, among the observations."""
     unmatched: int = 0
     """The number of listed events that fall in no interval."""
 
     @property
     def rate(self) -> float:
         return float(self.counts.sum() / self.length.sum())
+
+    def moments(self, is_plain: bool) -> Vector:
+        """The times at which a formula is read. Its value at the middle gives its integral to second order."""
+        return self.start if is_plain else self.start + self.length / 2
+
+    def take(self, places: Indices) -> "CountedIntervals":
+        arrays = {name: each[..., places] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+
+class Placed(NamedTuple):
+    """The listed events that fall in an interval."""
+
+    columns: list[str]
+    """Their time, and their group if they have one."""
+    row: Indices
+    """In their own table, from 0."""
+    interval: Indices
+    phase: Vector
+    """How far through it each one lies."""
+
+    def within(self, kept: Mask) -> "Placed":
+        """Those in the `kept` intervals, which are numbered anew."""
+        own = kept[self.interval]
+        return Placed(self.columns, self.row[own], (kept.cumsum() - 1)[self.interval[own]], self.phase[own])
 
 
 def counted_intervals(
@@ -56,8 +86,6 @@ def counted_intervals(
             f"Column {counts!r} holds {values[bad][0]:g} in row {intervals.source_row[bad][0]:,}, which is no number "
             "of events. Give whole counts from each row to the next, not rates, and leave unknown ones empty."
         )
-    if not values.any():
-        raise InputError(f"Column {counts!r} holds no event before its last row, so there is no intensity to fit.")
     names = [name for name in intervals.names if name != counts]
     covariates, changes = (np.delete(each, position, 0) for each in (intervals.covariates, intervals.changes))
     return replace(intervals, names=names, covariates=covariates, changes=changes, counts=values.round())
@@ -67,6 +95,47 @@ def timed_intervals(
     table: Table, selection: Selection, columns: Sequence[str] | None, events: Table, fewest: int
 ) -> CountedIntervals:
     """Counts the `events` by row. Rows are cut into equal parts until there are `fewest` intervals."""
+    intervals, placed = placed_events(table, selection, columns, events)
+    require_events(placed)
+    rows = len(intervals.length)
+    return split(intervals, placed, np.full(rows, -(-fewest // rows)))[0]
+
+
+def require_events(placed: Placed) -> None:
+    if not len(placed.row):
+        raise InputError(
+            f"No event in column {placed.columns[0]!r} lies between two rows of the covariates. Check that both tables "
+            "use the same unit and origin of time, and the same group labels. With `dt`, time starts at 0."
+        )
+
+
+def split(intervals: CountedIntervals, placed: Placed, parts: Indices) -> tuple[CountedIntervals, Placed]:
+    """Cuts each interval into so many equal parts, and counts the events in those."""
+    whole, firsts = np.repeat(np.arange(len(parts)), parts), parts.cumsum() - parts
+    cut, rank, reach = (
+        intervals.take(whole),
+        np.arange(len(whole)) - firsts[whole],
+        placed.phase * parts[placed.interval],
+    )
+    part = np.minimum(reach.astype(np.int64), parts[placed.interval] - 1)
+    placed, length = (
+        placed._replace(interval=firsts[placed.interval] + part, phase=reach - part),
+        cut.length / parts[whole],
+    )
+    return replace(
+        cut,
+        phase=(rank + 0.5) / parts[whole],
+        start=cut.start + length * rank,
+        length=length,
+        exposure=length,
+        counts=np.bincount(placed.interval, minlength=len(whole)).astype(float),
+    ), placed
+
+
+def placed_events(
+    table: Table, selection: Selection, columns: Sequence[str] | None, events: Table
+) -> tuple[CountedIntervals, Placed]:
+    """The intervals, still without counts, and where in them the `events` fall."""
     observations = observations_of(table, selection, columns=columns, dynamic=False).complete()
     intervals, rows = _intervals(observations, selection)
     timeline, summary = observations.timeline, observations.summary
@@ -104,26 +173,10 @@ def timed_intervals(
     order = np.lexsort((starts, row_groups))
     found = order[np.searchsorted((row_groups + 1j * starts)[order], event_groups + 1j * moments, "right") - 1]
     inside = (row_groups[found] == event_groups) & (starts[found] <= moments) & (moments < ends[found])
-    if not inside.any():
-        raise InputError(
-            f"No event in column {time!r} lies between two rows of the covariates. Check that both tables use the "
-            "same unit and origin of time, and the same group labels. With `dt`, time starts at 0."
-        )
-    found, parts = found[inside], -(-fewest // len(rows))
-    part = np.minimum((moments[inside] - starts[found]) / (ends - starts)[found] * parts, parts - 1).astype(np.int64)
-    length = np.repeat(intervals.length / parts, parts)
-    return replace(
-        intervals,
-        covariates=np.repeat(intervals.covariates, parts, axis=1),
-        changes=np.repeat(intervals.changes, parts, axis=1),
-        phase=np.tile((np.arange(parts) + 0.5) / parts, len(rows)),
-        start=(intervals.start[:, None] + intervals.length[:, None] * np.arange(parts) / parts).ravel(),
-        length=length,
-        exposure=length,
-        counts=np.bincount(found * parts + part, minlength=len(rows) * parts).astype(float),
-        source_row=np.repeat(intervals.source_row, parts),
-        unmatched=int(np.count_nonzero(~inside)),
-    )
+    found = found[inside]
+    phase = (moments[inside] - starts[found]) / (ends - starts)[found]
+    placed = Placed([time] if group is None else [time, group], np.flatnonzero(inside), found, phase)
+    return replace(intervals, unmatched=int(np.count_nonzero(~inside))), placed
 
 
 def _codes(table: Table, column: str, codes: dict[str, int]) -> Vector:
@@ -154,8 +207,9 @@ def _intervals(observations: Observations, selection: Selection) -> tuple[Counte
         length = _until_next_row(timeline, rows[kept], observations.summary.time)
     kept, length = kept[length > 0], length[length > 0]
     covariates = read.values[:, kept]
-    changes = read.values[:, kept + np.append(np.diff(rows) == 1, False)[kept]]
+    changes = _next_values(observations, rows[kept])
     changes -= covariates
+    changes[:, ~np.isfinite(changes).all(axis=0)] = 0
     return CountedIntervals(
         observations,
         observations.names,
@@ -167,7 +221,17 @@ def _intervals(observations: Observations, selection: Selection) -> tuple[Counte
         exposure=length,
         counts=np.zeros(len(kept)),
         source_row=read.source_row[kept],
+        position=kept,
     ), rows[kept]
+
+
+@np.errstate(all="ignore")
+def _next_values(observations: Observations, rows: Indices) -> Matrix:
+    """From the table, so that an interval is the same wherever the window ends."""
+    values, states = observations.ordered.table.cells.take(observations.names, rows + 1), len(observations.states)
+    if observations.summary.transform == "log":
+        np.log(values[:states], out=values[:states])
+    return values
 
 
 def _until_next_row(timeline: Timeline, rows: Indices, time: str) -> Vector:

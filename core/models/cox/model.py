@@ -1,6 +1,6 @@
 """A Cox process as a model: an intensity that is log-linear in covariates, or a formula of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from driftfit.core.formulas import Formula, parse, require_defined
 from driftfit.core.loss import Shortlist
 from driftfit.core.models.contract import FitDescription, Model, Refit, Task
 from driftfit.core.models.cox.description import TOO_COARSE, describe_cox
-from driftfit.core.models.cox.intervals import CountedIntervals, counted_intervals, timed_intervals
+from driftfit.core.models.cox.intervals import INTERVALS_FOR_TIME, CountedIntervals, counted_intervals, timed_intervals
 from driftfit.core.models.cox.movement import Movement, interpolated, movement_of, responses_of
 from driftfit.core.models.cox.overdispersion import robust_covariance
 from driftfit.core.models.cox.poisson import LogLinear, Poisson, Written
@@ -37,13 +37,12 @@ from driftfit.core.models.likelihood import (
     structure_of,
 )
 from driftfit.core.process import TIME
+from driftfit.core.process.fitted import Recording
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.tables.roles import find_axes, is_named_like_time
 
-# Where the intensity depends on time itself, event times are resolved to at least this many intervals.
-_INTERVALS_FOR_TIME = 50_000
 _STARTS_TRIED = 2
 # With fewer events expected than this, the chance of seeing none is over 5%.
 _FEWEST_EXPECTED = 3.0
@@ -65,7 +64,10 @@ def _read(task: Task, spec: CoxModel, columns: Sequence[str] | None, fewest: int
     if task.events is not None:
         return timed_intervals(task.table, task.selection, columns, task.events, fewest)
     assert spec.counts is not None
-    return counted_intervals(task.table, task.selection, columns, spec.counts)
+    intervals = counted_intervals(task.table, task.selection, columns, spec.counts)
+    if not intervals.counts.any():
+        raise InputError(f"Column {spec.counts!r} holds no event before its last row, so there is no intensity to fit.")
+    return intervals
 
 
 def _log_linear(task: Task, spec: CoxModel) -> "CoxIntensity":
@@ -97,7 +99,7 @@ def _written(task: Task, spec: CoxModel, formula: Formula) -> "CoxIntensity":
     columns = [name for name in formula.names if name in table.by_name and name not in (*times, *selection.inputs)]
     if {*formula.names} <= {*table.by_name, *times}:
         raise InputError("The `intensity` has no parameter to fit. Every name that is not a column or `t` is one.")
-    intervals = _read(task, spec, columns, _INTERVALS_FOR_TIME if times else 1)
+    intervals = _read(task, spec, columns, INTERVALS_FOR_TIME if times else 1)
     named_time = next((name for name in times if name != TIME), None)
     process = write(spec, [*intervals.names, *filter(None, [named_time])]).with_time(named_time)
     structure = structure_of(tuple(process.names), (), (formula,))
@@ -152,7 +154,8 @@ class CoxIntensity(Model["CoxPilot"]):
         if not np.isfinite(likelihood.value(theta)):
             return replace(held, model=self)
         first = best_solution(likelihood, [theta], space.allowed, space)
-        return replace(held, model=self, first=first, likelihood=likelihood, movement=movement)
+        values = dict(zip(space.names, self.parameters.to_user(np.arange(len(theta)), theta).tolist(), strict=True))
+        return replace(held, model=self, first=first, likelihood=likelihood, movement=movement, held_values=values)
 
     def _flat_start(self, space: Space) -> tuple[Poisson, list[Vector]]:
         """The loss is convex, and a flat intensity is defined whatever the covariates' units."""
@@ -162,8 +165,7 @@ class CoxIntensity(Model["CoxPilot"]):
 
     def _search(self, space: Space, formula: Formula) -> tuple[Poisson, list[Vector]]:
         intervals, names = self.intervals, space.names
-        # The value at the middle of an interval gives its integral to second order.
-        moments = intervals.start + (0 if self.scheme.is_euler else intervals.length / 2)
+        moments = intervals.moments(self.scheme.is_euler)
         data = dict(zip(intervals.names, intervals.covariates, strict=True)) | dict.fromkeys(self.clocks, moments)
         likelihood = Written(intervals, formula, names, data)
         guess = balanced_start(space, [(formula, intervals.rate)], data)
@@ -189,6 +191,8 @@ class CoxPilot(LikelihoodPilot):
     model: CoxIntensity
     likelihood: Poisson
     movement: Movement = field(default_factory=Movement)
+    held_values: Mapping[str, float] = field(default_factory=dict)
+    """Those by which the `likelihood` was interpolated."""
 
     def acting_inputs(self) -> Sequence[str]:
         return self.model.intervals.names
@@ -238,12 +242,15 @@ class CoxPilot(LikelihoodPilot):
         description = describe_cox(
             self.model.spec, self.model.process, self.likelihood, solution, values, self.movement
         )
+        moving = tuple(self.likelihood.intervals.names[index] for index in self.movement.covariates)
+        recording = Recording(self.scheme.is_euler, moving, held_values=self.held_values)
         return replace(
             description,
+            fitted=description.fitted and replace(description.fitted, recording=recording),
             diagnostics=description.diagnostics | {"convergence": self.convergence(solution)},
             settings={
                 "scheme": "euler" if self.scheme.is_euler else "auto",
-                "interpolated": [self.likelihood.intervals.names[index] for index in self.movement.covariates],
+                "interpolated": [*moving],
                 "standard_errors": "sandwich",
             },
             dropped=self.dropped(),

@@ -43,7 +43,7 @@ class Poisson(Likelihood):
         return np.concatenate([self.rates(theta, rows) for rows in self.chunks()]) * self.intervals.exposure
 
     def chunks(self) -> Iterator[slice]:
-        step = max(_CHUNK_CELLS // self.size, 256)
+        step = max(_CHUNK_CELLS // max(self.size, 1), 256)
         return (slice(start, start + step) for start in range(0, len(self.intervals.counts), step))
 
     @np.errstate(all="ignore")

@@ -2,6 +2,7 @@
 
 from driftfit.core.models.hawkes.kernel import warm_up
 from driftfit.core.models.hawkes.model import read
+from driftfit.core.models.hawkes.scoring import score
 from driftfit.core.models.hawkes.writing import as_simulation, to_simulate, with_values
 
-__all__ = ["as_simulation", "read", "to_simulate", "warm_up", "with_values"]
+__all__ = ["as_simulation", "read", "score", "to_simulate", "warm_up", "with_values"]

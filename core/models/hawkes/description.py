@@ -16,7 +16,8 @@ from driftfit.core.models.contract import FitDescription
 from driftfit.core.models.hawkes.excitation import Excitations
 from driftfit.core.models.hawkes.information import Uncertainty, to_coefficients
 from driftfit.core.models.hawkes.kernel import EventHistory, Kernel, Shape
-from driftfit.core.models.hawkes.structures import cascade, structures
+from driftfit.core.models.hawkes.long_run import DRIFTS, MAY_EXPLODE, mean_rates
+from driftfit.core.models.hawkes.structures import cascade, nuisance_count, recording, structures
 from driftfit.core.models.hawkes.writing import DECAY
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import Fitted
@@ -102,6 +103,11 @@ def describe_hawkes(
     if fit.decay_per_tick:
         checks["clock"] = _clock(fit)
     has_decay = fit.excites or not fit.decay_is_estimated
+    doubt = (
+        DRIFTS if record.baseline.trend_knots > 1 else MAY_EXPLODE if checks["stationarity"].status != "ok" else None
+    )
+    means = mean_rates(fit.coefficients, fit.uncertainty, kernel.factors, events.kinds, fit.trouble or doubt, level)
+    fitted = _fitted(kernel, reported, replace(process, cascade=cascade(record, fit.optimum, events)))
     return FitDescription(
         equations=[_equation(kind, events.kinds, reported[kind], kernel.shape) for kind in range(record.types)],
         diagnostics=checks,
@@ -111,14 +117,15 @@ def describe_hawkes(
             "types": [*events.kinds],
             "tick": record.tick or None,
         },
-        derived={"branching_ratio": ratio} | ({"decay": _decay(fit, level)} if has_decay else {}),
+        derived={"branching_ratio": ratio} | ({"decay": _decay(fit, level)} if has_decay else {}) | means,
         dropped=_dropped(fit, parameters),
         data=events.summary,
         series=_rates(record, events.kinds),
         residuals=plots,
-        fitted=_fitted(kernel, reported, replace(process, cascade=cascade(record, fit.optimum, events))),
+        fitted=replace(fitted, recording=recording(record, fit.optimum, events)),
         structure=structures(record, fit.optimum, fit.uncertainty, events, level),
         gaps=gaps,
+        nuisance=nuisance_count(record, fit.optimum, events, fit.decay_is_estimated),
     )
 
 

@@ -31,6 +31,8 @@ class EventHistory:
     baseline: Baseline = field(default_factory=Baseline)
     sizes: Vector | None = None
     """Standardised."""
+    known_tick: float = 0.0
+    """That of other events on the same clock. These may be too few to show it."""
 
     def under(self, baseline: Baseline, expected: Matrix | None = None) -> "EventHistory":
         """What follows from the times alone is not computed again."""
@@ -86,8 +88,10 @@ class EventHistory:
     def tick(self) -> float:
         """The step of the clock where times were evidently rounded to one, else zero."""
         gaps = self.gaps[(self.gaps > 0) & np.isfinite(self.gaps)]
-        multiples = gaps[gaps < _GAPS_FOR_TICK * gaps.min()] / gaps.min()
-        if len(multiples) < 10 or np.abs(multiples - np.round(multiples)).max() > 0.05:
+        if self.known_tick and _whole_multiples(gaps, self.known_tick) is not None:
+            return self.known_tick
+        multiples = _whole_multiples(gaps, gaps.min(initial=np.inf))
+        if multiples is None or len(multiples) < 10:
             return 0.0
         return float(gaps.min() * multiples.sum() / np.round(multiples).sum())
 
@@ -96,6 +100,12 @@ class EventHistory:
         """The observed time up to each event, with the windows laid end to end."""
         passed = np.where(np.isfinite(self.gaps), self.gaps, 0)
         return np.cumsum(passed - self.tick * ((passed > 0) & (self.remaining == 0)))
+
+
+def _whole_multiples(gaps: Vector, step: float) -> Vector | None:
+    """The short gaps in steps, if all of them are nearly whole."""
+    multiples = gaps[gaps < _GAPS_FOR_TICK * step] / step
+    return None if (np.abs(multiples - np.maximum(np.round(multiples), 1)) > 0.05).any() else multiples
 
 
 class Shape(NamedTuple):
@@ -134,6 +144,8 @@ class Kernel:
 
     record: EventHistory
     shape: Shape
+    offspring: Vector | None = None
+    """Of each event, in place of the `factors` that the record's sizes give."""
 
     def regressors(self, events: Indices) -> Matrix:
         """A row for each of these events, in ascending order, from strictly earlier events."""
@@ -184,7 +196,8 @@ class Kernel:
 
     @cached_property
     def _scales(self) -> list["_Scale"]:
-        return [_Scale(self.record, decay, self.factors) for decay in self.shape.decays]
+        factors = self.factors if self.offspring is None else self.offspring
+        return [_Scale(self.record, decay, factors) for decay in self.shape.decays]
 
     def _mixed(self, part: Callable[["_Scale"], Matrix]) -> Matrix:
         first, *rest = (self._with_own_tick(scale, part(scale)) for scale in self._scales)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.models.hawkes.excitation import Excitations
 from driftfit.core.models.hawkes.information import Uncertainty
 from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.process import Cascade
+from driftfit.core.process.fitted import Recording
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Structure
 from driftfit.core.sampling.lag_one import clear_z
@@ -36,11 +37,10 @@ def structures(
             "The baseline drifts. These are factors on its mean, which is the coefficient. A forecast keeps the last."
         )
         found["trend"] = Structure(columns=kinds, estimates=estimates, note=note)
-    if pauses := int(record.track[-1] - events.track[-1]):
-        silent = events.summary.duration - float(record.gaps[np.isfinite(record.gaps)].sum())
+    if len(pauses := _pause_lengths(record, events)):
         estimates = {
             name: Quantity(estimate=value, reason="It was counted.")
-            for name, value in (("count", pauses), ("duration", silent))
+            for name, value in (("count", len(pauses)), ("duration", float(pauses.sum())))
         }
         note = "Nothing is taken to have been recorded in them, so rates are per unit of the other time."
         found["pauses"] = Structure(columns=kinds, estimates=estimates, note=note)
@@ -51,8 +51,13 @@ def structures(
 
 def cascade(record: EventHistory, optimum: Excitations, events: EventTimes) -> Cascade:
     shape, baseline = optimum.shape, record.baseline
+    # A knot at zero would rule out events that the fit did not see, its own last one among them. The least rate
+    # is that of half an event in the whole record, which is the mean of Jeffreys's posterior after none.
+    spontaneous = optimum.theta[:, : len(baseline)] @ record.baseline_clocks[-1]
+    least = 0.5 / np.maximum(spontaneous, 1)[:, None]
     season, trend = (
-        tuple(map(tuple, each.tolist())) if each.shape[1] > 1 else () for each in _profiles(record, optimum.theta)
+        tuple(map(tuple, np.maximum(each, least).tolist())) if each.shape[1] > 1 else ()
+        for each in _profiles(record, optimum.theta)
     )
     sizes: tuple[tuple[float, float], ...] = ()
     if events.size is not None:
@@ -64,6 +69,33 @@ def cascade(record: EventHistory, optimum: Excitations, events: EventTimes) -> C
         )
     speeds = tuple(each / shape.decays[0] for each in shape.decays)
     return Cascade(speeds, shape.shares, sizes, baseline.period, season, baseline.span, trend)
+
+
+def recording(record: EventHistory, optimum: Excitations, events: EventTimes) -> Recording:
+    pauses = size_law = None
+    if len(lengths := _pause_lengths(record, events)):
+        others = np.count_nonzero(np.isfinite(record.gaps) & (record.gaps > 0))
+        pauses = len(lengths) / (len(lengths) + others), float(lengths.mean())
+    if events.size is not None:
+        values, is_logged = size_values(events.size)
+        power = optimum.shape.power / float(values.std())
+        size_law = power, float(logsumexp(power * values) - np.log(len(values))), is_logged
+    is_plain = bool(record.tick) and record.expected is None
+    return Recording(is_plain, tick=record.tick, pauses=pauses, size_law=size_law)
+
+
+def nuisance_count(record: EventHistory, optimum: Excitations, events: EventTimes, decay_is_estimated: bool) -> int:
+    """The figures of the fitted process beside its coefficients. The mean of a season or a trend is a coefficient."""
+    baseline = record.baseline
+    weights, excitations = np.split(optimum.theta, [len(baseline)], axis=1)
+    knots = int(weights.any(axis=1).sum()) * (baseline.season_knots + baseline.trend_knots - 2)
+    kernel = decay_is_estimated * (2 * len(optimum.shape.decays) - 1) + (events.size is not None)
+    has_pauses = len(_pause_lengths(record, events)) > 0
+    return knots + bool(baseline.period) + kernel * bool(excitations.any()) + 2 * has_pauses
+
+
+def _pause_lengths(record: EventHistory, events: EventTimes) -> Vector:
+    return np.asarray(np.diff(record.time)[np.diff(record.track) > np.diff(events.track)])
 
 
 def _profiles(record: EventHistory, theta: Matrix) -> tuple[Matrix, Matrix]:

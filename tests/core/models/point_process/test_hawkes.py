@@ -111,6 +111,7 @@ def test_intervals_allow_for_the_estimated_decay():
     least = binom.ppf(0.001, 40, 0.95)
     assert sum(covers(result["derived"]["decay"], 2) for result in results) >= least
     assert sum(covers(result["derived"]["branching_ratio"], 0.5) for result in results) >= least
+    assert sum(covers(result["derived"]["mean(event)"], 0.8) for result in results) >= least
     z = [(c["estimate"] - 0.5) / c["std_error"] for result in results for c in result["coefficients"][1:]]
     assert 0.75 < np.sqrt(np.mean(np.square(z))) < 1.3
 
@@ -228,3 +229,22 @@ def test_debiased_intervals_cover_absent_excitations_too(chain):
     found = {each["name"]: each for each in fit(chain, {"model": MARKED, "include": ["debiased"]})["debiased"]}
     truth = {f"{'abc'[i]}:{'abc'[j]}": value for (i, j), value in np.ndenumerate(CHAIN)}
     assert all(abs(found[name]["estimate"] - value) < 3 * found[name]["std_error"] for name, value in truth.items())
+
+
+def test_long_run_means_have_the_error_of_a_count_of_clusters(chain):
+    result = fit(chain, {"model": MARKED})
+    theta = np.array([[estimates(result).get(f"{i}:{j}", 0) for j in "1abc"] for i in "abc"])
+    descendants = np.linalg.inv(np.eye(3) - theta[:, 1:])
+    means = descendants @ theta[:, 0]
+    # Hawkes's spectrum at frequency zero.
+    errors = np.sqrt(descendants**2 @ means / 1500)
+    for kind, mean, error in zip("abc", means, errors, strict=True):
+        found = result["derived"][f"mean({kind})"]
+        assert found["estimate"] == pytest.approx(mean) and found["std_error"] == pytest.approx(error, 0.2)
+
+
+def test_a_rate_that_drifts_or_may_explode_has_no_interval_for_its_mean():
+    drifting = fit(cascades(0, [[0.3]], 300), {"model": MARKED | {"structure": {"trend": True}}})["derived"]
+    assert drifting["mean(a)"]["ci"] is None and "drifts" in drifting["mean(a)"]["reason"]
+    critical = fit(cascades(0, [[0.95]], 60), {"model": MARKED, "estimator": {"scheme": "euler"}})["derived"]
+    assert covers(critical["branching_ratio"], 1) and "1 or more" in critical["mean(a)"]["reason"]
