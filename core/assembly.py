@@ -1,5 +1,6 @@
 """From a pilot fit and the chosen support to the result."""
 
+import math
 from dataclasses import replace
 from functools import cache, partial
 
@@ -8,17 +9,23 @@ from pydantic import JsonValue
 
 from driftfit.core.arrays import Indices, Vector
 from driftfit.core.checks.assumptions import assumption_checks, solver_check
+from driftfit.core.dynamics import long_run
 from driftfit.core.errors import LimitError
 from driftfit.core.inference.alternatives import alternative_draws, averaged_derived
 from driftfit.core.inference.averaging import Average
 from driftfit.core.inference.coefficients import Terms
 from driftfit.core.inference.constraints import block_positions
 from driftfit.core.inference.debiased import debiased
+from driftfit.core.inference.derived import derived
+from driftfit.core.inference.draws import Draws
 from driftfit.core.inference.refits import refits
 from driftfit.core.models.contract import DiffusionPilot, FitDescription, Pilot, Refit
+from driftfit.core.models.families import FAMILIES
+from driftfit.core.models.scores import Scoring
 from driftfit.core.models.structures import with_structures
 from driftfit.core.process.fitted import Fitted, stored
 from driftfit.core.process.parameters import Parameters
+from driftfit.core.result.base import Figure
 from driftfit.core.result.fit import Alternatives, Covariance, Fit, FitDetails, FitResult
 from driftfit.core.selection.choice import Choice
 from driftfit.core.selection.evidence import Evidence
@@ -50,6 +57,12 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         description = with_structures(pilot, description, refit, level)
     terms = Terms(Average(evidence, refit), plain, values, reported, level)
     support, alternatives = terms.support(estimator), cache(partial(alternative_draws, terms.average))
+    draws = Draws(terms.average, alternatives, level)
+    own = averaged_derived(description.derived, terms.average, alternatives, level)
+    figures = {name: Figure.model_validate(dict(each)) for name, each in own.items()}
+    if request.derived:
+        best = dict(zip(refit.indices.tolist(), reported.tolist(), strict=True))
+        figures |= derived(request.derived, draws, best, description.noise)
     doubtful = np.setdiff1d(refit.indices[(reported != 0) & ~parameters.constant[refit.indices]], support)
     support = support[~np.isin(support, parameters.forcing)]
     checks = assumption_checks(pilot, choice, selector.gamma) | {"solver": solver_check(choice)}
@@ -62,7 +75,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         candidates=[each for each in terms.candidates("candidates" in request.include) if each.name not in forcing],
         noise=description.noise,
         structure=description.structure,
-        derived=averaged_derived(description.derived, terms.average, alternatives, level),
+        derived=figures,
         contrasts=[terms.contrast(label, weights) for label, weights in combinations.items()],
         dropped=description.dropped,
         diagnostics=description.diagnostics | checks,
@@ -83,7 +96,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         process = fitted.process.given(final) if estimator.refit else fitted.process
         fitted = replace(fitted, process=process, held=pilot.scheme.held)
     if pilot.model.task.wants_verdict:
-        result = judged(result, pilot, replace(description, fitted=fitted))
+        result = _with_process_figures(result, pilot, replace(description, fitted=fitted), draws)
     if not pilot.model.task.wants_details:
         return Fit(result=result, details=FitDetails())
     groups = [everything]
@@ -91,8 +104,8 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         blocks = block_positions(refit, evidence.pilot.calibrated_loss, values != 0)
         groups = [each[values[each] != 0] for each in blocks]
     others = [
-        Alternatives(share=share, names=[names[index] for index in indices.tolist()], draws=draws.tolist())
-        for share, indices, draws in (alternatives() if fitted else ())
+        Alternatives(share=share, names=[names[index] for index in indices.tolist()], draws=drawn.tolist())
+        for share, indices, drawn in (alternatives() if fitted else ())
     ]
     details = FitDetails(
         series=description.series,
@@ -103,6 +116,28 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         alternatives=others,
     )
     return Fit(result=result, details=details)
+
+
+def _with_process_figures(result: FitResult, pilot: Pilot, description: FitDescription, draws: Draws) -> FitResult:
+    """What follows from the fitted process as a whole: its likelihood, its modes and means, and the verdict."""
+    task, fitted, means = pilot.model.task, description.fitted, dict[str, Figure]()
+    if fitted and result.data and (score := FAMILIES[task.spec.kind].score):
+        observations = pilot.observations if isinstance(pilot, DiffusionPilot) else None
+        quiet = replace(task, wants_details=False, runtime=task.runtime.stage(0.95, 1))
+        found, count = score(Scoring(quiet, fitted, result.data, observations=observations)), description.nuisance
+        count += len(result.coefficients)
+        changes: dict[str, object] = {
+            "settings": result.settings | {"parameters": count, "observations": found.observations}
+        }
+        if math.isfinite(value := found.log_likelihood):
+            charges = {"aic": 2.0, "bic": math.log(max(found.observations, 1))}
+            changes |= {"log_likelihood": value} | {name: each * count - 2 * value for name, each in charges.items()}
+        result = result.model_copy(update=changes)
+    if fitted and isinstance(pilot, DiffusionPilot) and not any("= ?" in each for each in result.equations):
+        modes, means = long_run(pilot, fitted, draws)
+        means = {name: each for name, each in means.items() if name not in result.derived}
+        result = result.model_copy(update={"modes": modes, "derived": result.derived | means})
+    return judged(result, pilot, description, means.keys())
 
 
 def _penalized(parameters: Parameters, indices: Indices, values: Vector) -> Vector:

@@ -20,6 +20,7 @@ from driftfit.core.models.budget import Budget
 from driftfit.core.models.contract import LocalPilot, Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.models.reforming import reformed
+from driftfit.core.process.derived import derived_formula
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
 from driftfit.core.sampling.form import Form
@@ -232,6 +233,7 @@ def _task(table: Table | None, request: FitRequest, runtime: Runtime, events: Ta
         *estimator.weights,
         *estimator.bounds,
         *chain(*request.contrasts.values()),
+        *(name for text in request.derived.values() for name in derived_formula(text).names if ":" in name),
     )
     return Task(request.model, request.data, table, runtime, events, details, estimator.scheme == "euler", named)
 

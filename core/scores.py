@@ -20,6 +20,7 @@ from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.score import ScoredData, ScoreRequest
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.tables import Table, as_table
+from driftfit.core.tables.clock import window
 
 _FIXED_BY_THE_FIT = "columns", "inputs", "transform", "time_unit", "calendar"
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from driftfit.core.arrays import Arrays
-from driftfit.core.models import cox, dictionary, hawkes, quadratic, sde
+from driftfit.core.models import cox, dictionary, hawkes, quadratic, scoring, sde
 from driftfit.core.models.contract import Model, Task
 from driftfit.core.models.scores import Score, Scoring
 from driftfit.core.process import Process
@@ -33,10 +33,12 @@ class Family:
 
 
 FAMILIES = {
-    "dictionary": Family(dictionary.read, dictionary.to_simulate, dictionary.as_simulation, part=dictionary.part),
-    "sde": Family(sde.read, sde.to_simulate, sde.as_simulation),
-    "cox": Family(cox.read, cox.to_simulate, cox.as_simulation),
-    "hawkes": Family(hawkes.read, hawkes.to_simulate, hawkes.as_simulation, warm_up=hawkes.warm_up),
+    "dictionary": Family(
+        dictionary.read, dictionary.to_simulate, dictionary.as_simulation, part=dictionary.part, score=scoring.score
+    ),
+    "sde": Family(sde.read, sde.to_simulate, sde.as_simulation, score=scoring.score),
+    "cox": Family(cox.read, cox.to_simulate, cox.as_simulation, score=cox.score),
+    "hawkes": Family(hawkes.read, hawkes.to_simulate, hawkes.as_simulation, warm_up=hawkes.warm_up, score=hawkes.score),
     "quadratic": Family(quadratic.read),
 }
 

@@ -1,9 +1,10 @@
 """What all answers share."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, PlainSerializer
 
 
 class Answer(BaseModel):
@@ -34,3 +35,24 @@ class Quantity(Answer):
     """The lower and upper limits; null where the data cannot support them."""
     reason: str | None = None
     """Why `ci` is null, and what would help."""
+
+
+def _open_ends(limits: Any) -> Any:
+    ends = (-math.inf, math.inf)
+    return [end if each is None else each for each, end in zip(limits, ends, strict=True)] if limits else limits
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+_OrNull = Annotated[float, PlainSerializer(_finite)]
+
+
+class Figure(Quantity):
+    """A function of the coefficients. Unlike theirs, its interval can be open on one side."""
+
+    estimate: Annotated[_OrNull, BeforeValidator(lambda value: math.nan if value is None else value)]
+    """Null where the best model leaves it undefined."""
+    ci: Annotated[list[_OrNull] | None, BeforeValidator(_open_ends)] = None
+    """A null limit says that the data set none on that side. The whole is null where they set none on either."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from driftfit.core.result.base import Answer, Check, Quantity
+from driftfit.core.result.base import Answer, Check, Figure, Quantity
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.process import StoredProcess
 
@@ -100,16 +100,16 @@ class Verdict(Answer):
 class Mode(Answer):
     """A fixed point of the drift, and how small departures from it die out or grow."""
 
-    location: dict[str, Quantity]
-    """By column, in the units of the data."""
+    location: dict[str, Figure]
+    """By state, in the units of the data. It is empty where a whole line of points is at rest."""
     stability: Literal["stable", "unstable", "neutral"]
     probability_stable: float | None = None
     """Over all plausible models and coefficients."""
-    relaxation_times: list[Quantity] = []
+    relaxation_times: list[Figure] = []
     """In which a departure shrinks by the factor e, slowest first. A half-life is ln 2 times as long."""
-    growth_times: list[Quantity] = []
+    growth_times: list[Figure] = []
     """In which one grows by that factor."""
-    periods: list[Quantity] = []
+    periods: list[Figure] = []
     """Of the departures that swing, longest first."""
 
 
@@ -165,7 +165,7 @@ class FitResult(Answer):
     """Lower is better. `settings` has the `parameters` and the `observations` that both count."""
     modes: list[Mode] = []
     """The fixed points in the range of the data."""
-    derived: dict[str, Quantity] = {}
+    derived: dict[str, Figure] = {}
     """Quantities that are not coefficients, such as a branching ratio, a long-run mean or any that was asked for."""
     contrasts: list[Estimate] = []
     dropped: list[Dropped] = []

@@ -44,6 +44,8 @@ class FitRequest(Spec):
     """The confidence level of the intervals."""
     contrasts: dict[str, dict[str, float]] = {}
     """Linear combinations to estimate: a label, then weights by coefficient name."""
+    derived: dict[str, str] = Field({}, max_length=100)
+    """Quantities to estimate: a label, then a formula of coefficients, such as `log(2)/k` or `-x:1/x:x`."""
     include: list[Literal["path", "covariance", "debiased", "candidates"]] = []
     """Further parts of the result. With `candidates` it lists them all, and not only the likeliest."""
 

@@ -1,6 +1,6 @@
 """From the discrepancies to one verdict, and to the result that goes with it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from driftfit.core.models.contract import DiffusionPilot, FitDescription, Pilot
 from driftfit.core.process.dictionary import split_name
 from driftfit.core.process.parameters import Parameters
-from driftfit.core.result.base import Quantity
-from driftfit.core.result.fit import Coefficient, FitResult, Verdict
+from driftfit.core.result.base import Figure, Quantity
+from driftfit.core.result.fit import Coefficient, FitResult, Mode, Verdict
 from driftfit.core.verdict.comparison import against_replicas
 from driftfit.core.verdict.discrepancy import MISFIT, Discrepancy
 from driftfit.core.verdict.replicas import replicas
@@ -25,7 +25,8 @@ _FEW_ROWS = 100
 _Quantity = TypeVar("_Quantity", bound=Quantity)
 
 
-def judged(result: FitResult, pilot: Pilot, description: FitDescription) -> FitResult:
+def judged(result: FitResult, pilot: Pilot, description: FitDescription, levels: Collection[str]) -> FitResult:
+    """`levels` are the derived figures that are values of a column, whose zero has no meaning."""
     if result.data is None:
         return result
     found, was_simulated = [*in_gaps(description.gaps)], False
@@ -49,7 +50,7 @@ def judged(result: FitResult, pilot: Pilot, description: FitDescription) -> FitR
     # A Cox model's intervals already allow for whatever else moves its rate.
     is_exposed = isinstance(pilot, DiffusionPilot) or pilot.model.process.is_cascade
     if verdict.status == "misfit" and is_exposed and not pilot.model.task.is_plain:
-        return _widened(result, found, pilot.parameters)
+        return _widened(result, found, pilot.parameters, levels)
     return result
 
 
@@ -98,7 +99,9 @@ def _calmed(result: FitResult, verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def _widened(result: FitResult, found: Sequence[Discrepancy], parameters: Parameters) -> FitResult:
+def _widened(
+    result: FitResult, found: Sequence[Discrepancy], parameters: Parameters, levels: Collection[str]
+) -> FitResult:
     """A model that is off by a factor has rates that may be off by as much, however precisely they were measured."""
     factors: dict[str, float] = {}
     for each in (each for each in found if each.least > MISFIT):
@@ -122,7 +125,10 @@ def _widened(result: FitResult, found: Sequence[Discrepancy], parameters: Parame
         "coefficients": [*coefficients.values()],
         "candidates": candidates,
         "contrasts": [_wider(each, worst) for each in result.contrasts],
-        "derived": {name: _wider(each, worst) for name, each in result.derived.items()},
+        "derived": {
+            name: (_stretched if name in levels else _wider)(each, worst) for name, each in result.derived.items()
+        },
+        "modes": [_wider_mode(each, worst) for each in result.modes],
     }
     return result.model_copy(update=changes)
 
@@ -132,3 +138,14 @@ def _wider(quantity: _Quantity, factor: float, lower: float = -np.inf, upper: fl
         return quantity
     ends = [*quantity.ci, *np.clip([quantity.estimate * factor, quantity.estimate / factor], lower, upper).tolist()]
     return quantity.model_copy(update={"ci": [min(ends), max(ends)]})
+
+
+def _stretched(figure: Figure, factor: float) -> Figure:
+    reaches = figure.ci and [figure.estimate + factor * (end - figure.estimate) for end in figure.ci]
+    return figure.model_copy(update={"ci": reaches})
+
+
+def _wider_mode(mode: Mode, factor: float) -> Mode:
+    times = ("relaxation_times", "growth_times", "periods")
+    changes = {name: [_wider(each, factor) for each in getattr(mode, name)] for name in times}
+    return mode.model_copy(update=changes | {"location": {k: _stretched(v, factor) for k, v in mode.location.items()}})

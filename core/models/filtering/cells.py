@@ -26,10 +26,10 @@ _MOST_KINDS = 64
 # A transition costs about as much as integrating so many typical steps.
 _WORTH_A_TRANSITION = 8
 # In typical steps.
-_LONGEST_BRIDGED = 32
+LONGEST_BRIDGED = 32
 # An input is filled in this far from a value, in its own typical steps.
 _FURTHEST_FILLED = 4
-_STEP_DIGITS = 7
+STEP_DIGITS = 7
 # Of a column's variance: about twenty rows to a period.
 _LITTLE = 0.1
 
@@ -184,7 +184,7 @@ class Cells:
         if (key := (states, inputs, held, is_linear, restarts)) not in self._rows:
             steps, typical = self.steps, max(self.step, *(each.step for each in self.sizes.values()))
             if restarts:
-                steps = np.where(steps > _LONGEST_BRIDGED * typical, 0, steps)
+                steps = np.where(steps > LONGEST_BRIDGED * typical, 0, steps)
             kinds, lengths = self._kinds(steps) if is_linear else (np.full(len(self), -1), np.zeros(0))
             missing, repeats = np.isnan(self.values), np.zeros(len(self), bool)
             repeats[1:] = (kinds[1:] == kinds[:-1]) & (missing[1:] == missing[:-1]).all(axis=1)
@@ -245,7 +245,7 @@ class Cells:
     def _kinds(self, steps: Vector) -> tuple[Indices, Vector]:
         """The lengths that take up most time get a transition each."""
         lengths, kinds, counts = np.unique(
-            np.round(steps / self.step, _STEP_DIGITS), return_inverse=True, return_counts=True
+            np.round(steps / self.step, STEP_DIGITS), return_inverse=True, return_counts=True
         )
         order = np.argsort(-lengths * counts)[:_MOST_KINDS]
         order = order[lengths[order] * counts[order] >= _WORTH_A_TRANSITION]

@@ -24,7 +24,7 @@ _SHORTEST_MEMORY = 0.05, 0.2
 # forgets a column's errors after about so many rows, which adds a 90,000th of their variance to each step.
 _LONGEST_MEMORY = 300
 # Of its typical size. A variance that could vanish would fit repeated values, such as counts of zero, without bound.
-_LEAST_SHARE = 0.05
+LEAST_SHARE = 0.05
 _MOST_CORRELATION = 1 - 1e-6
 
 
@@ -204,7 +204,7 @@ class Unknowns:
         means = np.add.reduceat([cells.filled(name) for name in columns], starts, axis=1) / np.diff(
             starts, append=len(cells)
         )
-        floor = _LEAST_SHARE * np.diag([cells.sizes[name].change for name in columns])
+        floor = LEAST_SHARE * np.diag([cells.sizes[name].change for name in columns])
         root = np.linalg.cholesky(np.cov(means) + floor)
         loadings_by_column = {
             column: {
@@ -243,7 +243,7 @@ class Unknowns:
         slope, bend = (self.add(f"{kind} {part}", subject, 0.0) for part in ("slope", "bend"))
         quadratic = add([level, multiply([slope, standard]), multiply([bend, standard, standard])])
         size = node("sqrt", add([multiply([each, each]) for each in (level, slope, bend)]))
-        return node("max", quadratic, multiply([number(_LEAST_SHARE), size]))
+        return node("max", quadratic, multiply([number(LEAST_SHARE), size]))
 
     def _firsts(self, process: Process) -> list[tuple[Node, Node]]:
         """A hidden state is uncertain by at least one step's noise, or its first cell could be fitted without bound."""

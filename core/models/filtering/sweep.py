@@ -14,7 +14,7 @@ SETUP, START, FLOW, TRANSITION = range(4)
 UPDATE = TRANSITION + 2
 """The programs. The transition, and each column's update, is followed by its part that moves only the mean."""
 
-_STEADY, _STEADY_ROWS = 1e-11, 3
+_STEADY, STEADY_ROWS = 1e-11, 3
 
 
 class Places(NamedTuple):
@@ -234,7 +234,7 @@ def sweep(
     loss, loaded, calm, substeps = 0.0, -1, 0, 0
     for row in range(len(rows.steps)):
         calm = calm if rows.repeats[row] else 0
-        steady, kind = int(calm >= _STEADY_ROWS), rows.kinds[row]
+        steady, kind = int(calm >= STEADY_ROWS), rows.kinds[row]
         moved = places.states if steady else count
         if rows.steps[row] > 0 and kind < 0:
             allowed, step = settings.most_substeps - substeps, rows.steps[row]

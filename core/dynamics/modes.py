@@ -1,0 +1,167 @@
+"""The fixed points of a fit, and its long-run means."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.dynamics.field import Field, jump_push, mean_drift
+from driftfit.core.dynamics.rates import Rates
+from driftfit.core.inference.draws import Draws, figure, normal_scores
+from driftfit.core.models.contract import DiffusionPilot
+from driftfit.core.process import TIME, Process
+from driftfit.core.process.expansion import affine_rows
+from driftfit.core.process.fitted import Fitted
+from driftfit.core.process.hidden import added_states
+from driftfit.core.result.base import Figure
+from driftfit.core.result.fit import Mode
+from driftfit.core.sampling.background import background_of
+
+MOST_STATES = 40
+# The work grows with the cube of the states, so many of them get fewer draws.
+_DRAWS, _FEWEST_DRAWS, _WORK = 1000, 400, 100_000
+_SAMPLED_ROWS, _STARTS, _MOST_POINTS = 16_384, 64, 16
+# Of the range, on each side: a state that decays never quite reaches its fixed point.
+_MARGIN = 0.1
+_SAME = 1e-3
+# A batch of five relaxations shows four fifths of the variance that its mean adds in the long run.
+_BATCHES, _RELAXATIONS_A_BATCH = 8, 5
+_UNHELD = "The data do not show that anything holds it, so they set it no limit."
+
+
+@np.errstate(all="ignore")
+def long_run(pilot: DiffusionPilot, fitted: Fitted, draws: Draws) -> tuple[list[Mode], dict[str, Figure]]:
+    """The modes, and the mean of each column. A drift that holds the time or earlier rows has no modes."""
+    process, data, level = fitted.process, pilot.observations, draws.level
+    if len(pilot.model.process.states) > MOST_STATES or process.delays:
+        return [], {}
+    plain = replace(data, background=None) if data.background else data
+    positions = np.unique(np.linspace(0, data.rows - 1, min(data.rows, _SAMPLED_ROWS)).astype(np.int64))
+    sample = dict(zip(data.names, data.take(positions).values, strict=True))
+    count = int(np.clip(_WORK // len(pilot.model.process.states) ** 2, _FEWEST_DRAWS, _DRAWS))
+    drawn = _drawn(pilot, process, draws, count)
+    drift = mean_drift(process, drawn)
+    if TIME in {name for each in drift.values() for name in each.names} - {*process.states, *process.inputs}:
+        return [], {}
+    given = {name: np.nanmean(sample[name]) if name in sample else fitted.last[name] for name in process.inputs}
+    best = {process.symbol(name): process.values.get(name, 0.0) for name in drawn}
+    best |= {jump_push(each.state): each.rate * each.mean for each in process.jumps}
+    others = {process.symbol(name): values for name, values in drawn.items()} | _jump_pushes(
+        process, data.duration, count
+    )
+    states = np.array([sample.get(name, _unseen(fitted, name, len(positions))) for name in drift])
+    sizes = np.nan_to_num(np.nanstd(states, axis=1))
+    field = Field(drift, best | given, np.where(sizes > 0, sizes, np.maximum(np.abs(np.nan_to_num(states[:, 0])), 1)))
+
+    is_affine = not affine_rows([each.substitute(field.values) for each in drift.values()], [*drift])[1]
+    points = _fixed_points(field, states, np.array([name in sample for name in drift]), is_affine)
+    uncertain = replace(field, values=others | given)
+    modes = [*filter(None, (_mode(pilot, process, field, uncertain, point, count, level) for point in points))]
+    if pilot.form.trend:
+        return modes, {}
+    if is_affine and data.summary.transform is None:
+        means = {name: each for mode in modes if mode.stability == "stable" for name, each in mode.location.items()}
+        return modes, {f"mean({name})": means[name] for name in data.states if name in means}
+    return modes, dict(_averages(pilot, plain.take(positions).values, level))
+
+
+def _drawn(pilot: DiffusionPilot, process: Process, draws: Draws, count: int) -> dict[str, Vector]:
+    indices, values = draws.of(None, count)
+    names = (pilot.parameters.names[index] for index in indices.tolist())
+    return {name: each for name, each in zip(names, values, strict=True) if name not in process.forcing}
+
+
+def _jump_pushes(process: Process, duration: float, count: int) -> dict[str, Vector]:
+    """The sum of the jumps over a record is compound Poisson."""
+    scores = normal_scores(len(process.jumps), count, np.random.default_rng(1))
+    return {
+        jump_push(state): rate * mean + own * np.sqrt(rate * (mean**2 + spread**2) / duration)
+        for (state, rate, mean, spread, _), own in zip(process.jumps, scores, strict=True)
+    }
+
+
+def _unseen(fitted: Fitted, state: str, count: int) -> Vector:
+    return np.resize([fitted.last[state], fitted.first.get(state, 0.0), 0.0], count)
+
+
+def _fixed_points(field: Field, states: Matrix, is_seen: Mask, is_affine: bool) -> list[Vector]:
+    """An affine drift has one wherever it lies. If it has a line of them or none, the middle of the data stands in."""
+    low, high = np.nanmin(states, axis=1)[:, None], np.nanmax(states, axis=1)[:, None]
+    if is_affine:
+        return [field.roots(np.nanmean(states, axis=1)[:, None], True)[0][:, 0]]
+    spread = low + (high - low) * np.random.default_rng(0).random((len(states), _STARTS))
+    visited = states[:, np.linspace(0, states.shape[1] - 1, _STARTS).astype(int)]
+    points, _, has_arrived = field.roots(np.hstack([spread, np.where(np.isnan(visited), spread, visited)]), False)
+    is_near = (np.abs(points - (low + high) / 2) <= (0.5 + _MARGIN) * (high - low))[is_seen].all(axis=0)
+    found: list[Vector] = []
+    for point in sorted(points.T[has_arrived & is_near], key=tuple):
+        if not any((np.abs(point - each) < _SAME * field.sizes).all() for each in found):
+            found.append(point)
+    return found[:_MOST_POINTS]
+
+
+def _mode(
+    pilot: DiffusionPilot, process: Process, field: Field, uncertain: Field, point: Vector, count: int, level: float
+) -> Mode | None:
+    (jacobian,), starts = field.at(point[:, None])[1], np.tile(point[:, None], count)
+    if not (np.isfinite(jacobian).all() and jacobian.any()):
+        return None
+    pushes, here = uncertain.at(starts)
+    is_affine = np.allclose(
+        here, uncertain.at(starts + field.sizes[:, None])[1], atol=_SAME**2 * np.abs(jacobian).max()
+    )
+    points, jacobians, has_arrived = uncertain.roots(starts, is_affine)
+    # On the way to a draw with the other sign, the point has run off to infinity or has met another and vanished.
+    is_lost = ~has_arrived | (np.linalg.slogdet(np.nan_to_num(jacobians))[0] != np.linalg.slogdet(jacobian)[0])
+    rates = Rates(jacobian, np.nan_to_num(np.where(is_lost[:, None, None], here, jacobians)))
+    location = {}
+    if ((rates.growths != 0) | (rates.turns != 0)).all():
+        points = np.where(is_lost, np.copysign(np.inf, -np.linalg.solve(jacobian, pushes.T)), points)
+        location = _location(
+            pilot, process, dict(zip(field.drift, zip(point, points, strict=True), strict=True)), level
+        )
+    stability: Literal["stable", "unstable", "neutral"] = (
+        "unstable" if rates.growths.max() > 0 else "stable" if rates.growths.max() < 0 else "neutral"
+    )
+    return Mode(
+        location=location,
+        stability=stability,
+        probability_stable=float(np.mean(rates.is_stable & ~(is_lost & (stability == "stable")))),
+        relaxation_times=rates.relaxation_times(level),
+        growth_times=rates.growth_times(level),
+        periods=rates.periods(level),
+    )
+
+
+def _location(
+    pilot: DiffusionPilot, process: Process, states: Mapping[str, tuple[float, Vector]], level: float
+) -> dict[str, Figure]:
+    """Without the velocities, which are zero there."""
+    data, found, velocities = pilot.observations, {}, added_states(process)
+    means, rng = background_of(data).means, np.random.default_rng(2)
+    for name, (value, values) in ((name, each) for name, each in states.items() if name not in velocities):
+        if means is not None and name in data.states:
+            # The subjects are a sample too.
+            error = means[data.states.index(name)].std(ddof=1) / data.tracks**0.5
+            values = values + error * rng.standard_t(data.tracks - 1, len(values))
+        if data.summary.transform == "log" and name in data.states:
+            value, values = np.exp(value), np.exp(values)
+        found[name] = figure(float(value), values, level, _UNHELD)
+    return found
+
+
+def _averages(pilot: DiffusionPilot, values: Matrix, level: float) -> Iterator[tuple[str, Figure]]:
+    """Where the mean is not the fixed point, it is the record's own, with an interval from a few long batches."""
+    data, each_batch = pilot.observations, pilot.residual_series.relaxations / _BATCHES
+    if each_batch < _RELAXATIONS_A_BATCH:
+        return
+    for name, column in zip(data.states, values, strict=False):
+        column = np.exp(column) if data.summary.transform == "log" else column
+        if len(column := column[~np.isnan(column)]) >= _BATCHES:
+            means = np.array([each.mean() for each in np.array_split(column, _BATCHES)])
+            mean, error = float(column.mean()), float(means.std(ddof=1) / np.sqrt(_BATCHES * (1 - 1 / each_batch)))
+            reach = error * float(special.stdtrit(_BATCHES - 1, (1 + level) / 2))
+            yield f"mean({name})", Figure(estimate=mean, std_error=error, ci=[mean - reach, mean + reach])

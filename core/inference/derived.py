@@ -1,0 +1,101 @@
+"""The quantities that a request derives from the coefficients."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from driftfit.core.arrays import Mask, Matrix
+from driftfit.core.errors import InputError
+from driftfit.core.formulas import Formula, evaluator, quote, walk
+from driftfit.core.formulas.tree import node
+from driftfit.core.inference.draws import Draws, figure, normal_scores
+from driftfit.core.process.derived import derived_formula
+from driftfit.core.result.base import Figure, Quantity, listing
+from driftfit.core.result.fit import Noise
+
+_DRAWS = 20_000
+_HALVINGS = 40
+# A value that is so many times further off than it was a millionth of the way back is on its way to infinity.
+_BACK, _SOARING = 1e-6, 1.5
+_UNBOUNDED = "The data set it no limit, since what it divides by may be zero."
+
+
+def derived(
+    texts: Mapping[str, str], draws: Draws, values: Mapping[int, float], noise: Noise | None
+) -> dict[str, Figure]:
+    """`values` are those of the best model, by parameter."""
+    refit, parameters = draws.average.refit, draws.average.evidence.pilot.parameters
+    formulas = {label: derived_formula(text) for label, text in texts.items()}
+    sigmas = {f"sigma({quote(name)})": each for name, each in (noise.sigma if noise else {}).items()}
+    names = [*dict.fromkeys(name for each in formulas.values() for name in each.names)]
+    try:
+        places = {name: parameters.index_of(name, "derived") for name in names if name not in sigmas}
+    except InputError as error:
+        raise InputError(f"{error} Put a name with a product or a power in backticks.") from None
+    indices, drawn = draws.of(np.array([*places.values()], np.int64), _DRAWS)
+    rows, rng = dict(zip(indices.tolist(), drawn, strict=True)), np.random.default_rng(1)
+    known = {name: (values.get(index, 0.0), rows.get(index, np.zeros(_DRAWS))) for name, index in places.items()}
+    known |= {name: (sigmas[name].estimate, _scales(sigmas[name], rng)) for name in names if name in sigmas}
+    reasons = {name: refit.no_interval.get(index) for name, index in places.items()}
+    found = {}
+    for label, formula in formulas.items():
+        own = formula.names
+        doubts = (reasons[name] if name in reasons else sigmas[name].reason for name in own)
+        centre, points = (
+            np.array([known[name][0] for name in own]),
+            np.reshape([known[name][1] for name in own], (-1, _DRAWS)),
+        )
+        found[label] = _figure(formula, centre[:, None], points, draws.level, next(filter(None, doubts), None))
+    return found
+
+
+def _scales(sigma: Quantity, rng: np.random.Generator) -> Matrix:
+    relative = (sigma.std_error or 0.0) / sigma.estimate if sigma.estimate else 0.0
+    return np.asarray(sigma.estimate * np.exp(relative * normal_scores(1, _DRAWS, rng)[0]))
+
+
+@np.errstate(all="ignore")
+def _figure(formula: Formula, centre: Matrix, points: Matrix, level: float, doubt: str | None) -> Figure:
+    """A draw that lies past a pole, or outside the formula's domain, has the value at that edge.
+
+    Otherwise a rate that may be zero would give a half-life whose interval runs through negative times.
+    """
+    evaluate = evaluator([formula, *_divisors(formula)])
+
+    def at(points: Matrix) -> Matrix:
+        return np.array(
+            np.broadcast_arrays(*evaluate(dict(zip(formula.names, points, strict=True))), points[:1].sum(0))
+        )[:-1]
+
+    best = at(centre)
+    if not np.isfinite(estimate := float(best[0, 0])):
+        zeros = [name for name, value in zip(formula.names, centre[:, 0], strict=True) if not value]
+        return Figure(
+            estimate=np.nan,
+            reason="The best model leaves it undefined" + f", as it lacks {listing(zeros)}" * bool(zeros) + ".",
+        )
+    if doubt or not np.ptp(points, axis=1).any():
+        return Figure(estimate=estimate, reason=doubt or "None of its terms varies in any plausible model.")
+
+    def is_inside(found: Matrix) -> Mask:
+        return np.asarray(np.isfinite(found[0]) & (found[1:] * best[1:] > 0).all(axis=0))
+
+    values = (found := at(points))[0]
+    moves = (points - centre)[:, past := ~is_inside(found)]
+    shares = np.zeros(moves.shape[1])
+    for step in 0.5 ** np.arange(1, _HALVINGS + 1) if past.any() else ():
+        shares += step * is_inside(at(centre + (shares + step) * moves))
+    edge, near = (at(centre + each * shares * moves)[0] - estimate for each in (1, 1 - _BACK))
+    values[past] = estimate + np.where(np.abs(edge) > _SOARING * np.abs(near), np.sign(edge) * np.inf, edge)
+    return figure(estimate, values, level, _UNBOUNDED)
+
+
+def _divisors(formula: Formula) -> list[Formula]:
+    """What changes its sign at a pole."""
+    found = []
+    for part in (part for part in walk([formula.tree]) if part.names):
+        if part.operation == "reciprocal" or (part.operation == "power" and (part.operands[1].constant or 0) < 0):
+            found.append(Formula(part.operands[0]))
+        elif part.operation == "tan":
+            found.append(Formula(node("cos", part.operands[0])))
+    return found
