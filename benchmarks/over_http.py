@@ -1,6 +1,6 @@
 """Figures of the running service, from real processes on loopback. Times are in seconds, and memory in bytes.
 
-python -m benchmarks.over_http [small_fit | wide_network | long_record | scale_out …]
+python -m benchmarks.over_http [small_fit | wide_network | long_record | scale_out | many_series …]
 """
 
 import json
@@ -15,13 +15,19 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import joblib
 import numpy as np
 import polars as pl
 import psutil
+from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import linear_path, random_network
 from driftfit.core import fit
+from driftfit.core.fitting import run_fit
+from driftfit.core.runtime import Runtime
+from driftfit.core.spec.fit import FitRequest
+from driftfit.core.tables import Table, as_table
 from tests.jobs import WAIT
 from tests.processes import Postgres, Redis, Server, Worker, eventually
 
@@ -86,6 +92,45 @@ def scale_out(variables: int = 500, rows: int = 400_000, repeats: int = 3) -> Fi
         "same_support": results[0]["support"] == results[-1]["support"],
         "largest_difference": max(abs(one.get(name, 0) - two.get(name, 0)) for name in one | two),
     }
+
+
+def many_series(series: int = 500, rows: int = 2500) -> Figures:
+    """A batch by columns and one by groups, against the same fits one after another on one thread.
+
+    `over_fits` is the batch's time over theirs divided by the cores. `processor_over_fits` compares processor time
+    instead, that of all the service's processes, and so holds on a busy machine too.
+    """
+    paths = lfilter([1], [1, -0.95], np.random.default_rng(0).standard_normal((series, rows)))
+    wide = pl.DataFrame({"t": _STEP * np.arange(rows)} | {f"s{number}": path for number, path in enumerate(paths)})
+    tables = [as_table({"t": wide["t"].to_numpy(), "x": path}) for path in paths]
+
+    def fit_all(some: list[Table]) -> None:
+        for table in some:
+            run_fit(table, FitRequest(), Runtime(threads=1), details=False)
+
+    fit_all(tables[:3])
+    before, own = time.process_time(), _seconds(lambda: fit_all(tables))
+    processor, cores = time.process_time() - before, joblib.cpu_count()
+    figures: Figures = {"cores": cores, "fits": own, "fits_processor": processor}
+    long = wide.unpivot(index="t", variable_name="series", value_name="x").sort("t", maintain_order=True)
+    with _scratch() as folder, Server(folder) as server:
+        for each, table, data in (("column", wide, {}), ("group", long, {"group": "series"})):
+            table.write_parquet(folder / "table")
+            request = {"data": data | {"dataset": _upload(server.http, folder / "table")}, "each": each}
+            before, start = _processor_seconds(server), time.perf_counter()
+            result = _result(server.http, server.http.post("/v1/batches", json=request, headers=WAIT))
+            seconds = time.perf_counter() - start
+            figures[each] = {
+                "seconds": seconds,
+                "over_fits": seconds / (own / cores),
+                "processor_over_fits": (_processor_seconds(server) - before) / processor,
+                "succeeded": result["succeeded"],
+            }
+    return figures
+
+
+def _processor_seconds(server: Server) -> float:
+    return sum(sum(process.cpu_times()[:4]) for process in (psutil.Process(server.process.pid), *server.children()))
 
 
 def _upload_and_fit(variables: int, rows: int, form: str) -> Figures:
@@ -185,6 +230,6 @@ def _seconds(action: Callable[[], object]) -> float:
 
 
 if __name__ == "__main__":
-    for benchmark in (small_fit, wide_network, long_record, scale_out):
+    for benchmark in (small_fit, wide_network, long_record, scale_out, many_series):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__name__, json.dumps(benchmark(), indent=1))

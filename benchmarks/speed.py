@@ -1,7 +1,7 @@
 """Speed, beside the bare matrix products and beside other libraries. Run it on an idle machine.
 
 python -m benchmarks.speed [floor | regressions | force_inference | second_order | short_rate | small_fit |
-wide_network | long_record | scale_out …]
+wide_network | long_record | scale_out | many_series …]
 """
 
 import json
@@ -120,6 +120,7 @@ def main() -> None:
     print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
     benchmarks: list[Callable[[], Figures]] = [floor, regressions, force_inference, second_order, short_rate]
     benchmarks += [over_http.small_fit, over_http.wide_network, over_http.long_record, over_http.scale_out]
+    benchmarks += [over_http.many_series]
     for benchmark in benchmarks:
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__name__, json.dumps(benchmark(), indent=1), flush=True)

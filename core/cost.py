@@ -3,6 +3,7 @@
 The figures lean low: a job that is wrongly accepted meets its limits as it runs, but a wrong refusal is final.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from driftfit.core.result.fit import FitResult
@@ -17,6 +18,8 @@ FLOPS_PER_CORE = 50 * 10**9
 
 _FLOPS_PER_SIMULATED_VALUE = 500
 """A normal draw takes as long as this many flops of a matrix product."""
+_FLOPS_PER_FIT = FLOPS_PER_CORE // 500
+"""No fit takes less than two milliseconds, however few its rows."""
 
 
 def fit_cost(request: FitRequest, rows: int, numeric_columns: list[str]) -> Cost:
@@ -58,6 +61,24 @@ def study_of_fit_cost(request: StudyRequest, fit: FitResult) -> Cost:
         model = request.model or FitRequest.model_validate({"model": fit.settings["model"]}).model
         one += model.cost(rows, states, len(data.inputs))
     return replace(one, flops=one.flops * request.replicates)
+
+
+def batch_cost(request: FitRequest, sizes: Sequence[int], states: int, cells: int) -> Cost:
+    """The size of its largest item, beside the table's `cells`, and the time of all. `sizes` are their rows."""
+    inputs = len(request.data.inputs)
+    largest, usual = (request.model.cost(rows, states, inputs) for rows in (max(sizes), sum(sizes) // len(sizes)))
+    memory = largest.memory_bytes + cells * FLOAT_BYTES
+    return replace(largest, memory_bytes=memory, flops=len(sizes) * (usual.flops + _FLOPS_PER_FIT))
+
+
+def score_cost(fit: FitResult, rows: int) -> Cost:
+    """Every coefficient meets every row, and each column gets a residual there."""
+    columns = len(fit.data.columns) if fit.data else 0
+    return Cost(memory_bytes=rows * columns * FLOAT_BYTES, flops=2 * rows * len(fit.coefficients))
+
+
+def forecast_cost(paths: int, steps: int, states: int) -> Cost:
+    return _drawing_cost(paths * steps, paths * (steps + 1) * states)
 
 
 def _drawing_cost(steps: int, cells: int) -> Cost:

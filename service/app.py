@@ -24,8 +24,9 @@ equations. For a file of your own, switch the request body to `multipart/form-da
 
     curl -F file=@data.csv -H 'Prefer: wait=60' localhost:8000/v1/fits
 
-Fits, simulations, studies and forecasts are **jobs**. With `Prefer: wait=N` the reply holds the result if the job ends
-within N seconds. Otherwise follow it at `/v1/jobs/{id}`. A finished fit has a page to read at `/v1/jobs/{id}/report`.
+Fits, batches, scores, simulations, studies and forecasts are **jobs**. With `Prefer: wait=N` the reply holds the result
+if the job ends within N seconds. Otherwise follow it at `/v1/jobs/{id}`. A finished fit has a page to read at
+`/v1/jobs/{id}/report`.
 """
 
 

@@ -14,8 +14,9 @@ from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from driftfit.core.spec.data import ReadOptions
+from driftfit.core.spec.validation import SomeSpec
 from driftfit.service.bodies import Upload
-from driftfit.service.documents import SomeSpec, parse_document
+from driftfit.service.documents import parse_document
 from driftfit.service.waiting import Waiters
 from driftfit.worker import layout
 from driftfit.worker.backend import Backend, Dispatcher

@@ -1,30 +1,32 @@
 """JSON text → a validated request."""
 
 import codecs
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import from_json
 
 from driftfit.core.errors import LimitError
-from driftfit.core.spec.base import Spec
+from driftfit.core.spec.batch import BatchRequest
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.score import ScoreRequest
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
-from driftfit.core.spec.validation import validated
+from driftfit.core.spec.validation import SomeSpec, validated
 from driftfit.worker.problems import Refusal
 from driftfit.worker.records.new import Kind
 from driftfit.worker.settings import Settings
 
-JobRequest = FitRequest | SimulationSpec | StudyRequest | ForecastRequest
+JobRequest = FitRequest | SimulationSpec | StudyRequest | ForecastRequest | ScoreRequest | BatchRequest
 REQUESTS: dict[Kind, type[JobRequest]] = {
     "fit": FitRequest,
     "simulation": SimulationSpec,
     "study": StudyRequest,
     "forecast": ForecastRequest,
+    "score": ScoreRequest,
+    "batch": BatchRequest,
 }
-
-SomeSpec = TypeVar("SomeSpec", bound=Spec)
+TAKE_FILES: tuple[Kind, ...] = ("fit", "score", "batch")
 
 _HOW_TO_SEND = "Send JSON with `curl -d @request.json`, or beside a data file with `curl -F file=@data.csv -F spec=@…`."
 

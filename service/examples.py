@@ -11,7 +11,8 @@ _MEAN_REVERSION = {"kind": "sde", "drift": {"x": "a - b*x"}, "diffusion": {"x": 
 _SIMULATION = {"model": _MEAN_REVERSION, "values": {"a": 1, "b": 2, "s": 0.5}, "dt": 0.05, "horizon": 200, "seed": 1}
 _SPIRAL = [1.0, 0.62, 0.71, 0.33, 0.41, 0.05, 0.22, -0.13, 0.08, 0.19, -0.11, 0.02, -0.2, -0.04, 0.13, -0.06]
 
-FILE = "t,x\n" + "".join(f"{time},{value}\n" for time, value in enumerate(_SPIRAL))
+FILE = "t,x,y\n" + "".join(f"{time},{value},{_SPIRAL[-1 - time]}\n" for time, value in enumerate(_SPIRAL))
+FORM_SPECS: dict[Kind, dict[str, Any]] = {"fit": {"level": 0.9}, "score": {"fit": FIT_ID}, "batch": {"each": "column"}}
 
 EXAMPLES: dict[Kind, dict[str, tuple[str, dict[str, Any]]]] = {
     "fit": {
@@ -66,4 +67,22 @@ EXAMPLES: dict[Kind, dict[str, tuple[str, dict[str, Any]]]] = {
         ),
     },
     "forecast": {"bands": ("Quantile bands from a fit (put in its id)", {"fit": FIT_ID, "paths": 200, "seed": 1})},
+    "score": {
+        "own_rows": ("Residuals and states of a fit's own rows (put in its id)", {"fit": FIT_ID}),
+        "held_out": (
+            "A fit on the later rows of a dataset (put in both ids)",
+            {"fit": FIT_ID, "data": {"dataset": DATASET_ID, "start": 150}},
+        ),
+    },
+    "batch": {
+        "groups": ("Each path of a simulation", {"data": {"simulation": _SIMULATION | {"paths": 3}}, "each": "group"}),
+        "columns": (
+            "One model for each column of a dataset (put in its id)",
+            {"data": {"dataset": DATASET_ID}, "model": _MEAN_REVERSION, "each": "column"},
+        ),
+        "back_test": (
+            "Rolling windows, each scored on the rows that follow",
+            {"data": {"simulation": _SIMULATION}, "each": {"window": 2000, "step": 1000, "score": True}},
+        ),
+    },
 }

@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from driftfit.core.cost import study_of_fit_cost
+from driftfit.core.result.batch import BatchResult
+from driftfit.core.result.data import Description
 from driftfit.core.result.fit import FitResult
 from driftfit.core.result.study import StudyResult
+from driftfit.core.spec.batch import BatchRequest
 from driftfit.core.spec.data import ReadOptions
+from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.score import ScoreRequest
 from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import TableLimits, convert_file, export_table
 from driftfit.service.documents import REQUESTS, parse_document
@@ -41,10 +46,31 @@ class Helper:
         models = {spec.__name__: spec for spec in (ReadOptions, *REQUESTS.values())}
         parse_document(Path(source).read_bytes(), models[model], self._settings)
 
-    def weigh_study(self, request: str, job: str, attempt: int) -> dict[str, int]:
-        """The cost of a study from this fit, which only the fit's result shows."""
-        fit = FitResult.model_validate_json(self._result(job, attempt))
-        return asdict(study_of_fit_cost(StudyRequest.model_validate_json(request), fit))
+    def weigh(
+        self, kind: Kind, request: str, origin: tuple[str, int], table: Whereabouts | None, events: Whereabouts | None
+    ) -> dict[str, int]:
+        """The cost of a job, given the id and the attempt of any fit that it starts from, and its datasets."""
+        parsed = REQUESTS[kind].model_validate_json(request)
+        if isinstance(parsed, StudyRequest):
+            return asdict(study_of_fit_cost(parsed, FitResult.model_validate_json(self._result(*origin))))
+        # It loads the models, which a helper that only reads uploads can do without.
+        from driftfit.service import weighing
+
+        if isinstance(parsed, ForecastRequest):
+            return asdict(weighing.weigh_forecast(parsed, stored_fit(self._storage, *origin)))
+        if isinstance(parsed, ScoreRequest):
+            description = Description.model_validate_json(table["description"]) if table else None
+            return asdict(
+                weighing.weigh_score(parsed, FitResult.model_validate_json(self._result(*origin)), description)
+            )
+        assert isinstance(parsed, BatchRequest)
+        tables = (stored_table(self._storage, each) if each else None for each in (table, events))
+        return asdict(weighing.weigh_batch(parsed, *tables))
+
+    def batch_table(self, destination: str, job: str, attempt: int, form: Literal["csv", "parquet", "json"]) -> None:
+        from driftfit.service.reports.spreadsheet import write_batch_table
+
+        write_batch_table(BatchResult.model_validate_json(self._result(job, attempt)), Path(destination), form)
 
     # Most helpers never draw a report, and so need not load the plotting library.
     def report(self, destination: str, kind: Kind, job: str, attempt: int) -> None:

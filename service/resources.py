@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, RootModel
 
 from driftfit.core.result.base import Answer
+from driftfit.core.result.batch import BatchResult
 from driftfit.core.result.data import Description
 from driftfit.core.result.fit import FitResult
 from driftfit.core.result.forecast import ForecastResult
+from driftfit.core.result.score import ScoreResult
 from driftfit.core.result.simulation import SimulationResult
 from driftfit.core.result.study import StudyResult
 from driftfit.worker.problems import Problem
@@ -30,7 +32,7 @@ class JobSummary(Answer):
     attempts: int
     """How often it was started. More than once means that a process or a worker was lost."""
     dataset: str | None
-    """The dataset that a fit reads; also the one that was made of a file uploaded with it."""
+    """The dataset that a fit, a score or a batch reads; also the one that was made of a file uploaded with it."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -66,7 +68,20 @@ class ForecastJob(JobSummary):
     result: ForecastResult | None
 
 
-class Job(RootModel[Annotated[FitJob | SimulationJob | StudyJob | ForecastJob, Field(discriminator="kind")]]):
+class ScoreJob(JobSummary):
+    kind: Literal["score"]
+    result: ScoreResult | None
+
+
+class BatchJob(JobSummary):
+    kind: Literal["batch"]
+    result: BatchResult | None
+
+
+_AnyJob = FitJob | SimulationJob | StudyJob | ForecastJob | ScoreJob | BatchJob
+
+
+class Job(RootModel[Annotated[_AnyJob, Field(discriminator="kind")]]):
     """A job of any kind. `result` is set once it has succeeded, and `error` once it has failed."""
 
 

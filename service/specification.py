@@ -1,5 +1,6 @@
 """The parts of the OpenAPI spec that FastAPI cannot infer, because bodies are streamed and errors are problems."""
 
+import json
 from typing import Annotated, Any
 
 from fastapi import FastAPI
@@ -7,8 +8,8 @@ from pydantic import BaseModel, WithJsonSchema
 from pydantic.json_schema import models_json_schema
 
 from driftfit.core.spec.base import Spec
-from driftfit.service.documents import REQUESTS
-from driftfit.service.examples import EXAMPLES, FILE
+from driftfit.service.documents import REQUESTS, TAKE_FILES
+from driftfit.service.examples import EXAMPLES, FILE, FORM_SPECS
 from driftfit.service.guard import PROBLEM
 from driftfit.worker.problems import Problem
 from driftfit.worker.records.new import Kind
@@ -48,6 +49,14 @@ class FitForm(Spec):
     """A fit request as JSON, without a source of data."""
 
 
+class RequestForm(Spec):
+    """A table to store, and what to do with it."""
+
+    file: Annotated[bytes, WithJsonSchema(_BINARY)]
+    spec: str
+    """The request as JSON, without a source of data."""
+
+
 def problems(*statuses: int) -> dict[int | str, Schema]:
     """These replies; by default, those that any route on users' data can give."""
     content = {PROBLEM: {"schema": _reference(Problem)}}
@@ -59,8 +68,9 @@ def problems(*statuses: int) -> dict[int | str, Schema]:
 def job_body(kind: Kind) -> Schema:
     examples = {name: {"summary": summary, "value": value} for name, (summary, value) in EXAMPLES[kind].items()}
     content = {"application/json": {"schema": _reference(REQUESTS[kind]), "examples": examples}}
-    if kind == "fit":
-        content[_FORM] = {"schema": _reference(FitForm), "example": {"file": FILE, "spec": '{"level": 0.9}'}}
+    if kind in TAKE_FILES:
+        form = FitForm if kind == "fit" else RequestForm
+        content[_FORM] = {"schema": _reference(form), "example": {"file": FILE, "spec": json.dumps(FORM_SPECS[kind])}}
     return {"requestBody": {"required": True, "content": content}}
 
 
@@ -81,7 +91,7 @@ def complete(app: FastAPI) -> Schema:
     if app.openapi_schema:
         return app.openapi_schema
     spec = FastAPI.openapi(app)
-    models = (*REQUESTS.values(), DatasetForm, FitForm, Problem)
+    models = (*REQUESTS.values(), DatasetForm, FitForm, RequestForm, Problem)
     added = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)[1]["$defs"]
     spec["components"]["schemas"] = dict(sorted((spec["components"]["schemas"] | added).items()))
     # Client generators reject a default that is an object, or send it, and to send one is not always to leave it out.

@@ -7,13 +7,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from driftfit.core import fitting, forecasts, simulation, studies
+from driftfit.core import batches, fitting, forecasts, scores, simulation, studies
 from driftfit.core.arrays import Arrays
 from driftfit.core.result.base import Answer
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
+from driftfit.core.spec.batch import BatchRequest
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
+from driftfit.core.spec.score import ScoreRequest
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.spec.study import StudyRequest
 from driftfit.core.tables import Table, as_table, open_table, write_table
@@ -38,7 +40,7 @@ class Computation:
 
     def whole(self, runtime: Runtime) -> list[dict[str, Any]]:
         """Stores the result, and returns the datasets that came with it."""
-        made = []
+        made: list[dict[str, Any]] = []
         answers: dict[str, Answer] = {}
         result: Answer
         match self._order["kind"]:
@@ -48,14 +50,17 @@ class Computation:
                 result = fit.result
             case "simulation":
                 simulated = simulation.simulate(SimulationSpec.model_validate_json(self._order["request"]), runtime)
-                for dataset, table in zip(
-                    layout.simulated_datasets(*self._place), (simulated.table, simulated.events), strict=True
-                ):
-                    if table is not None:
-                        made.append(store_table(self._storage, dataset, partial(write_table, table)))
+                made = self._store(simulated.table, simulated.events)
                 result = simulated.result(*(dataset["id"] for dataset in made))
             case "study":
                 result = studies.run_study(self._study_request, runtime, self._origin)
+            case "score":
+                scored = self._score(runtime)
+                made = self._store(scored.rows)
+                result = scored.result.model_copy(update={"dataset": made[0]["id"] if made else None})
+            case "batch":
+                batch = BatchRequest.model_validate_json(self._order["request"])
+                result = batches.run_batch(self._table, batch, runtime, self._events)
             case _:
                 request = ForecastRequest.model_validate_json(self._order["request"])
                 result = forecasts.run_forecast(self._origin_fit, request, runtime)
@@ -66,8 +71,22 @@ class Computation:
     def part(self, part: Arrays, runtime: Runtime) -> Arrays:
         if self._order["kind"] == "study":
             return studies.study_part(self._study_request, part, runtime, self._origin)
+        if self._order["kind"] == "batch":
+            return batches.batch_part(part, runtime)
         assert self._table is not None
         return fitting.fit_part(self._table, self._fit_request, part, runtime)
+
+    def _score(self, runtime: Runtime) -> scores.Scored:
+        """With no source in the request, the job's tables are the fit's own."""
+        assert self._origin is not None
+        request = ScoreRequest.model_validate_json(self._order["request"])
+        origin = scores.Origin(*self._origin, self._table, self._events)
+        runtime.progress(0, "scoring")
+        return scores.run_score(origin, request, self._table if request.data.dataset else None, self._events, runtime)
+
+    def _store(self, *tables: Table | None) -> list[dict[str, Any]]:
+        named = zip(layout.made_datasets(*self._place), tables, strict=False)
+        return [store_table(self._storage, dataset, partial(write_table, table)) for dataset, table in named if table]
 
     @cached_property
     def _fit_request(self) -> FitRequest:

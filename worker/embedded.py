@@ -17,7 +17,7 @@ class Slots:
 
     def __init__(self, backend: Backend, ended: Callable[[str], None]) -> None:
         self.runner = Runner(backend, self, ended)
-        self._count = backend.settings.slots
+        self._count = backend.settings.processes
         self._calls = 0
         self._called = threading.Condition()
 

@@ -51,12 +51,12 @@ def part_number(part: str) -> int:
     return int(part[-8:], 16)
 
 
-def simulated_datasets(job: str, attempt: int) -> list[str]:
-    """The ids of the table and the event times that this attempt at a simulation would make."""
+def made_datasets(job: str, attempt: int) -> list[str]:
+    """The ids of the datasets that this attempt would make: a score has one, and a simulation up to two."""
     return [job[:14] + hashlib.sha256(f"{job}/{attempt}/{n}".encode()).hexdigest()[:18] for n in range(2)]
 
 
 def attempt_prefixes(kind: str, job: str, attempt: int) -> list[str]:
     """Everything that an attempt may have written."""
-    datasets = simulated_datasets(job, attempt) if kind == "simulation" else []
+    datasets = made_datasets(job, attempt) if kind in ("simulation", "score") else []
     return [attempt_prefix(job, attempt), *map(dataset_prefix, datasets)]

@@ -31,10 +31,11 @@ class Runner:
         """`ended` hears the id of each job that succeeds or fails here."""
         self._settings, self._dispatcher, self._ended = backend.settings, dispatcher, ended
         self._leases = Leases(backend.database, backend.settings)
-        slots = backend.settings.slots
-        self.pool = Pool("driftfit.worker.compute", backend.settings, backend.scratch, slots, slots)
+        settings = backend.settings
+        self.pool = Pool("driftfit.worker.compute", settings, backend.scratch, settings.slots, settings.processes)
         self._id = layout.new_id()
-        self._running: set[str] = set()
+        self._running: dict[str, str] = {}
+        """The kind of each job or part, by id."""
         self._changed = threading.Condition()
         self._give_up_at = math.inf
 
@@ -42,18 +43,18 @@ class Runner:
     def draining(self) -> bool:
         return self._give_up_at < math.inf
 
+    @property
+    def _is_full(self) -> bool:
+        """Whether every slot has a job, so that only a part can start."""
+        return sum(kind != PART for kind in [*self._running.values()]) >= self._settings.slots
+
     def run(self, job: str | None = None) -> bool:
         """Runs this job, or the next in the queue, once a process is warm. False if there was nothing to claim."""
-        with suppress(PoolClosed, *OUTAGES), self.pool.lend() as child:
-            if claim := self._claim(job):
-                try:
-                    with logging_ids(job_id=claim.parent or claim.id, request_id=claim.request_id):
-                        self._attend(child, claim)
-                finally:
-                    with self._changed:
-                        self._running.discard(claim.id)
-                        self._changed.notify_all()
-                return True
+        with suppress(PoolClosed, *OUTAGES):
+            # To borrow a process may start one, so first there must be work for it.
+            if job or self._leases.next_queued(self._is_full):
+                with self.pool.lend() as child:
+                    return self._run_on(child, job)
         return False
 
     def announce(self) -> None:
@@ -73,11 +74,22 @@ class Runner:
         with suppress(*OUTAGES):
             self.announce()
 
+    def _run_on(self, child: Child, job: str | None) -> bool:
+        if claim := self._claim(job):
+            try:
+                with logging_ids(job_id=claim.parent or claim.id, request_id=claim.request_id):
+                    self._attend(child, claim)
+            finally:
+                with self._changed:
+                    self._running.pop(claim.id, None)
+                    self._changed.notify_all()
+        return claim is not None
+
     def _claim(self, job: str | None) -> Record | None:
         with self._changed:
-            while not self.draining and (candidate := job or self._leases.next_queued()):
+            while not self.draining and (candidate := job or self._leases.next_queued(self._is_full)):
                 if claim := self._leases.claim(candidate):
-                    self._running.add(claim.id)
+                    self._running[claim.id] = claim.kind
                     return claim
                 if job:
                     break
@@ -117,7 +129,7 @@ class Runner:
                 with suppress(*OUTAGES):
                     if not self._leases.renew(claim, **progress):
                         break
-                    release |= claim.kind == PART and self._leases.is_in_the_way(claim)
+                    release |= claim.kind == PART and not self._is_full and self._leases.is_in_the_way(claim)
             if release:
                 child.kill()
                 return self._requeue(claim, None)
@@ -154,11 +166,12 @@ class Runner:
         return max(self._settings.cores // max(len(self._running), 1), 1)
 
     def _workers_for(self, kind: str) -> int:
-        """A fit uses all of a machine's cores by itself, so only other machines help it. A study can use any slot."""
-        if self._settings.broker_url is None or kind not in ("fit", "study"):
-            return min(self._settings.slots, self._settings.cores) if kind == "study" else 1
+        """A fit uses all of a machine's cores by itself, so only other machines help it. Many can use any process."""
+        has_many_fits = kind in ("study", "batch")
+        if self._settings.broker_url is None or not (has_many_fits or kind == "fit"):
+            return min(self._settings.processes, self._settings.cores) if has_many_fits else 1
         machines, slots = self._leases.capacity()
-        return max(slots if kind == "study" else machines, 1)
+        return max(slots if has_many_fits else machines, 1)
 
     def _persist(self, action: Callable[[], T]) -> T:
         """Outlasts a restart of the database, unless this process is stopping."""

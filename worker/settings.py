@@ -64,6 +64,11 @@ class Settings(BaseSettings):
         return self.concurrency or min(max(self.cores, 2), 4)
 
     @property
+    def processes(self) -> int:
+        """How many jobs and parts run at once. Without a broker, parts get the cores that are past the slots."""
+        return self.slots if self.concurrency or self.broker_url else max(self.slots, self.cores)
+
+    @property
     def secrets(self) -> list[str]:
         """What must not reach a log."""
         urls = " ".join(filter(None, (self.database_url, self.storage_url, self.broker_url)))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from driftfit.core.errors import InputError
@@ -11,15 +11,13 @@ from driftfit.core.spec.data import ReadOptions
 from driftfit.service.bodies import Upload, read_upload
 from driftfit.service.context import V1, Service, TheCatalog, TheService
 from driftfit.service.resources import Dataset, DatasetPage, DatasetSummary
-from driftfit.service.routes.shared import Cursor, PageSize, attachment, file_reply, split_page
+from driftfit.service.routes.shared import TABLE_TYPES, Accept, Cursor, PageSize, attachment, file_reply, split_page
 from driftfit.service.specification import problems, upload_body
 from driftfit.worker import layout
 from driftfit.worker.problems import Refusal
 from driftfit.worker.records.tables import datasets
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"], dependencies=V1, responses=problems())
-
-_MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
 @router.post("", status_code=201, responses=problems(400, 413), openapi_extra=upload_body())
@@ -94,21 +92,21 @@ def get_dataset(id: str, catalog: TheCatalog) -> Dataset:
 
 
 @router.get(
-    "/{id}/data", response_class=Response, responses=problems(404) | file_reply("The table.", *_MEDIA_TYPES.values())
+    "/{id}/data", response_class=Response, responses=problems(404) | file_reply("The table.", *TABLE_TYPES.values())
 )
 async def download_dataset(
     id: str,
     service: TheService,
     catalog: TheCatalog,
     format: Literal["csv", "parquet"] | None = None,
-    accept: Annotated[str, Header(include_in_schema=False)] = "",
+    accept: Accept = "",
 ) -> Response:
     """The table as it was read: CSV, unless `format` or the `Accept` header asks for Parquet."""
     dataset = await run_in_threadpool(catalog.dataset, id)
     form = format or ("parquet" if "parquet" in accept else "csv")
     table = await run_in_threadpool(catalog.whereabouts, dataset)
     return await service.download(
-        "export", _MEDIA_TYPES[form], attachment(f"{dataset.id}.{form}"), table=table, form=form
+        "export", TABLE_TYPES[form], attachment(f"{dataset.id}.{form}"), table=table, form=form
     )
 
 

@@ -1,6 +1,6 @@
 """Following, stopping and removing jobs, and downloading what they made."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
@@ -10,6 +10,8 @@ from driftfit.service.context import V1, TheCatalog, TheService
 from driftfit.service.resources import Job, JobPage, JobSummary
 from driftfit.service.routes.shared import (
     JSON,
+    TABLE_TYPES,
+    Accept,
     Cursor,
     PageSize,
     Wait,
@@ -85,3 +87,22 @@ async def get_coefficients(id: str, service: TheService, catalog: TheCatalog) ->
     """The coefficients of a finished fit, with their intervals."""
     job = require_result(await run_in_threadpool(catalog.job, id), "fit")
     return await service.download("coefficients", "text/csv", attachment(f"{id}.csv"), job=id, attempt=job.attempt)
+
+
+_ROWS: dict[int | str, dict[str, Any]] = file_reply("One row for each column, group or window.", *TABLE_TYPES.values())
+_ROWS[200]["content"][JSON] = {"schema": {"type": "array", "items": {"type": "object"}}}
+
+
+@router.get("/{id}/table", response_class=Response, responses=problems(404, 409) | _ROWS)
+async def get_table(
+    id: str,
+    service: TheService,
+    catalog: TheCatalog,
+    format: Literal["csv", "parquet", "json"] | None = None,
+    accept: Accept = "",
+) -> Response:
+    """The table of a finished batch: CSV, unless `format` or the `Accept` header asks for Parquet or JSON."""
+    job = require_result(await run_in_threadpool(catalog.job, id), "batch")
+    form = format or next((form for form in ("parquet", "json") if form in accept), "csv")
+    media_type, headers = TABLE_TYPES.get(form, JSON), attachment(f"{id}.{form}")
+    return await service.download("batch_table", media_type, headers, job=id, attempt=job.attempt, form=form)

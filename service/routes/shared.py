@@ -17,6 +17,8 @@ from driftfit.worker.records.tables import ACTIVE
 from driftfit.worker.storage import PIECE_BYTES
 
 JSON = "application/json"
+TABLE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+Accept = Annotated[str, Header(include_in_schema=False)]
 
 PageSize = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
 Cursor = Annotated[

@@ -1,4 +1,4 @@
-"""The four routes that start a job. They differ only in the request that they take."""
+"""The routes that start a job. They differ only in the request that they take."""
 
 import hashlib
 import json
@@ -14,12 +14,12 @@ from driftfit.core.errors import InputError
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.model import Cost
-from driftfit.core.spec.study import StudyRequest
+from driftfit.core.spec.score import ScoreRequest
 from driftfit.service import admission
 from driftfit.service.bodies import Upload, is_form, read_text, read_upload
 from driftfit.service.context import V1, TheCatalog, TheService
-from driftfit.service.documents import REQUESTS, JobRequest
-from driftfit.service.resources import FitJob, ForecastJob, JobSummary, SimulationJob, StudyJob
+from driftfit.service.documents import REQUESTS, TAKE_FILES, JobRequest
+from driftfit.service.resources import BatchJob, FitJob, ForecastJob, JobSummary, ScoreJob, SimulationJob, StudyJob
 from driftfit.service.routes.shared import Wait, awaited, job_reply
 from driftfit.service.specification import job_body, problems
 from driftfit.worker import layout
@@ -46,7 +46,7 @@ class Submission:
 
     async def reply(self, kind: Kind) -> Response:
         service, http = self._service, self._http
-        if is_form(http) and kind == "fit":
+        if is_form(http) and kind in TAKE_FILES:
             with service.backend.scratch.folder() as folder:
                 job = await self._accept(kind, await read_upload(http, service.settings, folder, "spec"))
         else:
@@ -65,15 +65,19 @@ class Submission:
         fingerprint = await run_in_threadpool(_fingerprint, kind, document, upload) if self._key else None
         if first := await run_in_threadpool(self._screen, request, fingerprint, upload.path is not None):
             return first
-        if isinstance(request, StudyRequest) and request.fit is not None:
-            await self._weigh_study(request.fit, document)
         dataset = None
-        if upload.path and isinstance(request, FitRequest):
+        if upload.path and isinstance(request, FitRequest | ScoreRequest):
             dataset = await service.ingest(self._catalog, upload, request.data.read or ReadOptions())
             data = {name: value for name, value in document.get("data", {}).items() if name != "read"}
             document = document | {"data": data | {"dataset": dataset.id}}
         try:
-            job = await run_in_threadpool(self._store, kind, document, request, fingerprint, dataset)
+            needs = await run_in_threadpool(self._admit, request, dataset)
+            if admission.needs_weighing(request, needs):
+                await self._weigh(kind, document, needs, dataset)
+            new = NewJob(
+                kind, self._http.state.request_id, **asdict(needs), idempotency_key=self._key, fingerprint=fingerprint
+            )
+            job = await run_in_threadpool(self._store, new, admission.with_seed(document, request), dataset)
         except (Refusal, InputError):
             await self._drop(dataset)
             raise
@@ -81,13 +85,31 @@ class Submission:
             await self._drop(dataset)
         return job
 
-    async def _weigh_study(self, fit: str, document: dict[str, Any]) -> None:
-        service, origin = (
-            self._service,
-            admission.require_result(await run_in_threadpool(self._catalog.job, fit), "fit"),
-        )
-        cost = await service.help("weigh_study", request=to_json(document).decode(), job=fit, attempt=origin.attempt)
-        admission.require_affordable(Cost(**cost), service.settings, await run_in_threadpool(self._machines))
+    def _admit(self, request: JobRequest, upload: NewDataset | None) -> admission.Needs:
+        return admission.admit(request, self._catalog, self._service.settings, upload, self._machines())
+
+    async def _weigh(
+        self, kind: Kind, document: dict[str, Any], needs: admission.Needs, upload: NewDataset | None
+    ) -> None:
+        def sources() -> dict[str, Any]:
+            catalog = self._catalog
+            table, events = (
+                catalog.whereabouts(upload if upload and upload.id == each else catalog.dataset(each)) if each else None
+                for each in (needs.dataset, needs.events)
+            )
+            return {
+                "table": table,
+                "events": events,
+                "origin": needs.origin and (needs.origin, catalog.job(needs.origin).attempt),
+            }
+
+        request = (await run_in_threadpool(to_json, document)).decode()
+        try:
+            cost = await self._service.help("weigh", kind=kind, request=request, **await run_in_threadpool(sources))
+        except Refusal:
+            await run_in_threadpool(sources)  # Not found, if one was deleted meanwhile.
+            raise
+        admission.require_affordable(Cost(**cost), self._service.settings, await run_in_threadpool(self._machines))
 
     def _machines(self) -> int:
         return max(self._service.leases.capacity()[0], 1) if self._service.settings.broker_url else 1
@@ -104,22 +126,10 @@ class Submission:
         self._catalog.require_room()
         return None
 
-    def _store(
-        self,
-        kind: Kind,
-        document: dict[str, Any],
-        request: JobRequest,
-        fingerprint: str | None,
-        upload: NewDataset | None,
-    ) -> Record:
-        service = self._service
-        needs = admission.admit(request, self._catalog, service.settings, upload, self._machines())
-        new = NewJob(
-            kind, self._http.state.request_id, idempotency_key=self._key, fingerprint=fingerprint, **asdict(needs)
-        )
-        job, added = self._catalog.submit(new, to_json(admission.with_seed(document, request)).decode(), upload)
+    def _store(self, new: NewJob, document: dict[str, Any], upload: NewDataset | None) -> Record:
+        job, added = self._catalog.submit(new, to_json(document).decode(), upload)
         if added:
-            service.dispatcher.publish([job.id])
+            self._service.dispatcher.publish([job.id])
         return job
 
 
@@ -172,3 +182,21 @@ async def create_study(submission: TheSubmission) -> Response:
 async def create_forecast(submission: TheSubmission) -> Response:
     """Runs a finished fit forward, giving paths and quantile bands."""
     return await submission.reply("forecast")
+
+
+@router.post("/scores", **_starts("score", ScoreJob, "scores"))
+async def create_score(submission: TheSubmission) -> Response:
+    """Tries a finished fit on other rows, or its own: the log-likelihood, and a dataset of residuals and states.
+
+    Send a JSON request, or a form with the rows as `file` and the request as `spec`.
+    """
+    return await submission.reply("score")
+
+
+@router.post("/batches", **_starts("batch", BatchJob, "batches"))
+async def create_batch(submission: TheSubmission) -> Response:
+    """Repeats a fit for `each` column, group or window, and gives one table. With windows it can be a back-test.
+
+    Send a JSON request, or a form with the data as `file` and the request as `spec`.
+    """
+    return await submission.reply("batch")

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from driftfit.service.resources import Job
-from tests.jobs import assert_close, ended, result_of, run, submit
+from tests.jobs import as_csv, assert_close, ended, problem, result_of, run, submit
 from tests.processes import Server
 from tests.service.data_folders import ARCHIVE, FITS_ARCHIVES, TABLE, simulated_tables
 
@@ -49,6 +49,9 @@ def test_a_data_folder_of_the_first_version_is_served_and_its_work_goes_on(tmp_p
         assert http.get(f"/v1/datasets/{simulation.result.dataset}").json()["rows"] == simulation.result.rows
         assert all(http.get(f"/v1/jobs/{job.id}/report").is_success for job in (fit, study))
         assert run(http, "forecasts", {"fit": fit.id, "paths": 10})
+        longer = http.post(f"/v1/datasets/{fit.dataset}/rows", content=as_csv(TABLE[:1])).json()["id"]
+        assert http.delete(f"/v1/datasets/{fit.dataset}").status_code == 204
+        assert_frame_equal(pl.read_csv(http.get(f"/v1/datasets/{longer}/data").content), pl.concat([TABLE, TABLE[:1]]))
 
 
 def test_every_stored_job_is_served(old, stored):
@@ -96,8 +99,19 @@ def test_a_study_from_a_stored_fit_has_the_truth_that_it_had(old, stored, place)
     assert [outcome["failed"] for outcome in now["outcomes"]] == [0]
 
 
-@pytest.mark.parametrize(("route", "cause"), [("forecasts", "no dynamics"), ("studies", "can be simulated")])
-def test_a_stored_quadratic_fit_is_not_simulated(old, stored, route, cause):
-    error = ended(old, submit(old, route, {"fit": stored["fit"][-1]}))["error"]
+@pytest.mark.parametrize("place", WITH_DYNAMICS)
+def test_a_stored_fit_is_scored_on_its_own_rows(old, stored, place):
+    fit = stored["fit"][place]
+    score, rows = run(old, "scores", {"fit": fit}), result_of(old, fit)["data"]["rows"]
+    assert score["log_likelihood"] is not None
+    assert score["observations"] >= rows - 2
+    assert old.delete(f"/v1/datasets/{score['dataset']}").status_code == 204
+
+
+def test_a_stored_quadratic_fit_is_neither_simulated_nor_scored(old, stored):
+    request = {"fit": stored["fit"][-1]}
+    assert "no dynamics" in problem(old.post("/v1/forecasts", json=request), 422)
+    assert "no rows" in problem(old.post("/v1/scores", json=request), 422)
+    error = ended(old, submit(old, "studies", request))["error"]
     assert error["status"] == 422
-    assert cause in error["detail"]
+    assert "can be simulated" in error["detail"]

@@ -66,6 +66,13 @@ def columns(count):
         ("fits", {"data": columns(10), "model": {"polynomial": 6}}, 422, "MAX_JOB_MEMORY_BYTES"),
         ("fits", {"data": columns(1), "model": {"terms": ["+".join(["x0"] * 20)]}}, 422, "MAX_FORMULA_LENGTH"),
         ("fits", {"data": {"simulation": {"preset": "lorenz", "horizon": 1e100}}}, 422, "MAX_SIMULATION_STEPS"),
+        ("fits", {"data": columns(1), "derived": {"sum": "+".join(["x0:1"] * 20)}}, 422, "MAX_FORMULA_LENGTH"),
+        (
+            "batches",
+            {"data": columns(10), "model": {"polynomial": 6}, "each": {"window": 3}},
+            422,
+            "MAX_JOB_MEMORY_BYTES",
+        ),
         ("simulations", {"preset": "lorenz", "paths": 100}, 422, "MAX_SIMULATION_STEPS"),
         ("studies", ENDLESS | {"sweep": {"horizon": [1, 1e6]}}, 422, "MAX_SIMULATION_STEPS"),
     ],
@@ -74,6 +81,12 @@ def columns(count):
 def test_a_refusal_names_its_limit(strict, route, body, status, limit):
     reply = strict.http.post(f"/v1/{route}", content=json.dumps(body) if isinstance(body, dict) else body)
     assert limit in problem(reply, status)
+
+
+def test_a_forecast_is_weighed_before_it_is_accepted(strict):
+    fit = strict.http.post("/v1/fits", json=quick_fit(), headers=WAIT).json()["id"]
+    refused = strict.http.post("/v1/forecasts", json={"fit": fit, "paths": 20_001})
+    assert "1,000,050 steps" in problem(refused, 422)
 
 
 def test_a_full_queue_asks_for_a_retry_and_keeps_what_its_jobs_need(strict):
@@ -116,11 +129,13 @@ def test_each_key_sees_only_its_own(strict):
     job = strict.http.post("/v1/fits", files={"file": as_csv(driven_pair())}, headers=headers).json()
     at, dataset = f"/v1/jobs/{job['id']}", f"/v1/datasets/{job['dataset']}"
     for reply in (
-        *(other.get(at + tail) for tail in ("", "/request", "/report", "/coefficients.csv")),
+        *(other.get(at + tail) for tail in ("", "/request", "/report", "/coefficients.csv", "/table")),
         *(other.get(dataset + tail) for tail in ("", "/data")),
         *(other.delete(path) for path in (at, dataset)),
-        *(other.post(f"/v1/{route}", json={"fit": job["id"]}) for route in ("forecasts", "studies")),
+        *(other.post(f"/v1/{route}", json={"fit": job["id"]}) for route in ("forecasts", "studies", "scores")),
         other.post(f"{at}/cancel"),
+        other.post(f"{dataset}/rows", content=as_csv(driven_pair(5))),
+        other.post("/v1/batches", json={"data": {"dataset": job["dataset"]}, "each": "column"}),
         other.post("/v1/fits", json={"data": {"dataset": job["dataset"]}}),
         other.post("/v1/fits", json={"data": columns(1), "model": {"kind": "cox", "events": job["dataset"]}}),
     ):

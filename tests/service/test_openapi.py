@@ -35,8 +35,11 @@ def test_the_committed_spec_is_current():
 def test_every_example_works_and_is_answered_within_the_spec(http, dataset, fit, path, media_type, example):
     operation = SPEC["paths"][path]["post"]
     assert_valid(example, operation["requestBody"]["content"][media_type]["schema"])
+    path = path.replace("{id}", dataset)
     if media_type == "multipart/form-data":
-        reply = http.post(path, files={name: text.encode() for name, text in example.items()}, headers=WAIT)
+        reply = http.post(
+            path, files={name: text.replace(FIT_ID, fit).encode() for name, text in example.items()}, headers=WAIT
+        )
     else:
         text = example if isinstance(example, str) else json.dumps(example)
         reply = http.post(path, content=text.replace(DATASET_ID, dataset).replace(FIT_ID, fit), headers=WAIT)

@@ -104,6 +104,13 @@ def test_a_large_fit_is_split_and_gives_the_one_worker_result(system, http):
     assert any("part" in line for worker in system.workers for line in worker.events("job ended", job_id=job))
 
 
+def test_a_batch_is_split_among_the_workers(system, http):
+    request = {"data": {"dataset": upload(http, as_csv(driven_pair()))}, "each": {"window": 500, "score": True}}
+    result = result_of(http, job := submit(http, "batches", request))
+    assert (result["succeeded"], result["held_out"]["observations"]) == (8, 3500)
+    assert any(worker.events("job ended", job_id=job, kind="part") for worker in system.workers)
+
+
 def test_a_lost_part_is_redone_alone(system, http):
     frozen = freeze(system)
     job = submit(http, "studies", study())

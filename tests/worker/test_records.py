@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -18,6 +19,7 @@ from driftfit.worker.records.catalog import Catalog
 from driftfit.worker.records.leases import MOST_CRASHES, MOST_LOSSES, Leases
 from driftfit.worker.records.new import NewDataset, NewJob
 from driftfit.worker.records.tables import datasets, garbage, jobs, metadata, pieces
+from driftfit.worker.runner import Runner
 from driftfit.worker.settings import Settings, SetupError
 from driftfit.worker.sweeper import Sweeper
 from tests.processes import Postgres
@@ -200,6 +202,17 @@ def test_parts_wait_behind_jobs_and_end_with_their_parent(world):
     world.catalog.cancel(parent.id)
     assert not world.leases.renew(running)
     assert world.leases.claim(parts[2]) is None
+
+
+def test_cores_past_the_slots_take_parts_and_no_further_job(world):
+    settings = world.backend.settings.model_copy(update={"cores": 6})
+    runner = Runner(replace(world.backend, settings=settings), world.outbox)
+    queued = [world.job() for _ in range(5)]
+    claims = [runner._claim(None) for _ in range(5)]
+    assert [claim and claim.id for claim in claims] == [*queued[:4], None]
+    (part,) = world.leases.add_parts(claims[0], range(1))
+    assert runner._claim(None).id == part
+    assert runner._workers_for("batch") == 6
 
 
 def test_one_part_makes_way_for_each_job_that_has_waited(world):

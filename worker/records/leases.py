@@ -22,15 +22,16 @@ _PATIENCE_SECONDS = 2
 """How long a job waits for a part to end. Most do by then, and to stop one costs a new process."""
 
 _NEXT_QUEUED = select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.kind == PART, jobs.c.id).limit(1)
+_NEXT_PART = _NEXT_QUEUED.where(jobs.c.kind == PART)
 
 
 class Leases:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._lease = database, settings.lease_seconds
 
-    def next_queued(self) -> str | None:
+    def next_queued(self, parts_only: bool = False) -> str | None:
         """The oldest job. Parts come after all jobs, so that a small job passes a long one's."""
-        return row.id if (row := self._database.row(_NEXT_QUEUED)) else None
+        return row.id if (row := self._database.row(_NEXT_PART if parts_only else _NEXT_QUEUED)) else None
 
     def claim(self, job: str) -> Record | None:
         """None unless the job was queued, so a duplicate message does nothing."""

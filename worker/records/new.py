@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["fit", "simulation", "study", "forecast"]
+Kind = Literal["fit", "simulation", "study", "forecast", "score", "batch"]
 
 
 @dataclass(frozen=True)
