@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from driftfit.core.result.base import Quantity, listing
 from driftfit.core.result.fit import Coefficient, FitResult
-from driftfit.core.wording.conclusions import doubtful, selected
+from driftfit.core.wording.conclusions import doubtful, model_of, selected
 from driftfit.core.wording.numbers import estimate_and_interval, p_value, probability, two_digits
 
 Named = Sequence[tuple[str, Quantity]]
 
 _SPELLINGS = {"branching_ratio": "branching ratio"}
-_OF_ONE_COLUMN = re.compile(r"\w+\(.*\)|first value of .*", re.DOTALL)
+_OF_ONE_COLUMN = re.compile(r"mean\(.*\)|first value of .*", re.DOTALL)
 _MOST_ROUTINE = 6
 
 
@@ -53,6 +53,12 @@ def derived(result: FitResult) -> Named:
 def derived_shown(result: FitResult) -> int:
     """How many of `derived` to keep in view: all but the figures of later columns."""
     return sum(not _is_routine(name) for name in result.derived) + len(result.contrasts) + _MOST_ROUTINE
+
+
+def derived_notes(result: FitResult) -> list[str]:
+    label = next((name for name in result.derived if name.startswith("mean(") and _is_routine(name)), None)
+    meaning = "rate of events" if model_of(result).has_events else "mean under the model"
+    return [f"{label} is the long-run {meaning}."] if label else []
 
 
 def _is_routine(label: str) -> bool:

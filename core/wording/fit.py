@@ -15,13 +15,14 @@ def fit_sections(result: FitResult) -> list[Section]:
     level, warnings = percent(conclusions.settings_of(result)["level"]), conclusions.warnings(result)
     limits = [*conclusions.doubts(result), *conclusions.limits(result)]
     verdict, reasons = conclusions.verdict(result)
+    derived = _table(estimates.derived(result), level, estimates.derived_shown(result))
     return filled(
         *model_sections(result),
         Section("Constants", _table(estimates.constants(result), level, _MOST_SIDE_ROWS)),
         Section("Other estimates", _table(estimates.others(result), level, _MOST_SIDE_ROWS)),
         Section("In the best model, but in doubt", _table(estimates.doubtful_terms(result), level)),
         Section(conclusions.headline(result), _table(estimates.terms(result), level) or [Line("")]),
-        Section("Derived quantities", _table(estimates.derived(result), level, estimates.derived_shown(result))),
+        Section("Derived quantities", [*derived, *map(Line, estimates.derived_notes(result))]),
         *(
             Section(point.title, [*_table(point.figures, level), *map(Line, point.notes)])
             for point in modes.fixed_points(result)

@@ -23,6 +23,7 @@ def fixed_points(result: FitResult) -> Iterator[FixedPoint]:
         title = f"Fixed point{f' {number} of {count}' * (count > 1)}: {mode.stability}"
         figures, omitted = _figures(mode)
         notes = [
+            not mode.location and "A whole line of points is at rest, so none has a position of its own.",
             mode.probability_stable is not None
             and f"Probability that it is stable: {probability(mode.probability_stable)}.",
             unit,

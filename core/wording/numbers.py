@@ -37,13 +37,19 @@ def two_digits(value: float) -> str:
 
 def estimate_and_interval(quantity: Quantity) -> tuple[str, str]:
     """Both to the same decimal place: fine enough to show two digits of the interval's half-width."""
+    if math.isnan(quantity.estimate):
+        return "undefined", _plain_interval(quantity.ci)
     if not quantity.ci or not 0 < quantity.ci[1] - quantity.ci[0] < math.inf:
-        return f"{quantity.estimate:z.4g}", "none" if not quantity.ci else f"[{', '.join(map(number, quantity.ci))}]"
+        return f"{quantity.estimate:z.4g}", _plain_interval(quantity.ci)
     low, high = quantity.ci
     form = _form(max(-low, high), (high - low) / 2)
     # Whether a limit reaches zero is the first thing read from it, so none may be rounded to zero.
     limits = (f"{limit:{form if float(f'{limit:{form}}') else 'z.1g'}}" for limit in quantity.ci)
     return f"{quantity.estimate:{form}}", f"[{', '.join(limits)}]"
+
+
+def _plain_interval(limits: list[float] | None) -> str:
+    return f"[{', '.join('no limit' if math.isinf(each) else number(each) for each in limits)}]" if limits else "none"
 
 
 def alike(values: Sequence[float], spread: float) -> list[str]:

@@ -1,8 +1,9 @@
 """A simulation in words: what was drawn, and from which values."""
 
-from typing import cast
+from typing import Any, cast
 
 from driftfit.core.result.simulation import SimulationResult
+from driftfit.core.spec.fit import MODELS
 from driftfit.core.wording.numbers import counted, number
 from driftfit.core.wording.sections import Grid, Section, facts, filled
 
@@ -10,20 +11,19 @@ _MOST_VALUES = 30
 
 
 def simulation_sections(result: SimulationResult) -> list[Section]:
-    settings = result.settings
-    dt, horizon = (cast(float | None, settings.get(name)) for name in ("dt", "horizon"))
-    times = [dt and f"step {number(dt)}", horizon and f"duration {number(horizon)}"]
+    settings, kind = cast(dict[str, Any], result.settings), cast(dict[str, Any], result.fit_request)["model"]["kind"]
+    step = f"step {number(settings['dt'])}; " if MODELS[kind].has_steps else ""
     pairs = [
-        ("Rows", f"{result.rows:,} in {counted(cast(int, settings['paths']), 'path')}"),
-        ("Time", "; ".join(text for text in times if isinstance(text, str))),
+        ("Rows", f"{result.rows:,} in {counted(settings['paths'], 'path')}"),
+        ("Time", f"{step}duration {number(settings['horizon'])}"),
         ("Method", settings["method"]),
-        ("Seed", settings["seed"]),
-        ("Dataset", result.dataset or None),
+        ("Seed", str(settings["seed"])),
+        ("Dataset", result.dataset),
         ("Events", result.events),
     ]
     rows = [[name, f"{value:.6g}"] for name, value in result.truth.items()]
     truth = Grid(["name", "value"], rows[:_MOST_VALUES], len(rows[_MOST_VALUES:]))
     return filled(
-        Section("Simulation", facts([(label, str(text)) for label, text in pairs if text is not None])),
+        Section("Simulation", facts([(label, text) for label, text in pairs if text])),
         Section("True coefficients", [truth] * bool(rows)),
     )

@@ -82,7 +82,7 @@ FIT = FieldMap(
 FORECAST = FieldMap(
     dict.fromkeys(ForecastRequest.model_fields, ()), {"fit": "job", "dt": "step", "columns": "show", "inputs": "future"}
 )
-SIMULATION = FieldMap(_IN_MODEL | dict.fromkeys(SimulationSpec.model_fields, ()))
+SIMULATION = FieldMap(_IN_MODEL | dict.fromkeys(SimulationSpec.model_fields, ()), {"event_times": "events_csv"})
 
 
 def fit_request(order: Order) -> FitRequest:
@@ -108,12 +108,10 @@ def forecast_requests(order: Order) -> tuple[FitRequest | None, ForecastRequest]
 
 def simulation_request(order: Order) -> SimulationSpec:
     document = _document(order, SIMULATION)
-    if not document:
+    if not document.keys() & {"model", "preset", "values", "columns"}:
         raise InputError("Give a model, such as --preset lorenz or --value x:x=-1. See --help.")
-    if has_events := "events_csv" in order.outputs:
-        document["event_times"] = True
     if not document.get("preset"):
-        _imply_kind(document.setdefault("model", {}), has_events)
+        _imply_kind(document.setdefault("model", {}), bool(document.get("event_times")))
     return validated(SimulationSpec, document)
 
 
@@ -176,6 +174,8 @@ def _flag_value(name: str, value: Any) -> Any:
             return [cell.strip() for line in csv.reader(lines, skipinitialspace=True) for cell in line if cell.strip()]
         case "polynomial" | "order" | "tuning":
             return _json_or_text(value)
+        case "events_csv":
+            return True
         case "preset":
             return {"name": value}
         case "dt" | "step" | "horizon":

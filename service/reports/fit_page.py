@@ -32,6 +32,7 @@ def fit_report(fit: Fit) -> str:
         others=estimates.others(result),
         derived=estimates.derived(result),
         derived_shown=estimates.derived_shown(result),
+        derived_notes=estimates.derived_notes(result),
         fixed_points=list(modes.fixed_points(result)),
         likelihood=model.likelihood(result),
         debiased=[(each.name, each) for each in result.debiased or []],
