@@ -37,13 +37,16 @@ def event_rows(
     table: Table, names: Sequence[str], rows: Indices, rates: Vector, times: Vector, gaps: Vector
 ) -> pl.DataFrame:
     """These `rows` of the table, counted from 0, with each one's intensity, rescaled time and rescaled gap."""
-    own = table.cells.slice(names, 0, table.rows)[rows]
-    figures = {"row": rows + 1.0, "intensity(event)": rates, "rescaled_time(event)": times, "rescaled_gap(event)": gaps}
-    free_names = unique_names([*names, *figures])[len(names) :]
-    row, *rest = (
-        pl.Series(name, each, nan_to_null=True) for name, each in zip(free_names, figures.values(), strict=True)
-    )
-    return pl.DataFrame([row, *own, *rest])
+    figures = {"intensity(event)": rates, "rescaled_time(event)": times, "rescaled_gap(event)": gaps}
+    return labelled_rows([pl.Series("row", rows + 1.0), *table.cells.slice(names, 0, table.rows)[rows]], figures)
+
+
+def labelled_rows(labels: Sequence[pl.Series], figures: Mapping[str, Vector]) -> pl.DataFrame:
+    """The `labels` are the row's number and then the user's own columns, whose names prevail in a clash."""
+    row, *own = labels
+    names = unique_names([*(each.name for each in own), row.name, *figures])[len(own) :]
+    rest = (pl.Series(name, each, nan_to_null=True) for name, each in zip(names[1:], figures.values(), strict=True))
+    return pl.DataFrame([row.alias(names[0]), *own, *rest])
 
 
 def rescaling_checks(gaps: Mapping[str, Vector], remedy: str) -> tuple[dict[str, Check], list[ResidualPlot]]:

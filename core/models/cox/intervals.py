@@ -50,7 +50,7 @@ class CountedIntervals:
         return self.start if is_plain else self.start + self.length / 2
 
     def take(self, places: Indices) -> "CountedIntervals":
-        arrays = {name: each[..., places] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        arrays = {name: each.take(places, -1) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, **arrays)  # type: ignore[arg-type]
 
 
@@ -112,16 +112,10 @@ def require_events(placed: Placed) -> None:
 def split(intervals: CountedIntervals, placed: Placed, parts: Indices) -> tuple[CountedIntervals, Placed]:
     """Cuts each interval into so many equal parts, and counts the events in those."""
     whole, firsts = np.repeat(np.arange(len(parts)), parts), parts.cumsum() - parts
-    cut, rank, reach = (
-        intervals.take(whole),
-        np.arange(len(whole)) - firsts[whole],
-        placed.phase * parts[placed.interval],
-    )
+    cut, rank = intervals.take(whole), np.arange(len(whole)) - firsts[whole]
+    length, reach = cut.length / parts[whole], placed.phase * parts[placed.interval]
     part = np.minimum(reach.astype(np.int64), parts[placed.interval] - 1)
-    placed, length = (
-        placed._replace(interval=firsts[placed.interval] + part, phase=reach - part),
-        cut.length / parts[whole],
-    )
+    placed = placed._replace(interval=firsts[placed.interval] + part, phase=reach - part)
     return replace(
         cut,
         phase=(rank + 0.5) / parts[whole],

@@ -1,13 +1,12 @@
 """The log-likelihood of counts, or of event times, under a fitted Cox process."""
 
 import numpy as np
-import polars as pl
 from scipy import special
 
 from driftfit.core.arrays import Mask, Vector
-from driftfit.core.checks.rescaling import event_rows
+from driftfit.core.checks.rescaling import event_rows, labelled_rows
 from driftfit.core.errors import InputError
-from driftfit.core.formulas.evaluation import require_defined
+from driftfit.core.formulas import Formula, require_defined
 from driftfit.core.models.cox.intervals import (
     INTERVALS_FOR_TIME,
     CountedIntervals,
@@ -19,13 +18,13 @@ from driftfit.core.models.cox.intervals import (
 )
 from driftfit.core.models.cox.movement import interpolated
 from driftfit.core.models.cox.poisson import Written
+from driftfit.core.models.cox.writing import at_values
 from driftfit.core.models.scores import Score, Scoring
-from driftfit.core.process import TIME
+from driftfit.core.process import TIME, Process
 from driftfit.core.result.data import DataSummary
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.tables import Table
 from driftfit.core.tables.labels import labels
-from driftfit.core.tables.names import unique_names
 from driftfit.core.tables.timeline import make_timeline
 
 _MOST_PARTS = 5 * 10**6
@@ -59,8 +58,7 @@ def _of_counts(scoring: Scoring, intervals: CountedIntervals, name: str) -> Scor
             "rescaled_time": means.cumsum(),
         }
         leading = [each[intervals.position] for each in labels(intervals.observations, 0, intervals.observations.rows)]
-        columns = [*leading, *(pl.Series(f"{label}({name})", values) for label, values in figures.items())]
-        rows = pl.DataFrame(dict(zip(unique_names(each.name for each in columns), columns, strict=True)))
+        rows = labelled_rows(leading, {f"{label}({name})": values for label, values in figures.items()})
     data = data.model_copy(update={"inputs": [each for each in data.inputs if each != name]})
     return Score(float(total), len(counts), data, rows)
 
@@ -71,11 +69,12 @@ def _of_times(scoring: Scoring, intervals: CountedIntervals, placed: Placed, eve
     if selection.start is None and selection.end is None:
         require_events(placed)
         if intervals.unmatched:
-            notes.append(f"{intervals.unmatched:,} events fall where no covariates are known, and were left out.")
+            notes.append(f"Events where no covariates are known were left out: {intervals.unmatched:,}.")
     intervals, placed = intervals.take(np.flatnonzero(is_scored)), placed.within(is_scored)
     parts = np.ones(len(intervals.length))
     if _follows_time(scoring):
         longest = max(scoring.origin.duration / INTERVALS_FOR_TIME, intervals.length.sum() / _MOST_PARTS)
+        # A whole number of parts must not gain one by rounding.
         parts = np.ceil(intervals.length / longest * (1 - 1e-9))
     intervals, placed = split(intervals, placed, parts.astype(np.int64))
     means = _means(scoring, intervals)
@@ -111,6 +110,11 @@ def _window(scoring: Scoring, intervals: CountedIntervals) -> tuple[Mask, DataSu
     return is_scored, read.summary.model_copy(update=changes)
 
 
+def _intensity(process: Process) -> Formula:
+    values = {name: process.values[name] for name in process.free_names}
+    return at_values(process.written_out(values).events[0].intensity, values)
+
+
 def _follows_time(scoring: Scoring) -> bool:
     process = scoring.fitted.process
     return TIME not in process.inputs and TIME in process.events[0].intensity.names
@@ -120,7 +124,7 @@ def _follows_time(scoring: Scoring) -> bool:
 def _means(scoring: Scoring, intervals: CountedIntervals) -> Vector:
     """The expected count of each interval."""
     process, recording = scoring.fitted.process, scoring.fitted.recording
-    formula, first = (process.given(each).written_out().events[0].intensity for each in ({}, recording.held_values))
+    formula, first = _intensity(process), _intensity(process.given(recording.held_values))
     data, no_parameters = dict(zip(intervals.names, intervals.covariates, strict=True)), np.zeros(0)
     if _follows_time(scoring) and TIME in (*formula.names, *first.names):
         data[TIME] = intervals.moments(recording.is_plain) + scoring.shift(intervals.observations.summary)
@@ -145,5 +149,6 @@ def _quantile_residuals(counts: Vector, means: Vector) -> Vector:
     below = np.where(counts > 0, special.pdtr(counts - 1, means), 0) + draws * chances
     above = special.pdtrc(counts, means) + (1 - draws) * chances
     scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
-    # Where a tail underflows, the signed root of the deviance is as good as exact.
-    return np.where(np.isfinite(scores), scores, np.sign(counts - means) * np.sqrt(2 * special.kl_div(counts, means)))
+    # Where a tail underflows, the signed root of the deviance is close to that score.
+    roots = np.sign(counts - means) * np.sqrt(2 * special.kl_div(counts, means))
+    return np.asarray(np.where(np.isfinite(scores), scores, roots))

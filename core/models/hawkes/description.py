@@ -103,10 +103,9 @@ def describe_hawkes(
     if fit.decay_per_tick:
         checks["clock"] = _clock(fit)
     has_decay = fit.excites or not fit.decay_is_estimated
-    doubt = (
-        DRIFTS if record.baseline.trend_knots > 1 else MAY_EXPLODE if checks["stationarity"].status != "ok" else None
-    )
-    means = mean_rates(fit.coefficients, fit.uncertainty, kernel.factors, events.kinds, fit.trouble or doubt, level)
+    may_explode, drifts = checks["stationarity"].status != "ok", record.baseline.trend_knots > 1
+    doubt = fit.trouble or (DRIFTS if drifts else MAY_EXPLODE if may_explode else None)
+    means = mean_rates(fit.coefficients, fit.uncertainty, kernel.factors, events.kinds, doubt, level)
     fitted = _fitted(kernel, reported, replace(process, cascade=cascade(record, fit.optimum, events)))
     return FitDescription(
         equations=[_equation(kind, events.kinds, reported[kind], kernel.shape) for kind in range(record.types)],

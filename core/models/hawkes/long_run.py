@@ -19,7 +19,7 @@ def mean_rates(
 ) -> dict[str, Quantity]:
     """`factors` are those of the events' sizes. There are no intervals under a `doubt`, and no means of an explosion.
 
-    Near a branching ratio of 1 the mean is a ratio with a small divisor, and its error is skewed. So, much as in
+    Near a branching ratio of 1 the mean has a small divisor, and its error is skewed. So, much as in
     Fieller's interval, the limits are the means at the coefficients' own limits in the steepest direction.
     """
     if len(kinds) > _MOST_TYPES or (means := _means(theta)) is None:

@@ -41,6 +41,11 @@ def values(origin):
     return {each.name: each.estimate for each in origin.fit.result.coefficients}
 
 
+def nuisance(origin):
+    result = origin.fit.result
+    return round(result.aic / 2 + result.log_likelihood) - len(result.coefficients)
+
+
 def is_exponential(gaps):
     return stats.kstest(gaps.drop_nulls(), "expon").pvalue > 0.001
 
@@ -108,6 +113,7 @@ def test_a_hawkes_score_is_the_sum_over_pairs_with_every_structure():
             assert own_rows["intensity(event)"].to_numpy() == pytest.approx(rates)
     assert result.log_likelihood == pytest.approx(total, abs=1e-7)
     assert result.observations == len(rows) == len(trials) - 2
+    assert nuisance(origin) == 2
 
 
 def test_both_families_give_the_closed_form_for_a_constant_rate():
@@ -144,6 +150,7 @@ def test_a_fit_with_pauses_pays_for_them_and_scores_the_same_events():
     assert result.observations == other.observations and result.log_likelihood > other.log_likelihood
     assert rows["rescaled_gap(event)"].null_count() == 5 and is_exponential(rows["rescaled_gap(event)"])
     assert_parts_add_up(paused, [200, 950])
+    assert nuisance(paused) == nuisance(plain) + 2
 
     # Whatever follows an event, pause or not, the chances add up to one.
     def density(log_gap):
@@ -177,6 +184,9 @@ def test_a_season_keeps_its_phase_in_a_table_that_starts_on_another_date():
     later, rows = scored(origin, table[500:])
     assert later.log_likelihood == pytest.approx(likelihood(origin, start=table["when"][501].isoformat()), abs=0.01)
     assert rows["when"].to_list() == table["when"][501:].to_list()
+    # The period counts, all the knots but one, and two figures for the nights, which pass for pauses.
+    knots = len(restored(origin.fit.details.process).process.cascade.season[0])
+    assert nuisance(origin) == knots + 2
     # No event was seen at night, but one is not ruled out.
     assert likelihood(origin, {"when": [datetime(2024, 3, 1, 6), datetime(2024, 3, 1, 18)]}) is not None
 
@@ -271,3 +281,12 @@ def test_a_formula_that_is_zero_or_undefined_on_new_rows_says_so():
     )
     with pytest.raises(InputError, match="undefined at row 2"):
         scored(origin, new | {"light": [1.0, -1, 1, 1]})
+
+
+def test_a_term_that_was_left_out_need_not_be_defined_at_zero():
+    table = lamp(0, 400)[0].with_columns(z=np.random.default_rng(0).random(400) + 0.1)
+    extra, plain = (
+        fitted(table, {"kind": "cox", "counts": "n", "intensity": each}) for each in ("k + b*log(c*z)", "k")
+    )
+    assert extra.fit.result.equations == plain.fit.result.equations
+    assert likelihood(extra) == pytest.approx(likelihood(plain))
