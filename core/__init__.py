@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from driftfit.core.python.results import FitDict, ForecastDict, ScoreDict, SimulationDict
+    from driftfit.core.python.results import BatchDict, FitDict, ForecastDict, ScoreDict, SimulationDict
 
 
 def fit(table: Any = None, spec: Mapping[str, Any] | None = None, *, events: Any = None) -> "FitDict":
@@ -46,3 +46,10 @@ def simulate(spec: Mapping[str, Any]) -> "SimulationDict":
     from driftfit.core.python.running import simulate_in_memory
 
     return simulate_in_memory(spec)
+
+
+def batch(table: Any, spec: Mapping[str, Any], *, events: Any = None) -> "BatchDict":
+    """Repeats a fit for each column, group or window. `spec` is a fit request with `each`."""
+    from driftfit.core.python.running import batch_in_memory
+
+    return batch_in_memory(table, spec, events)

@@ -1,8 +1,11 @@
 """Results as data frames."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
+from driftfit.core.result.batch import Row
 from driftfit.core.result.fit import FitResult
 from driftfit.core.result.forecast import ForecastResult
 
@@ -30,14 +33,22 @@ def coefficient_frame(result: FitResult) -> pl.DataFrame:
 
 def forecast_frame(result: ForecastResult) -> pl.DataFrame:
     """Users' names are values here and not headings, so none can clash with another heading."""
-    times = pl.DataFrame({"time": result.time})
-    if result.dates:
-        dates = np.array(result.dates, "datetime64")
-        is_daily = np.can_cast(dates.dtype, "datetime64[D]")
-        times = times.with_columns(date=pl.Series(dates.astype("datetime64[D]" if is_daily else "datetime64[us]")))
+    times = pl.DataFrame([pl.Series("time", result.time), *([_dates("date", result.dates)] if result.dates else [])])
     return pl.concat(
         times.select(pl.lit(each.name).alias("column"), pl.all()).hstack(
             pl.DataFrame({"mean": each.mean, "std": each.std} | {f"q{q.probability}": q.values for q in each.quantiles})
         )
         for each in result.columns
     )
+
+
+def batch_frame(rows: Sequence[Row]) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, infer_schema_length=None)
+    dated = (name for name in frame.columns if name.rpartition(".")[2] in ("start_date", "end_date"))
+    return frame.with_columns(_dates(name, frame[name].to_list()) for name in dated)
+
+
+def _dates(name: str, texts: Sequence[str | None]) -> pl.Series:
+    """From ISO dates of any precision."""
+    dates = np.array(texts, "datetime64")
+    return pl.Series(name, dates.astype("datetime64[D]" if np.can_cast(dates.dtype, "M8[D]") else "datetime64[us]"))

@@ -6,7 +6,8 @@ from typing import Any, Self
 import polars as pl
 
 from driftfit.core.errors import InputError
-from driftfit.core.frames import coefficient_frame, forecast_frame
+from driftfit.core.frames import batch_frame, coefficient_frame, forecast_frame
+from driftfit.core.result.batch import BatchResult
 from driftfit.core.result.documents import as_document
 from driftfit.core.result.fit import Fit
 from driftfit.core.result.forecast import ForecastResult
@@ -16,6 +17,7 @@ from driftfit.core.scores import Scored
 from driftfit.core.simulation import Simulated
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.tables import Table
+from driftfit.core.wording.batch import batch_sections
 from driftfit.core.wording.fit import fit_sections
 from driftfit.core.wording.forecast import forecast_sections
 from driftfit.core.wording.notebook import as_html
@@ -66,10 +68,6 @@ class FitDict(ResultDict):
 
 
 class ForecastDict(ResultDict):
-    @classmethod
-    def of(cls, forecast: ForecastResult) -> Self:
-        return cls(as_document(forecast))
-
     def to_frame(self) -> pl.DataFrame:
         """One row for each column and time, with the mean and the quantiles."""
         return forecast_frame(ForecastResult.model_validate(self))
@@ -115,6 +113,15 @@ class SimulationDict(ResultDict):
 
     def _sections(self) -> list[Section]:
         return simulation_sections(SimulationResult.model_validate({**self, "dataset": ""}))
+
+
+class BatchDict(ResultDict):
+    def to_frame(self) -> pl.DataFrame:
+        """One row for each column, group or window."""
+        return batch_frame(self["table"])
+
+    def _sections(self) -> list[Section]:
+        return batch_sections(BatchResult.model_validate(self))
 
 
 def _frame(table: Table) -> pl.DataFrame:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from driftfit.core.batches import run_batch
 from driftfit.core.errors import InputError
 from driftfit.core.fitting import run_fit
 from driftfit.core.forecasts import run_forecast
-from driftfit.core.python.results import FitDict, ForecastDict, ScoreDict, SimulationDict
+from driftfit.core.python.results import BatchDict, FitDict, ForecastDict, ScoreDict, SimulationDict
+from driftfit.core.result.documents import as_document
 from driftfit.core.scores import Origin, run_score
 from driftfit.core.simulation import simulate
+from driftfit.core.spec.batch import BatchRequest
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
@@ -26,7 +29,8 @@ def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> FitDict:
 
 
 def forecast_in_memory(fitted: FitDict, spec: Mapping[str, Any]) -> ForecastDict:
-    return ForecastDict.of(run_forecast(_origin(fitted).fit, validated(ForecastRequest, _without_job(spec))))
+    fit, request = _origin(fitted).fit, validated(ForecastRequest, _without_job(spec))
+    return ForecastDict(as_document(run_forecast(fit, request)))
 
 
 def score_in_memory(fitted: FitDict, table: Any, spec: Mapping[str, Any], events: Any) -> ScoreDict:
@@ -44,6 +48,13 @@ def score_in_memory(fitted: FitDict, table: Any, spec: Mapping[str, Any], events
 
 def simulate_in_memory(spec: Mapping[str, Any]) -> SimulationDict:
     return SimulationDict.of(simulate(validated(SimulationSpec, spec)))
+
+
+def batch_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> BatchDict:
+    request = validated(BatchRequest, spec)
+    _refuse_dataset("data.dataset", request.data.dataset)
+    table, events = _tables(request.data.read, table, events)
+    return BatchDict(as_document(run_batch(table, request, events=events)))
 
 
 def _origin(fitted: object) -> Origin:

@@ -7,9 +7,8 @@ from driftfit.core.wording.sections import Line, Section, facts, filled
 
 
 def score_sections(result: ScoreResult) -> list[Section]:
-    value = "minus infinity" if result.log_likelihood is None else f"{result.log_likelihood:,.2f}"
     lines = [
-        Line(f"Log-likelihood {value}, over {counted(result.observations, 'observation')}."),
+        Line(f"{likelihood_over(result.log_likelihood, result.observations)}."),
         Line("Among scores of the same observations, the higher is the better."),
         *facts([("Dataset", result.dataset)] if result.dataset else []),
     ]
@@ -18,3 +17,8 @@ def score_sections(result: ScoreResult) -> list[Section]:
         Section("Score", lines),
         Section("Notes", [Line(text, "point") for text in result.notes]),
     )
+
+
+def likelihood_over(value: float | None, observations: int) -> str:
+    figure = "minus infinity" if value is None else f"{value:,.2f}"
+    return f"Log-likelihood {figure} over {counted(observations, 'observation')}"

@@ -22,6 +22,8 @@ from driftfit.service.console.engine import FinishedFit
 class LocalEngine:
     scratch: Path
     progress: Progress
+    details: bool
+    """Whether a report or a forecast will follow the fit."""
 
     def fit(self, request: FitRequest, file: Path | None, events: Path | None) -> FinishedFit:
         self.progress(0, "reading the file")
@@ -29,7 +31,7 @@ class LocalEngine:
         times = _table(events, self.scratch / "events", None)
         self.progress(0, "fitting")
         runtime = Runtime(self.progress)
-        fit = run_fit(table, request, runtime, times)
+        fit = run_fit(table, request, runtime, times, self.details)
         return FinishedFit(fit.result, partial(self._report, fit), partial(run_forecast, fit, runtime=runtime))
 
     def stored_fit(self, job: str) -> FinishedFit:

@@ -27,7 +27,7 @@ from driftfit.service.console.order import STANDARD_STREAM, Order, Outcome
 def fit(order: Order, scratch: Path) -> Outcome:
     with requests.FIT.hinting(order):
         request = requests.fit_request(order)
-    with _engine(order, scratch, order.flags["url"]) as engine:
+    with _engine(order, scratch, order.flags["url"], details="report" in order.outputs) as engine:
         fitted = _fitted(engine, order, request, scratch)
         files = {"report": fitted.report()} if "report" in order.outputs else {}
     if "csv" in order.outputs:
@@ -61,7 +61,7 @@ def simulate(order: Order, scratch: Path) -> Outcome:
 
 
 @contextmanager
-def _engine(order: Order, scratch: Path, url: str | None) -> Iterator[Engine]:
+def _engine(order: Order, scratch: Path, url: str | None, details: bool = True) -> Iterator[Engine]:
     order.check_outputs()
     kept: list[str] = []
     try:
@@ -74,7 +74,7 @@ def _engine(order: Order, scratch: Path, url: str | None) -> Iterator[Engine]:
             else:
                 from driftfit.service.console.local import LocalEngine
 
-                yield LocalEngine(scratch, progress)
+                yield LocalEngine(scratch, progress, details)
     finally:
         # Also after a failure: a fit can be used again though its forecast was refused.
         for job in kept:

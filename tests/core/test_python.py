@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from scipy.stats import norm
 
-from driftfit.core import fit, forecast, score, simulate
+from driftfit.core import batch, fit, forecast, score, simulate
 from driftfit.core.estimator import SparseDrift, likelihood_scorer
 from driftfit.core.result.base import Figure
 from driftfit.core.wording.numbers import estimate_and_interval
@@ -32,7 +32,13 @@ def chain():
 @pytest.fixture(scope="module")
 def results(chain):
     drawn = simulate({"model": {}, "values": {"x:x": -1}, "horizon": 1})
-    return [chain, forecast(chain, {"paths": 20}), score(chain, LATER), drawn]
+    return [
+        chain,
+        forecast(chain, {"paths": 20}),
+        score(chain, LATER),
+        drawn,
+        batch(RECORD, EULER | {"each": "column"}),
+    ]
 
 
 def chain_residuals(result, x):
@@ -92,6 +98,16 @@ def test_a_simulation_comes_with_the_request_that_fits_it():
     assert own["log_likelihood"] == pytest.approx(found["log_likelihood"])
 
 
+def test_a_batchs_frame_has_the_fit_of_each_window():
+    record = pl.DataFrame({"date": np.datetime64("2020-01-01") + np.arange(600), "x": RECORD["x"][:600]})
+    windows = batch(record, EULER | {"each": {"window": 300, "score": True}})
+    frame = windows.to_frame()
+    alone = [estimates(fit(part, EULER))["x:x"] for part in record.iter_slices(300)]
+    assert frame["x:x.estimate"].to_list() == pytest.approx(alone)
+    assert frame["start_date"].to_list() == record["date"][::300].to_list()
+    assert f"Log-likelihood {frame['held_out.log_likelihood'].sum():,.2f}" in windows.summary()
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
@@ -105,6 +121,7 @@ def test_a_simulation_comes_with_the_request_that_fits_it():
         (lambda chain: score(chain), "A fit does not keep its table"),
         (lambda chain: score(chain, None, {"data": {"dataset": "a"}}), "`data.dataset` names a dataset"),
         (lambda chain: score(chain, LATER, {"data": {"table": {"x": [1]}}}), "There are two sources"),
+        (lambda chain: batch(RECORD, {}), "`each`: Field required"),
         (lambda chain: simulate({}), "The request: give either a `model` or a `preset`"),
         (lambda chain: SparseDrift(alpha=2).fit(RECORD), "`estimator.alpha`: should be less"),
         (lambda chain: SparseDrift(dt=1, spec={"data": 1}).fit(RECORD), "`data` in `spec` must be a dict"),
