@@ -2,15 +2,16 @@
 
 import difflib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 from driftfit.core.cost import FLOPS_PER_CORE, fit_cost, simulation_cost, study_cost
 from driftfit.core.errors import InputError
 from driftfit.core.result.data import Description
 from driftfit.core.spec.batch import BatchRequest
+from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.forecast import ForecastRequest
 from driftfit.core.spec.formula_fields import formulas_in
@@ -27,6 +28,7 @@ from driftfit.worker.settings import Settings
 
 _PARSED_CHARACTERS = 20_000
 """Parsing holds up other requests. A fault in the formulas past this many characters fails the job instead."""
+_MEANINGS = {"missing", "text", "date_order", "date_format", "time_zone"}
 _SMALLER = "Use fewer columns, terms or steps, or a lower `polynomial`."
 
 
@@ -48,8 +50,11 @@ def check_request(request: JobRequest, settings: Settings, uploaded: bool) -> No
     if isinstance(request, FitRequest | ScoreRequest):
         _check_source(request, uploaded)
         settings.require("max_columns", len(request.data.table or {}), "The table has {} columns", "Leave some out.")
-    characters, derived = 0, request.derived.values() if isinstance(request, FitRequest) else ()
-    for formula, read in chain(zip(formulas_in(request), repeat(parse)), zip(derived, repeat(derived_formula))):
+    formulas: list[tuple[str, Callable[[str], object]]] = [(text, parse) for text in formulas_in(request)]
+    if isinstance(request, FitRequest):
+        formulas += [(text, derived_formula) for text in request.derived.values()]
+    characters = 0
+    for formula, read in formulas:
         settings.require("max_formula_length", len(formula), "A formula has {} characters", "Shorten it.")
         if (characters := characters + len(formula)) <= _PARSED_CHARACTERS:
             read(formula)
@@ -73,6 +78,16 @@ def admit(request: JobRequest, catalog: Catalog, settings: Settings, upload: New
         needs = Needs(origin=require_result(catalog.job(request.fit), "fit").id)
     require_affordable(cost, settings, machines)
     return needs
+
+
+def read_options(request: FitRequest | ScoreRequest, catalog: Catalog) -> ReadOptions:
+    """For its upload. Unless a score states any, the cells mean what those of the fit's own file did."""
+    if isinstance(request, ScoreRequest) and request.data.read is None:
+        dataset = require_result(catalog.job(request.fit), "fit").dataset
+        with suppress(Refusal):  # The fit had no dataset, or it has been deleted.
+            first = ReadOptions.model_validate_json(catalog.dataset(dataset or "").options or "{}")
+            return ReadOptions(**first.model_dump(include=_MEANINGS))
+    return request.data.read or ReadOptions()
 
 
 def needs_weighing(request: JobRequest, needs: Needs) -> bool:
@@ -157,9 +172,10 @@ def _fit_cost(request: FitRequest, dataset: NewDataset | Record | None, settings
         table = request.data.table or {}
         rows = max(map(len, table.values()), default=0)
         numeric = [name for name, cells in table.items() if cells and not isinstance(cells[0], str)]
-    if isinstance(request, BatchRequest):
+    simulation = request.data.simulation
+    if isinstance(request, BatchRequest) and (simulation is None or request.each == "column"):
         # No item is a fit of the whole table.
-        return simulation_cost(request.data.simulation) if request.data.simulation else Cost()
+        return simulation_cost(simulation) if simulation else Cost()
     return fit_cost(request, rows, numeric)
 
 

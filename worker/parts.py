@@ -42,6 +42,8 @@ class Parts:
                 else:
                     time.sleep(_POLL_SECONDS)
             yield own.pop(number)
+        # The parts of a batch hold its rows, and those of overlapping windows would add up to many times the table.
+        self._storage.remove(self._prefix)
 
     def answer(self, number: int) -> None:
         """Computes one part for a job that runs elsewhere."""

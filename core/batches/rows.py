@@ -1,7 +1,7 @@
 """A fit's result as one row, and many rows as a table."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from driftfit.core.errors import LimitError
 from driftfit.core.result.base import Quantity
@@ -38,7 +38,7 @@ def fit_fields(result: FitResult) -> Row:
 
 
 def _quantities(result: FitResult) -> Iterable[tuple[str, Quantity]]:
-    groups: dict[str, dict[str, Quantity]] = {
+    groups: dict[str, Mapping[str, Quantity]] = {
         "noise": result.noise.sigma if result.noise else {},
         "measurement_noise": (result.noise and result.noise.measurement) or {},
         "derived": result.derived,

@@ -108,6 +108,7 @@ def _by_window(panel: Panel, each: Windows, has_steps: bool, events: EventSource
     if timing.needs_counting or axes.time is None or (selection.dt is not None and len(starts) == 1):
         timing = _counted(timing, panel, events)
 
+    # Windows count distinct times. `firsts` says where the rows of each begin in `by_time`.
     by_time = np.argsort(timing.keys, kind="stable")[: np.count_nonzero(~np.isnan(timing.keys))]
     moments, firsts = np.unique(timing.keys[by_time], return_index=True)
     firsts = np.append(firsts, len(by_time))
@@ -117,32 +118,29 @@ def _by_window(panel: Panel, each: Windows, has_steps: bool, events: EventSource
     step = each.step or each.window
     stops = low + each.window + step * np.arange(_within_limit((high - low - each.window) // step + 1, "windows"))
     begins = np.full(len(stops), low) if each.expanding else stops - each.window
-    # The row after a window ends its last interval of events.
-    lasts = np.maximum(np.minimum(stops + step * each.score, high), np.minimum(stops + 1, len(moments)))
+    reaches = np.minimum(stops + step * each.score, high)
+    track_column = _new_name([*panel.shared, "time"], "trajectory") if not axes.group and len(starts) > 1 else None
+    selection = selection.model_copy(update={"group": track_column or selection.group})
 
     def items() -> Iterator[Item]:
-        frame, chosen = timing.written(table.cells.slice(panel.shared, 0, table.rows)), selection
-        if axes.group is None and len(starts) > 1:
-            name = _new_name(frame.columns, "trajectory")
-            frame, chosen = (
-                frame.with_columns(pl.Series(name, tracks, pl.Float64)),
-                chosen.model_copy(update={"group": name}),
-            )
-        for number, (begin, stop, last) in enumerate(zip(begins, stops, lasts, strict=True), 1):
+        frame = timing.written(table.cells.slice(panel.shared, 0, table.rows))
+        frame = frame.with_columns(pl.Series(track_column, tracks, pl.Float64)) if track_column else frame
+        for number, (begin, stop, reach) in enumerate(zip(begins, stops, reaches, strict=True), 1):
             label: Row = {"window": number} | _span(timing, by_time[firsts[[begin, stop - 1]]])
-            held_out, ahead = None, min(last, high)
-            if each.score and stop < ahead:
-                held_out = timing.bound(moments[stop]), timing.bound(moments[ahead - 1])
-                label |= _span(timing, by_time[firsts[[stop, ahead - 1]]], "held_out.")
-            rows = np.sort(by_time[firsts[begin] : firsts[last]])
-            order = Order(label=label, selection=chosen, held_out=held_out)
-            own = events.between(moments[begin], moments[last - 1]) if events else None
-            yield _placed(
-                Item(order, frame[rows], ordered.source_row(rows) - 1, own), timing, moments[begin], moments[stop - 1]
-            )
+            held_out = None
+            if stop < reach:
+                held_out = timing.bound(moments[stop]), timing.bound(moments[reach - 1])
+                label |= _span(timing, by_time[firsts[[stop, reach - 1]]], "held_out.")
+            # One more row ends the last interval of events.
+            last = min(reach, len(moments) - 1)
+            rows = np.sort(by_time[firsts[begin] : firsts[last + 1]])
+            order = Order(label=label, selection=selection, held_out=held_out)
+            own_events = events.between(moments[begin], moments[last]) if events else None
+            item = Item(order, frame[rows], ordered.source_row(rows) - 1, own_events)
+            yield _placed(item, timing, moments[begin], moments[stop - 1])
 
-    unused = high - lasts[-1] if each.score else high - stops[-1]
-    notes = [f"The last {unused:,} rows fill no window, and were left out."] * bool(unused > 0)
+    unused = int(high - reaches[-1])
+    notes = [f"The last {unused:,} rows fill no window, and were left out."] * bool(unused)
     return Split(panel, clock, firsts[stops] - firsts[begins], items, [*ordered.notes, *notes])
 
 

@@ -1,8 +1,8 @@
 """One fit request, repeated."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from driftfit.core.spec.base import Spec
 from driftfit.core.spec.fit import FitRequest
@@ -23,10 +23,24 @@ class Windows(Spec):
     """Whether each fit is scored on the `step` rows that follow its window, as a back-test."""
 
 
+def _form_of(each: Any) -> str | None:
+    return "by window" if isinstance(each, dict | Windows) else "by name" if each in ("column", "group") else None
+
+
+_Each = Annotated[
+    Annotated[Literal["column", "group"], Tag("by name")] | Annotated[Windows, Tag("by window")],
+    Discriminator(
+        _form_of,
+        custom_error_type="each",
+        custom_error_message='should be "column", "group" or windows such as {"window": 500, "step": 20}',
+    ),
+]
+
+
 class BatchRequest(FitRequest):
     """A fit request, and what to repeat it over."""
 
-    each: Literal["column", "group"] | Windows
+    each: _Each
     """With `column`, the model and the results call each column `x`. With `group`, `data.group` has the labels."""
 
     @model_validator(mode="after")

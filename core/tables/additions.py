@@ -37,10 +37,13 @@ def add_rows(
 ) -> tuple[Description, int]:
     """Writes the last piece of the longer table. Returns its description, and how many of the pieces come before."""
     earlier, tally = table.description, Tally.after(table.description)
+    zone = options.time_zone or table.options.time_zone
+    dated = [column.name for column in earlier.columns if zone and column.type == "datetime"]
+    last = StoredCells(table.pieces, tally.types).slice(dated, earlier.rows - 1, earlier.rows) if dated else ()
 
     def counted(block: pl.DataFrame) -> pl.DataFrame:
         _require_room(tally.rows + block.height, block.width, limits)
-        return tally.add(block)
+        return tally.add(block.with_columns(_second_time_round(moment, zone) for moment in last))
 
     with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
         added = Path(scratch, "added")
@@ -56,6 +59,14 @@ def add_rows(
             return description, len(table.pieces)
         write_blocks(_blocks(pieces[-short:], tally), destination)
         return description, len(pieces) - short
+
+
+def _second_time_round(last: pl.Series, zone: str | None) -> pl.Expr:
+    """Of the hour that comes twice in autumn, a time that the earlier rows have passed is the second."""
+    moments = pl.col(last.name)
+    local = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone or "UTC").dt.replace_time_zone(None)
+    second = local.dt.replace_time_zone(zone, ambiguous="latest").dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return pl.when(moments <= pl.lit(last).first()).then(second).otherwise(moments)
 
 
 def _blocks(pieces: Sequence[Piece], tally: Tally) -> Iterator[pl.DataFrame]:

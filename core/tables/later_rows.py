@@ -1,6 +1,8 @@
 """Reads a file as more rows of a table. One row can be ambiguous, so the table's own file says how."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from driftfit.core.tables.reading.guess import Spelling
 from driftfit.core.tables.reading.moments import find_joined
 from driftfit.core.tables.reading.numbers import NumberSpelling, shared_unit
 from driftfit.core.tables.reading.raw import Raw
+from driftfit.core.tables.reading.text import LONGEST_LINE
 from driftfit.core.tables.reading.typed import TypedBlocks
 from driftfit.core.tables.store import DTYPES, with_dtypes
 from driftfit.core.tables.table import listed, shown
@@ -36,6 +39,7 @@ def read_later(
     options["missing"] = [*first.missing, *stated.missing]
     options["text"] = [*first.text, *stated.text, *(each.name for each in earlier.columns if each.type == "text")]
     errors: list[InputError] = []
+    path = _as_records(path, scratch)
     for layout in _layouts(reading, first):
         tried = stated.model_copy(update=layout | options)
         try:
@@ -48,9 +52,21 @@ def read_later(
             errors += [error] if isinstance(error, InputError) else []
         else:
             assert head is not None
+            if raw.reading.delimiter == "," != reading.delimiter:
+                # This is another kind of file, in which the first one's decimal comma would make 1.234 a thousand.
+                tried = tried.model_copy(update={"decimal": stated.decimal})
             is_respelled = bool(stated.date_order or stated.date_format)
             return LaterBlocks(raw, head, earlier, tried, {} if is_respelled else reading.date_formats, limits)
     raise errors[-1] if errors else InputError("The file is not valid text. Name its `encoding`, or save it as UTF-8.")
+
+
+def _as_records(path: Path, scratch: Path) -> Path:
+    """A file with one JSON record a line is a bare object when it has one row, which would not pass for a table."""
+    with path.open("rb") as file, suppress(ValueError, RecursionError):
+        record = json.loads(text := file.read(LONGEST_LINE))
+        if isinstance(record, dict) and not any(isinstance(cell, list | dict) for cell in record.values()):
+            (path := scratch / "records").write_bytes(b"[" + text + b"]")
+    return path
 
 
 def _layouts(reading: Reading, first: ReadOptions) -> list[dict[str, object]]:

@@ -11,7 +11,6 @@ from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from driftfit.core.errors import InputError
-from driftfit.core.spec.data import ReadOptions
 from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.model import Cost
 from driftfit.core.spec.score import ScoreRequest
@@ -67,7 +66,8 @@ class Submission:
             return first
         dataset = None
         if upload.path and isinstance(request, FitRequest | ScoreRequest):
-            dataset = await service.ingest(self._catalog, upload, request.data.read or ReadOptions())
+            options = await run_in_threadpool(admission.read_options, request, self._catalog)
+            dataset = await service.ingest(self._catalog, upload, options)
             data = {name: value for name, value in document.get("data", {}).items() if name != "read"}
             document = document | {"data": data | {"dataset": dataset.id}}
         try:

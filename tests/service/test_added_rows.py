@@ -27,6 +27,11 @@ FILES = {
     "own pattern": ("date,x", [f"{day:%Y|%j},{day.day}.5" for day in DAYS], {"date_format": "%Y|%j", "delimiter": ","}),
     "digits": ("date,x", [f"{day:%Y%m%d},{day.day}.5" for day in DAYS], {}),
     "time zone": ("time,x", [f"{day} 09:30,{day.day}" for day in DAYS], {"time_zone": "America/New_York"}),
+    "repeated hour": (
+        "time,x",
+        [f"2024-10-27 0{at},1" for at in ("1:30", "2:00", "2:30", "2:00", "2:30")],
+        {"time_zone": "Europe/Paris"},
+    ),
     "date and clock": ("date,clock,x", [f"{day},09:30:00,1.5" for day in DAYS], {"time_zone": "Europe/Paris"}),
     "calendar fields": ("year,month,day,x", [f"{day.year},{day.month},{day.day},1.5" for day in DAYS], {}),
     "midnight": ("when,hour,x", [f"{day} {(27 - n) // 3:02}:00,{n % 3},1" for n, day in enumerate(DAYS)], {}),
@@ -77,12 +82,12 @@ def test_single_rows_are_read_as_the_first_file_was(http, header, lines, options
 
 def test_rows_may_come_in_another_format_and_order_of_columns(http):
     dataset = upload(http, b"day;x\n30/01/2024;1,5\n31/01/2024;2,5\n")
-    dataset = added(http, dataset, json.dumps([{"x": 3.5, "day": "2024-02-01"}]).encode())
+    dataset = added(http, dataset, json.dumps({"x": 3.5, "day": "2024-02-01"}).encode())
     dataset = added(http, dataset, as_parquet(pl.DataFrame({"x": [4], "day": [date(2024, 2, 2)]})))
-    dataset = added(http, dataset, b"x,day\n5.5,02/03/2024\n", decimal=".", date_order="mdy")
+    dataset = added(http, dataset, b"x,day\n5.125,02/03/2024\n", date_order="mdy")
     dataset = http.post(f"/v1/datasets/{dataset}/rows", files={"file": b"x;day\n;04/02/2024\n"}).json()["id"]
     table = cells(http, dataset)
-    assert table["x"].to_list() == [1.5, 2.5, 3.5, 4, 5.5, None]
+    assert table["x"].to_list() == [1.5, 2.5, 3.5, 4, 5.125, None]
     assert table["day"].dt.date().to_list() == [date(2024, 1, 30) + timedelta(days) for days in range(6)]
 
 

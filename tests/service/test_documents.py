@@ -1,8 +1,11 @@
-"""What docs/api.md, deployment.md and operations.md show."""
+"""What docs/api.md, batches.md, deployment.md and operations.md show."""
 
 import json
 import re
 import subprocess
+
+import numpy as np
+import pytest
 
 from driftfit.service.app import describe_app
 from driftfit.worker.settings import Settings
@@ -18,12 +21,23 @@ def page(name):
 def test_the_curl_lines_work(server, dataset, tmp_path):
     program("curl")
     (tmp_path / "data.csv").write_bytes(as_csv(driven_pair()))
+    (tmp_path / "new.csv").write_bytes(as_csv(driven_pair(1)))
     lines = [line for block in code_blocks("api.md", "sh") for line in block.splitlines() if line.startswith("curl")]
-    assert len(lines) == 4
+    assert len(lines) == 5
     for line in lines:
-        command = line.replace("localhost:8000", f"--noproxy '*' {server.url}").replace('"ID"', f'"{dataset}"')
+        command = line.replace("localhost:8000", f"--noproxy '*' {server.url}").replace("ID", dataset)
         reply = json.loads(subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, check=True).stdout)
-        assert reply["rows"] == 4000 if "/datasets" in line else set(reply["result"]["support"]) == SUPPORT
+        if "/datasets" in line:
+            assert reply["rows"] == 4000 + ("new.csv" in line)
+        else:
+            assert set(reply["result"]["support"]) == SUPPORT
+
+
+def test_the_batches_work(http, dataset):
+    columns, windows = (json.loads(block.replace("ID", dataset)) for block in code_blocks("batches.md", "json"))
+    rates = [np.log(2) / row["derived.half_life.estimate"] for row in run(http, "batches", columns)["table"]]
+    assert rates[0] == pytest.approx(1, abs=0.3)
+    assert run(http, "batches", windows)["held_out"]["observations"] == 2000
 
 
 def test_the_request_the_job_and_the_problem_are_as_shown(http, dataset, fit):

@@ -47,6 +47,15 @@ def test_a_score_of_the_fits_own_rows_holds_their_dataset_and_needs_it(server, h
     assert "has been deleted" in problem(http.post("/v1/scores", json={"fit": fit["id"]}), 404)
 
 
+def test_an_upload_to_score_is_read_as_the_fits_file_was(http):
+    file = as_csv(LATER.with_columns(LATER["x"].clone().scatter(100, -999)))
+    fit = http.post(
+        "/v1/fits", files={"file": file, "spec": b'{"data": {"read": {"missing": ["-999"]}}}'}, headers=WAIT
+    ).json()
+    score = http.post("/v1/scores", files={"file": file, "spec": json.dumps({"fit": fit["id"]}).encode()}, headers=WAIT)
+    assert score.json()["result"]["log_likelihood"] == pytest.approx(fit["result"]["log_likelihood"])
+
+
 def test_what_cannot_work_is_refused_at_once_and_stores_nothing(http, dataset, fit):
     data, narrow = {"dataset": dataset}, upload(http, as_csv(LATER.drop("y")))
     listed = http.get("/v1/jobs").json(), http.get("/v1/datasets").json()
@@ -58,7 +67,7 @@ def test_what_cannot_work_is_refused_at_once_and_stores_nothing(http, dataset, f
         ("forecasts", {"fit": fit, "initial": {"w": 1}}, "names 'w'"),
         ("forecasts", {"fit": fit, "horizon": 1e6, "dt": 1}, "limit of 100,000,000"),
         ("fits", {"data": data, "derived": {"mean": "-x:1/x:x", "broken": "log(x:x"}}, "log("),
-        ("batches", {"data": data}, "`each`"),
+        ("batches", {"data": data, "each": "window"}, '{"window": 500'),
         ("batches", {"data": data, "each": "group"}, "`data.group`"),
         ("batches", {"data": data, "each": {"window": 4001}}, "the record has 4,000"),
         ("batches", {"data": data, "each": "column", "include": ["path"]}, "no place for `path`"),

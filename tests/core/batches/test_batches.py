@@ -156,6 +156,13 @@ def test_a_back_test_gives_the_exact_likelihood_of_the_rows_that_follow():
     assert result.held_out.model_dump() == {"log_likelihood": pytest.approx(total), "observations": 300, "windows": 3}
 
 
+def test_a_back_test_of_counts_leaves_no_interval_out():
+    light = np.random.default_rng(0).normal(size=301)
+    table = {"light": light, "n": np.random.default_rng(1).poisson(np.exp(light))}
+    result = batch(table, {"model": {"kind": "cox", "counts": "n"}, "each": {"window": 100, "score": True}})
+    assert [row["held_out.observations"] for row in result.table[:2]] == [100, 100]
+
+
 def test_events_are_split_with_their_groups_and_windows():
     rng = np.random.default_rng(0)
     table = pl.DataFrame({"t": np.tile(np.arange(200.0), 2), "run": np.repeat([1, 2], 200), "u": rng.normal(size=400)})
@@ -186,7 +193,7 @@ def test_parts_give_the_same_table_and_the_table_is_read_a_fixed_number_of_times
         frame = pl.DataFrame({"t": np.repeat(np.arange(60.0), groups), "run": np.tile(np.arange(groups) * 1.0, 60)})
         table = as_table(frame.with_columns(x=series(0, 60 * groups)))
         cells = Counted(table.frame.collect())
-        result = batch(Table(table.description, cells), {"each": "group", "model": {"polynomial": 1}}, **runtime)
+        result = batch(Table(table.description, cells), {"each": "group", "estimator": {"scheme": "euler"}}, **runtime)
         return cells.reads, result
 
     sizes, progress = [], []
