@@ -20,7 +20,7 @@ from driftfit.core.spec.fit import FitRequest
 from driftfit.core.spec.score import ScoredData, ScoreRequest
 from driftfit.core.spec.simulation import SimulationSpec
 from driftfit.core.tables import Table, as_table
-from driftfit.core.tables.clock import window
+from driftfit.core.tables.clock import MICROSECONDS, window
 
 _FIXED_BY_THE_FIT = "columns", "inputs", "transform", "time_unit", "calendar"
 
@@ -103,7 +103,7 @@ def _selections(
         if stated[name] not in (first[name], getattr(fitted, name, first[name])):
             raise InputError(f"`data.{name}` differs from the fit's, whose model holds only for that. Leave it out.")
     found = {"time": fitted.time, "group": fitted.group if fitted.group in table.by_name else None}
-    found |= {"time_unit": fitted.time_unit} if fitted.time_origin and not first["calendar"] else {}
+    found |= {"time_unit": fitted.time_unit} if fitted.time_unit in MICROSECONDS and not first["calendar"] else {}
     span = {"start": first["start"], "end": None if data.start is not None else first["end"]} if is_own else {}
     selection = first | found | {"start": None, "end": None} | span
     scored = Selection.model_validate(selection | {name: stated[name] for name in stated.keys() - {*_FIXED_BY_THE_FIT}})

@@ -12,7 +12,7 @@ from driftfit.core.checks.residuals import residual_checks
 from driftfit.core.result.base import Check, listing
 from driftfit.core.result.fit import ResidualPlot
 from driftfit.core.tables import Table
-from driftfit.core.tables.names import unique_names
+from driftfit.core.tables.labels import labelled_rows
 
 _FEWEST_GAPS = 20
 _MOST_CELLS = 2 * 10**6
@@ -39,14 +39,6 @@ def event_rows(
     """These `rows` of the table, counted from 0, with each one's intensity, rescaled time and rescaled gap."""
     figures = {"intensity(event)": rates, "rescaled_time(event)": times, "rescaled_gap(event)": gaps}
     return labelled_rows([pl.Series("row", rows + 1.0), *table.cells.slice(names, 0, table.rows)[rows]], figures)
-
-
-def labelled_rows(labels: Sequence[pl.Series], figures: Mapping[str, Vector]) -> pl.DataFrame:
-    """The `labels` are the row's number and then the user's own columns, whose names prevail in a clash."""
-    row, *own = labels
-    names = unique_names([*(each.name for each in own), row.name, *figures])[len(own) :]
-    rest = (pl.Series(name, each, nan_to_null=True) for name, each in zip(names[1:], figures.values(), strict=True))
-    return pl.DataFrame([row.alias(names[0]), *own, *rest])
 
 
 def rescaling_checks(gaps: Mapping[str, Vector], remedy: str) -> tuple[dict[str, Check], list[ResidualPlot]]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.formulas.tree import add, multiply, variable
 from driftfit.core.process import Process
@@ -17,6 +16,9 @@ from driftfit.core.process.structures import without_structures
 # In units of each state's size: the width of a difference, and the step at which Newton's method has arrived.
 _WIDTH, _ARRIVED = 1e-4, 1e-6
 _MOST_STEPS = 30
+# Of the Jacobian. With it, a push that nothing resists moves a state by far more than `FAR` times its size.
+_RIDGE = 1e-10
+FAR = 1e5
 
 
 def jump_push(state: str) -> str:
@@ -47,24 +49,37 @@ class Field:
         size, sizes = len(points), self.sizes[:, None]
         shifts = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)]) * sizes * _WIDTH
         moved = points[:, None] + shifts[:, :, None]
-        rates = self._evaluate({**self.values, **dict(zip(self.drift, moved, strict=True))})
+        rates = evaluator(self.drift.values())({**self.values, **dict(zip(self.drift, moved, strict=True))})
         found = np.array(np.broadcast_arrays(*rates, moved[0])[:-1]) / sizes[:, None]
         return found[:, 0].T, ((found[:, 1 : size + 1] - found[:, size + 1 :]) / (2 * _WIDTH)).transpose(2, 0, 1)
 
-    def roots(self, starts: Matrix, is_affine: bool) -> tuple[Matrix, Matrix, Mask]:
-        """By Newton's method: the points, the Jacobians there, and which have arrived."""
-        points, has_arrived = starts, np.zeros(starts.shape[1], bool)
-        for _ in range(_MOST_STEPS):
-            drift, jacobians = self.at(points)
-            is_lost = ~(np.abs(np.linalg.slogdet(np.nan_to_num(jacobians))[1] + drift.sum(axis=1)) < np.inf)
-            usable = np.where(is_lost[:, None, None], np.eye(len(points)), jacobians)
-            steps = np.linalg.solve(usable, np.where(is_lost[:, None], 0, drift)[..., None])[..., 0]
-            lengths = np.abs(steps).max(axis=1)
-            points, has_arrived = points - steps.T * self.sizes[:, None], ~is_lost & (is_affine | (lengths < _ARRIVED))
-            if (has_arrived | is_lost).all():
-                break
-        return points, jacobians, has_arrived
+    def newton_step(self, points: Matrix) -> tuple[Matrix, Matrix]:
+        """In the states' own units, and the Jacobians. A state that nothing holds stays, or moves very far."""
+        drift, jacobians = (np.nan_to_num(each, nan=0, posinf=0, neginf=0) for each in self.at(points))
+        ridges = _RIDGE * np.abs(jacobians).max(axis=(1, 2), keepdims=True) + 1e-100
+        steps = np.linalg.solve(ridges * np.eye(len(points)) - jacobians, drift[..., None])[..., 0]
+        return np.where(jacobians.any(axis=(1, 2)), steps.T * self.sizes[:, None], np.nan), jacobians
 
-    @cached_property
-    def _evaluate(self) -> Any:
-        return evaluator(self.drift.values())
+    def roots(self, starts: Matrix) -> tuple[Matrix, Matrix]:
+        """By Newton's method: the points, with NaN for those that did not arrive, and the Jacobians there."""
+        points, jacobians = np.full(starts.shape, np.nan), np.zeros((starts.shape[1], len(starts), len(starts)))
+        field, left, moving = self, np.arange(starts.shape[1]), starts
+        for _ in range(_MOST_STEPS):
+            steps, found = field.newton_step(moving)
+            lengths = np.abs(steps / self.sizes[:, None]).max(axis=0)
+            moving, has_arrived, goes_on = moving + steps, lengths < _ARRIVED, (lengths >= _ARRIVED) & (lengths < FAR)
+            points[:, left[has_arrived]], jacobians[left[has_arrived]] = moving[:, has_arrived], found[has_arrived]
+            if not goes_on.any():
+                break
+            values = {name: each[goes_on] if np.ndim(each) else each for name, each in field.values.items()}
+            field, left, moving = replace(field, values=values), left[goes_on], moving[:, goes_on]
+        return points, jacobians
+
+    def is_affine(self, point: Vector, count: int) -> bool:
+        """Whether the Jacobian is the same elsewhere, under each of so many values."""
+        starts = np.tile(point[:, None], count)
+        here, there = (
+            self.at(starts + self.sizes[:, None] * shift)[1]
+            for shift in (0, np.sqrt(np.arange(2, len(point) + 2))[:, None])
+        )
+        return bool(np.abs(here - there).max() <= _ARRIVED * np.abs(here).max())

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from driftfit.core.arrays import Mask, Matrix, Vector
+from driftfit.core.arrays import Matrix, Vector
 from driftfit.core.dynamics.field import Field, jump_push, mean_drift
-from driftfit.core.dynamics.rates import Rates
+from driftfit.core.dynamics.points import FixedPoint, in_range, of_affine, under_draws
 from driftfit.core.inference.draws import Draws, figure, normal_scores
 from driftfit.core.models.contract import DiffusionPilot
 from driftfit.core.process import TIME, Process
-from driftfit.core.process.expansion import affine_rows
 from driftfit.core.process.fitted import Fitted
 from driftfit.core.process.hidden import added_states
 from driftfit.core.result.base import Figure
@@ -23,12 +21,9 @@ from driftfit.core.sampling.background import background_of
 MOST_STATES = 40
 # The work grows with the cube of the states, so many of them get fewer draws.
 _DRAWS, _FEWEST_DRAWS, _WORK = 1000, 400, 100_000
-_SAMPLED_ROWS, _STARTS, _MOST_POINTS = 16_384, 64, 16
-# Of the range, on each side: a state that decays never quite reaches its fixed point.
-_MARGIN = 0.1
-_SAME = 1e-3
-# A batch of five relaxations shows four fifths of the variance that its mean adds in the long run.
-_BATCHES, _RELAXATIONS_A_BATCH = 8, 5
+_SAMPLED_ROWS = 16_384
+# A batch of r relaxations shows 1 - 1/r of the variance that its mean adds in the long run. Half must show.
+_BATCHES, _RELAXATIONS_A_BATCH = 8, 2
 _UNHELD = "The data do not show that anything holds it, so they set it no limit."
 
 
@@ -56,14 +51,14 @@ def long_run(pilot: DiffusionPilot, fitted: Fitted, draws: Draws) -> tuple[list[
     sizes = np.nan_to_num(np.nanstd(states, axis=1))
     field = Field(drift, best | given, np.where(sizes > 0, sizes, np.maximum(np.abs(np.nan_to_num(states[:, 0])), 1)))
 
-    is_affine = not affine_rows([each.substitute(field.values) for each in drift.values()], [*drift])[1]
-    points = _fixed_points(field, states, np.array([name in sample for name in drift]), is_affine)
+    is_affine, is_seen = field.is_affine(np.nanmean(states, axis=1), 1), np.array([name in sample for name in drift])
+    points = [of_affine(field, states)] if is_affine else in_range(field, states, is_seen)
     uncertain = replace(field, values=others | given)
-    modes = [*filter(None, (_mode(pilot, process, field, uncertain, point, count, level) for point in points))]
+    modes = [*filter(None, (_mode(pilot, field, uncertain, point, count, level) for point in points))]
     if pilot.form.trend:
         return modes, {}
     if is_affine and data.summary.transform is None:
-        means = {name: each for mode in modes if mode.stability == "stable" for name, each in mode.location.items()}
+        means = {name: each for mode in modes if mode.stability != "unstable" for name, each in mode.location.items()}
         return modes, {f"mean({name})": means[name] for name in data.states if name in means}
     return modes, dict(_averages(pilot, plain.take(positions).values, level))
 
@@ -87,60 +82,27 @@ def _unseen(fitted: Fitted, state: str, count: int) -> Vector:
     return np.resize([fitted.last[state], fitted.first.get(state, 0.0), 0.0], count)
 
 
-def _fixed_points(field: Field, states: Matrix, is_seen: Mask, is_affine: bool) -> list[Vector]:
-    """An affine drift has one wherever it lies. If it has a line of them or none, the middle of the data stands in."""
-    low, high = np.nanmin(states, axis=1)[:, None], np.nanmax(states, axis=1)[:, None]
-    if is_affine:
-        return [field.roots(np.nanmean(states, axis=1)[:, None], True)[0][:, 0]]
-    spread = low + (high - low) * np.random.default_rng(0).random((len(states), _STARTS))
-    visited = states[:, np.linspace(0, states.shape[1] - 1, _STARTS).astype(int)]
-    points, _, has_arrived = field.roots(np.hstack([spread, np.where(np.isnan(visited), spread, visited)]), False)
-    is_near = (np.abs(points - (low + high) / 2) <= (0.5 + _MARGIN) * (high - low))[is_seen].all(axis=0)
-    found: list[Vector] = []
-    for point in sorted(points.T[has_arrived & is_near], key=tuple):
-        if not any((np.abs(point - each) < _SAME * field.sizes).all() for each in found):
-            found.append(point)
-    return found[:_MOST_POINTS]
-
-
 def _mode(
-    pilot: DiffusionPilot, process: Process, field: Field, uncertain: Field, point: Vector, count: int, level: float
+    pilot: DiffusionPilot, field: Field, draws: Field, point: FixedPoint, count: int, level: float
 ) -> Mode | None:
-    (jacobian,), starts = field.at(point[:, None])[1], np.tile(point[:, None], count)
+    (jacobian,) = field.at(point.location[:, None])[1]
     if not (np.isfinite(jacobian).all() and jacobian.any()):
         return None
-    pushes, here = uncertain.at(starts)
-    is_affine = np.allclose(
-        here, uncertain.at(starts + field.sizes[:, None])[1], atol=_SAME**2 * np.abs(jacobian).max()
-    )
-    points, jacobians, has_arrived = uncertain.roots(starts, is_affine)
-    # On the way to a draw with the other sign, the point has run off to infinity or has met another and vanished.
-    is_lost = ~has_arrived | (np.linalg.slogdet(np.nan_to_num(jacobians))[0] != np.linalg.slogdet(jacobian)[0])
-    rates = Rates(jacobian, np.nan_to_num(np.where(is_lost[:, None, None], here, jacobians)))
-    location = {}
-    if ((rates.growths != 0) | (rates.turns != 0)).all():
-        points = np.where(is_lost, np.copysign(np.inf, -np.linalg.solve(jacobian, pushes.T)), points)
-        location = _location(
-            pilot, process, dict(zip(field.drift, zip(point, points, strict=True), strict=True)), level
-        )
-    stability: Literal["stable", "unstable", "neutral"] = (
-        "unstable" if rates.growths.max() > 0 else "stable" if rates.growths.max() < 0 else "neutral"
-    )
+    points, rates, exists = under_draws(point.location, jacobian, draws, count)
+    states = zip(field.drift, point.location.tolist(), points, point.is_fixed, strict=True)
     return Mode(
-        location=location,
-        stability=stability,
-        probability_stable=float(np.mean(rates.is_stable & ~(is_lost & (stability == "stable")))),
+        location=_location(pilot, {name: (value, drawn) for name, value, drawn, is_fixed in states if is_fixed}, level),
+        stability=rates.stability,
+        probability_stable=float(np.mean(rates.is_stable & exists)),
         relaxation_times=rates.relaxation_times(level),
         growth_times=rates.growth_times(level),
         periods=rates.periods(level),
     )
 
 
-def _location(
-    pilot: DiffusionPilot, process: Process, states: Mapping[str, tuple[float, Vector]], level: float
-) -> dict[str, Figure]:
+def _location(pilot: DiffusionPilot, states: Mapping[str, tuple[float, Vector]], level: float) -> dict[str, Figure]:
     """Without the velocities, which are zero there."""
-    data, found, velocities = pilot.observations, {}, added_states(process)
+    data, found, velocities = pilot.observations, {}, added_states(pilot.model.process)
     means, rng = background_of(data).means, np.random.default_rng(2)
     for name, (value, values) in ((name, each) for name, each in states.items() if name not in velocities):
         if means is not None and name in data.states:

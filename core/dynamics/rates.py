@@ -1,10 +1,11 @@
 """The times in which departures from a fixed point shrink, grow and swing."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
-from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.inference.draws import figure, limits
 from driftfit.core.result.base import Figure
 
@@ -28,7 +29,14 @@ class Rates:
             np.where(np.abs(each) > least, each, 0.0)[kept] for each in (values.real, values.imag)
         )
         self._growths, self._turns = moved.real[kept], moved.imag[kept]
-        self.is_stable = (self._growths < -least).all(axis=0)
+        self.is_stable: Mask = (self._growths < -least).all(axis=0)
+        self.has_turned: Mask = (self._growths * self.growths[:, None] < 0)[self.turns == 0].any(axis=0)
+        """The draws in which a real one has changed its sign."""
+
+    @property
+    def stability(self) -> Literal["stable", "unstable", "neutral"]:
+        fastest = self.growths.max()
+        return "unstable" if fastest > 0 else "stable" if fastest < 0 else "neutral"
 
     def relaxation_times(self, level: float) -> list[Figure]:
         return _times(1.0, -self.growths, -self._growths, level)

@@ -133,7 +133,8 @@ def multiply(factors: Sequence[Node]) -> Node:
         if factor.operation == "negative":
             coefficient, factor = -coefficient, factor.operands[0]
         if factor.operation == "number" and factor.constant is not None:
-            coefficient *= factor.constant
+            # Even one that is undefined: b·log(c·x) has no value where both b and c were left out.
+            coefficient = coefficient * factor.constant if coefficient and factor.constant else 0.0
         else:
             kept.append(factor)
     if coefficient == 0 or not kept:

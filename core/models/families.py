@@ -34,7 +34,12 @@ class Family:
 
 FAMILIES = {
     "dictionary": Family(
-        dictionary.read, dictionary.to_simulate, dictionary.as_simulation, part=dictionary.part, score=scoring.score
+        dictionary.read,
+        dictionary.to_simulate,
+        dictionary.as_simulation,
+        part=dictionary.part,
+        warm_up=scoring.warm_up,
+        score=scoring.score,
     ),
     "sde": Family(sde.read, sde.to_simulate, sde.as_simulation, score=scoring.score),
     "cox": Family(cox.read, cox.to_simulate, cox.as_simulation, score=cox.score),

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from driftfit.core.models import cox, dictionary, hawkes, sde
 from driftfit.core.process import Process
-from driftfit.core.process.fitted import Fitted, restored
+from driftfit.core.process.fitted import EventSampling, Fitted, restored
 from driftfit.core.process.writing import written_bounds
 from driftfit.core.result.fit import FitResult, FittedProcess
 from driftfit.core.result.process import StoredProcess
@@ -20,9 +20,11 @@ def fitted_process(saved: StoredProcess | FittedProcess, result: FitResult) -> F
         return restored(saved)
     spec = SimulationSpec.model_validate(saved.simulation)
     last = (spec.initial if isinstance(spec.initial, dict) else {}) | saved.covariates
-    held = frozenset(cast(dict[str, Any], result.settings["chosen"]).get("held_covariates", ()))
+    chosen, estimator = (cast(dict[str, Any], result.settings[part]) for part in ("chosen", "estimator"))
+    held, moving = frozenset(chosen.get("held_covariates", ())), tuple(chosen.get("interpolated", ()))
+    events = EventSampling(estimator["scheme"] == "euler", moving, chosen.get("tick") or 0.0)
     process = _of_first_format(saved, spec, result)
-    return Fitted(process, saved.end_time, last, spec.dt, spec.scheme == "euler", held=held)
+    return Fitted(process, saved.end_time, last, spec.dt, spec.scheme == "euler", held=held, recording=events)
 
 
 def _of_first_format(saved: FittedProcess, spec: SimulationSpec, result: FitResult) -> Process:

@@ -79,9 +79,9 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
     if form.follows_time:
         waves = _pushes(pilot, refit) if form.is_forced else (pilot.observations.states, background)
         structure |= dict(_in_time(form, *waves, level))
-    fitted = found.fitted and _with_background(
-        pilot, _with_noise_structures(pilot, found.fitted, volatility), background
-    )
+    if fitted := found.fitted:
+        fitted = _with_noise_structures(pilot, _with_first_law(pilot, fitted), volatility)
+        fitted = _with_background(pilot, fitted, background)
     equations = found.equations
     driven = structure["hidden_drivers"].columns if "hidden_drivers" in structure else []
     parts = {
@@ -224,6 +224,19 @@ def _volatility(found: Mapping[str, Volatility], is_forced: bool) -> dict[str, S
     evidence = None if is_forced else sum(each.z**2 for each in found.values())
     structure = Structure(columns=[*found], evidence=evidence, estimates=estimates, note=note)
     return {"clustered_volatility": structure} if found else {}
+
+
+def _with_first_law(pilot: DiffusionPilot, fitted: Fitted) -> Fitted:
+    """Where no filter has given one, a trajectory may start anywhere in the record, or somewhat beyond."""
+    if fitted.filtering.first_means:
+        return fitted
+    series = pilot.residual_series
+    states = series.views[-1].states[: len(series.names)]
+    means, variances = (
+        dict(zip(series.names, (Formula(number(value)) for value in each.tolist()), strict=True))
+        for each in (states.mean(axis=1), 2 * states.var(axis=1))
+    )
+    return replace(fitted, filtering=fitted.filtering._replace(first_means=means, first_variances=variances))
 
 
 def _with_noise_structures(pilot: DiffusionPilot, fitted: Fitted, volatility: Mapping[str, Volatility]) -> Fitted:

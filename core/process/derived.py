@@ -22,9 +22,8 @@ def derived_formula(text: str) -> Formula:
                 f"In `derived`, a power after {match[0]} may belong to the term or to the coefficient."
                 f" Write `{match[0]}^2` in backticks for the first, and ({match[0]})^2 for the second."
             )
-        # It is as long as the name, so that a message still points to the right place.
-        symbol = chr(ord("一") + len(names)).ljust(len(match[0]), "_")
-        names[symbol] = match[0]
-        return symbol
+        # A name in backticks cannot hold any.
+        names[symbol := match[0].replace("`", '"')] = match[0]
+        return f"`{symbol}`"
 
     return Formula(parse(_NAME.sub(placeholder, text)).substitute(names).tree, text)

@@ -33,7 +33,7 @@ class Filtering(NamedTuple):
     """By column, their share of its cells and their mean square."""
 
 
-class Recording(NamedTuple):
+class EventSampling(NamedTuple):
     """What the likelihood of events has beside the process."""
 
     is_plain: bool = False
@@ -72,7 +72,7 @@ class Fitted:
     held: frozenset[str] = frozenset()
     """The inputs that keep their value through each step."""
     filtering: Filtering = field(default_factory=Filtering)
-    recording: Recording = field(default_factory=Recording)
+    recording: EventSampling = field(default_factory=EventSampling)
 
 
 def fitted_at_end(process: Process, observations: Observations, is_chain: bool = False) -> Fitted | None:
@@ -153,7 +153,7 @@ def restored(saved: StoredProcess) -> Fitted:
         saved.history,
         frozenset(saved.held),
         Filtering(errors, forgetting, means, variances, saved.outliers),
-        Recording(*saved.recording) if saved.recording else Recording(),
+        EventSampling(*saved.recording) if saved.recording else EventSampling(),
     )
 
 

@@ -101,7 +101,7 @@ class Mode(Answer):
     """A fixed point of the drift, and how small departures from it die out or grow."""
 
     location: dict[str, Figure]
-    """By state, in the units of the data. It is empty where a whole line of points is at rest."""
+    """By state, in the units of the data. It lacks any state that nothing holds in place, such as a random walk."""
     stability: Literal["stable", "unstable", "neutral"]
     probability_stable: float | None = None
     """Over all plausible models and coefficients."""

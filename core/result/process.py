@@ -8,7 +8,9 @@ from driftfit.core.result.base import Answer
 _Floats = tuple[float, ...]
 _Pair = tuple[float, float]
 _Rows = tuple[_Floats, ...]
-_Recording = tuple[bool, tuple[str, ...], float, _Pair | None, tuple[float, float, bool] | None, Mapping[str, float]]
+_EventSampling = tuple[
+    bool, tuple[str, ...], float, _Pair | None, tuple[float, float, bool] | None, Mapping[str, float]
+]
 
 
 class StoredDictionary(Answer):
@@ -47,4 +49,4 @@ class StoredProcess(Answer):
     held: list[str] = []
     filtering: list[dict[str, str]] = [{}, {}, {}, {}]
     outliers: dict[str, _Pair] = {}
-    recording: _Recording | None = None
+    recording: _EventSampling | None = None

@@ -16,6 +16,10 @@ class Spec(BaseModel):
         """Pydantic would read true as 1."""
         for name, value in fields.items() if isinstance(fields, dict) else []:
             field = cls.model_fields.get(name)
-            if field and isinstance(value, bool) and bool not in (field.annotation, *get_args(field.annotation)):
+            if field and isinstance(value, bool) and not _takes_flags(field.annotation):
                 raise ValueError(f"`{name}` cannot be true or false")
         return fields
+
+
+def _takes_flags(annotation: Any) -> bool:
+    return annotation is bool or any(each is bool or isinstance(each, bool) for each in get_args(annotation))

@@ -30,6 +30,8 @@ class EventTimes:
     """Positions in `kinds`."""
     kinds: list[str]
     summary: DataSummary
+    source_row: Indices
+    """The data row of the table, counted from 1."""
     size: Vector | None = None
 
 
@@ -85,7 +87,7 @@ def event_times(table: Table, selection: Selection, mark: str | None = None, siz
         reading=table.reading,
     )
     sizes = None if size is None else ordered.table.cells.views(marks[-1:], 0, table.rows)[0][rows]
-    return EventTimes(time, track, kind, kinds, summary, sizes)
+    return EventTimes(time, track, kind, kinds, summary, ordered.source_row(rows), sizes)
 
 
 def holds_sizes(table: Table, name: str) -> bool:

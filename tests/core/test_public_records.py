@@ -42,9 +42,10 @@ def test_the_lynx_and_the_hare_have_the_published_rates(noise):
 
 def test_the_glacial_climate_has_two_levels():
     data = {"time": "Age_BP", "columns": ["d18O"], "reverse_time": True, "start": 27_000, "end": 59_000}
-    found = estimates(fit(read_file(FOLDER / "NGRIP_10yr.csv"), {"data": data, "model": {"polynomial": 3}}))
-    roots = np.roots([found[f"d18O:{term}"] for term in ("d18O^3", "d18O^2", "d18O", "1")])
-    assert np.isreal(roots).all() and -45 < roots.min() < -42 and -41 < roots.max() < -38
+    modes = fit(read_file(FOLDER / "NGRIP_10yr.csv"), {"data": data})["modes"]
+    cold, _, mild = (each["location"]["d18O"]["estimate"] for each in modes)
+    assert [each["stability"] for each in modes] == ["stable", "unstable", "stable"]
+    assert -45 < cold < -42 and -41 < mild < -38
 
 
 def test_the_shortest_yield_follows_the_longer_ones():

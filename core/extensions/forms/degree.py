@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import special
 
 from driftfit.core.arrays import Matrix
 from driftfit.core.extensions.forms import HasResiduals, Reform
@@ -16,6 +18,7 @@ _MOST_MONOMIALS, _MOST_CANDIDATES = 200, 2000
 _STEPS_A_MONOMIAL = 3
 # Of the drift. A precise record shows far less, in the errors of its instrument or of the rule.
 _SLIGHT = 0.01
+_CHANCE_OF_A_TRIAL = 0.05
 # Rows, candidates (a cubic in four columns) and relaxations, up to which a degree is tried without a sign of it.
 _SHORT, _MOST_TRIED, _FEW = 1000, 140, 10
 
@@ -28,8 +31,10 @@ def higher_degree(pilot: HasResiduals) -> Reform | None:
     degrees = [each for each in range(2, HIGHEST_DEGREE + 1) if math.comb(size + each, each) <= most]
     if not degrees or degrees[-1] <= pilot.form.degree:
         return None
-    needed = clear_z(2 * len(series.views) * equations * (math.comb(size + degrees[-1], size) - size - 1))
-    needed += series.walk_shift / 2
+    tests = 2 * len(series.views) * equations * (math.comb(size + degrees[-1], size) - size - 1)
+    needed = clear_z(tests) + series.walk_shift / 2
+    # Errors blur the monomials, so there a fainter sign earns a fit, which must then show the curve itself.
+    least = needed - (clear_z(tests) + special.ndtri(_CHANCE_OF_A_TRIAL / tests)) * (pilot.error_share > _SLIGHT)
     # A filter takes errors as normal, and where they are not its predictions bend by as much as their share.
     slight = max(_SLIGHT**2, pilot.error_share)
     powers = [_monomials(view.standard_states, degrees[-1]) for view in series.views]
@@ -37,8 +42,9 @@ def higher_degree(pilot: HasResiduals) -> Reform | None:
         for view, own in zip(series.views, powers, strict=True):
             found = view.departures(own[degree], own[2] if pilot.form.degree == 2 else None)
             share = len(view) / series.data.rows if view is series.views[0] else 1
-            if (z := float(np.abs(found.z).max())) > needed and found.gain > slight * share * pilot.strength:
-                return _raised(degree, found.gain, z**2)
+            if (z := float(np.abs(found.z).max())) > least and found.gain > slight * share * pilot.strength:
+                holds = partial(_uses, degree) if z > needed else partial(_is_borne_out, degree, tests, pilot)
+                return Reform("degree", {"degree": degree}, found.gain, z**2, holds)
     return None
 
 
@@ -56,9 +62,7 @@ class TriedDegree:
             return None
 
         def holds(later: HasResiduals) -> bool:
-            gain = (pilot.unexplained - later.unexplained) * len(series.views[0])
-            is_clear = later.degree_in_use >= self.degree and gain > clear_gain(2 * equations, candidates)
-            return is_clear and _leaves_mostly_errors(later)
+            return _is_borne_out(self.degree, candidates, pilot, later) and _leaves_mostly_errors(later)
 
         return Reform("degree", {"degree": self.degree}, -self.degree, 0.0, holds, is_rival=False)
 
@@ -70,8 +74,14 @@ def _leaves_mostly_errors(pilot: HasResiduals) -> bool:
     return bool(pilot.error_share > left.min() / 2)
 
 
-def _raised(degree: int, gain: float, evidence: float) -> Reform:
-    return Reform("degree", {"degree": degree}, gain, evidence, lambda pilot: pilot.degree_in_use >= degree)
+def _uses(degree: int, pilot: HasResiduals) -> bool:
+    return pilot.degree_in_use >= degree
+
+
+def _is_borne_out(degree: int, tries: int, earlier: HasResiduals, later: HasResiduals) -> bool:
+    series = earlier.residual_series
+    gain = (earlier.unexplained - later.unexplained) * len(series.views[0])
+    return _uses(degree, later) and gain > clear_gain(2 * len(series.names), tries)
 
 
 def _monomials(states: Matrix, highest: int) -> dict[int, Matrix]:

@@ -11,7 +11,6 @@ from driftfit.core.models.contract import FitDescription
 from driftfit.core.models.cox.intervals import CountedIntervals
 from driftfit.core.models.cox.movement import Movement
 from driftfit.core.models.cox.poisson import Poisson, Written
-from driftfit.core.models.cox.writing import at_values
 from driftfit.core.models.likelihood import Solution
 from driftfit.core.process import Process
 from driftfit.core.process.fitted import fitted_at_end
@@ -47,7 +46,7 @@ def describe_cox(
     if len(movement.covariates):
         checks["interpolation"] = _interpolation(intervals, movement)
     if isinstance(likelihood, Written):
-        intensity = at_values(likelihood.formula, values).rounded()
+        intensity = likelihood.formula.substitute(values).rounded()
         intensity = intensity if means.all() else f"max({intensity}, 0)"
     else:
         terms = [(value, "" if term == "1" else f"*{term}") for term, value in values.items() if value] or [(0, "")]

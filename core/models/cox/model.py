@@ -37,7 +37,7 @@ from driftfit.core.models.likelihood import (
     structure_of,
 )
 from driftfit.core.process import TIME
-from driftfit.core.process.fitted import Recording
+from driftfit.core.process.fitted import EventSampling
 from driftfit.core.sampling.scheme import Scheme
 from driftfit.core.sampling.steps import persistence
 from driftfit.core.spec.point_process import CoxModel
@@ -243,7 +243,7 @@ class CoxPilot(LikelihoodPilot):
             self.model.spec, self.model.process, self.likelihood, solution, values, self.movement
         )
         moving = tuple(self.likelihood.intervals.names[index] for index in self.movement.covariates)
-        recording = Recording(self.scheme.is_euler, moving, held_values=self.held_values)
+        recording = EventSampling(self.scheme.is_euler, moving, held_values=self.held_values)
         return replace(
             description,
             fitted=description.fitted and replace(description.fitted, recording=recording),

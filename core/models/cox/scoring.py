@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from driftfit.core.arrays import Mask, Vector
-from driftfit.core.checks.rescaling import event_rows, labelled_rows
+from driftfit.core.checks.rescaling import event_rows
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, require_defined
 from driftfit.core.models.cox.intervals import (
@@ -18,13 +18,12 @@ from driftfit.core.models.cox.intervals import (
 )
 from driftfit.core.models.cox.movement import interpolated
 from driftfit.core.models.cox.poisson import Written
-from driftfit.core.models.cox.writing import at_values
 from driftfit.core.models.scores import Score, Scoring
 from driftfit.core.process import TIME, Process
 from driftfit.core.result.data import DataSummary
 from driftfit.core.spec.point_process import CoxModel
 from driftfit.core.tables import Table
-from driftfit.core.tables.labels import labels
+from driftfit.core.tables.labels import labelled_rows, labels
 from driftfit.core.tables.timeline import make_timeline
 
 _MOST_PARTS = 5 * 10**6
@@ -111,8 +110,7 @@ def _window(scoring: Scoring, intervals: CountedIntervals) -> tuple[Mask, DataSu
 
 
 def _intensity(process: Process) -> Formula:
-    values = {name: process.values[name] for name in process.free_names}
-    return at_values(process.written_out(values).events[0].intensity, values)
+    return process.written_out().events[0].intensity
 
 
 def _follows_time(scoring: Scoring) -> bool:

@@ -1,12 +1,11 @@
 """A `cox` model as a process: one type of event, whose intensity follows the inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pydantic import JsonValue
 
 from driftfit.core.formulas import Formula, parse, quote
 from driftfit.core.formulas.tree import ONE, variable
-from driftfit.core.models.likelihood import structure_of
 from driftfit.core.process import Dictionary, Events, Field, Process
 from driftfit.core.process.dictionary import unquote
 from driftfit.core.process.writing import written_bounds, written_diffusion
@@ -28,14 +27,6 @@ def write(model: CoxModel, inputs: Sequence[str]) -> Process:
     fields = tuple(Field(term, {name: Formula(tree)}) for term, tree in terms.items())
     dictionary = Dictionary((name,), shared=fields, part="log_intensity")
     return Process(inputs=tuple(inputs), events=(Events(name),), dictionary=dictionary, bounds=bounds)
-
-
-def at_values(formula: Formula, values: Mapping[str, float]) -> Formula:
-    """Terms with a zero factor go first, since b·log(c·x) has no value where both b and c were left out."""
-    zeros = tuple(name for name in formula.names if values.get(name) == 0)
-    essential = structure_of(zeros, (formula,)).essential
-    factors = {name: 0.0 for name, is_essential in zip(zeros, essential, strict=True) if not is_essential}
-    return formula.substitute(factors).substitute(values)
 
 
 def to_simulate(spec: SimulationSpec, driving: Process) -> Process:

@@ -3,17 +3,14 @@
 import numpy as np
 import polars as pl
 
-from driftfit.core.arrays import Indices, Mask, Vector
+from driftfit.core.arrays import Mask, Vector
 from driftfit.core.checks.rescaling import event_rows, gaps_between_ticks
 from driftfit.core.models.hawkes.intensity import FittedIntensity
-from driftfit.core.result.data import DataSummary
-from driftfit.core.spec.data import Selection
-from driftfit.core.tables import Table, event_times
-from driftfit.core.tables.profile import in_memory
+from driftfit.core.tables import Table
 
 
 def residual_rows(
-    intensity: FittedIntensity, is_scored: Mask, ends_pause: Mask, table: Table, selection: Selection, mark: str | None
+    intensity: FittedIntensity, is_scored: Mask, ends_pause: Mask, table: Table, mark: str | None
 ) -> pl.DataFrame:
     """Each type's clock runs on through the trajectories, and stands still in a pause."""
     record, events, random = intensity.record, intensity.events, np.random.default_rng(0)
@@ -28,22 +25,9 @@ def residual_rows(
         gaps[own] = gaps_between_ticks(ends, widths * record.tick, random)
     summary = events.summary
     names = [name for name in (summary.time, summary.group, mark) if name]
-    rows = _table_rows(table, selection, summary, mark)[is_scored]
+    rows = events.source_row[is_scored] - 1
     return event_rows(table, names, rows, rates[is_scored], times[is_scored], gaps[is_scored])
 
 
 def _from_zero(values: Vector) -> Vector:
     return np.append(0, values)
-
-
-def _table_rows(table: Table, selection: Selection, summary: DataSummary, mark: str | None) -> Indices:
-    """Of the events, from 0. They are read again with the numbers of their rows for sizes."""
-    names = [name for name in (summary.time, summary.group, mark) if name]
-    frame = table.cells.slice(list(dict.fromkeys([*names, *summary.columns])), 0, table.rows).fill_nan(None)
-    numbers = pl.when(pl.all_horizontal(pl.all().is_not_null())).then(pl.int_range(pl.len()).cast(pl.Float64))
-    label = "row of " + " ".join(names)
-    numbered = in_memory(frame.select(*names, numbers.alias(label)), table.reading, {})
-    axes = {"time": summary.time, "group": summary.group, "detect": False}
-    rows = event_times(numbered, selection.model_copy(update=axes), mark, label).size
-    assert rows is not None
-    return rows.astype(np.int64)

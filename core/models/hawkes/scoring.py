@@ -49,7 +49,7 @@ def score(scoring: Scoring) -> Score:
         notes.append(f"The fitted intensity is zero at some events of these types: {names}.")
     rows = None
     if task.wants_details and is_scored.any():
-        rows = residual_rows(intensity, is_scored, ends_pause, task.table, selection, mark)
+        rows = residual_rows(intensity, is_scored, ends_pause, task.table, mark)
     return Score(float(terms[is_scored].sum()), int(is_scored.sum()), asked.summary, rows, notes)
 
 

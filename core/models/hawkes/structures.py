@@ -10,7 +10,7 @@ from driftfit.core.models.hawkes.excitation import Excitations
 from driftfit.core.models.hawkes.information import Uncertainty
 from driftfit.core.models.hawkes.kernel import EventHistory, Kernel
 from driftfit.core.process import Cascade
-from driftfit.core.process.fitted import Recording
+from driftfit.core.process.fitted import EventSampling
 from driftfit.core.result.base import Quantity
 from driftfit.core.result.fit import Structure
 from driftfit.core.sampling.lag_one import clear_z
@@ -71,7 +71,7 @@ def cascade(record: EventHistory, optimum: Excitations, events: EventTimes) -> C
     return Cascade(speeds, shape.shares, sizes, baseline.period, season, baseline.span, trend)
 
 
-def recording(record: EventHistory, optimum: Excitations, events: EventTimes) -> Recording:
+def recording(record: EventHistory, optimum: Excitations, events: EventTimes) -> EventSampling:
     pauses = size_law = None
     if len(lengths := _pause_lengths(record, events)):
         others = np.count_nonzero(np.isfinite(record.gaps) & (record.gaps > 0))
@@ -81,7 +81,7 @@ def recording(record: EventHistory, optimum: Excitations, events: EventTimes) ->
         power = optimum.shape.power / float(values.std())
         size_law = power, float(logsumexp(power * values) - np.log(len(values))), is_logged
     is_plain = bool(record.tick) and record.expected is None
-    return Recording(is_plain, tick=record.tick, pauses=pauses, size_law=size_law)
+    return EventSampling(is_plain, tick=record.tick, pauses=pauses, size_law=size_law)
 
 
 def nuisance_count(record: EventHistory, optimum: Excitations, events: EventTimes, decay_is_estimated: bool) -> int:

@@ -12,6 +12,7 @@ from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.models.filtering.state_space import LEAST_SHARE
 from driftfit.core.models.scoring.parts import Parts
 from driftfit.core.models.scoring.smoothing import Moments, smoothed
+from driftfit.core.process import Observed
 
 _NODES, _WEIGHTS = legendre.leggauss(8)
 _SWINGS, _SWING_WEIGHTS = hermite_e.hermegauss(9)
@@ -21,15 +22,17 @@ _REACH, _NEAR = 4.0, 1e-3
 _MOST_COUNTS = 32
 
 
-def straightened(size: Formula, column: str, values: Vector, errors: Vector, variances: Vector) -> Matrix:
+def straightened(size: Formula, column: Observed, values: Vector, errors: Vector, variances: Vector) -> Matrix:
     """Errors and variances on the scale ∫dx/σ(x) of Lamperti, where a step is nearly normal; and its log-Jacobian.
 
     The scale has a slope of one at the prediction. The new moments are exact for a σ in proportion to the state.
     """
     predicted, width = values - errors, _NEAR * np.sqrt(variances)
     moves = np.vstack([np.outer((1 + _NODES) / 2, errors), errors, width, -width])
-    (sizes,), (there,) = (evaluator([size])({column: each}) for each in (predicted + moves, predicted))
+    (sizes,), (there,) = (evaluator([size])({column.column: each}) for each in (predicted + moves, predicted))
     ratios = np.where(there > 0, np.clip(np.nan_to_num(sizes / there), LEAST_SHARE, 1 / LEAST_SHARE), 1.0)
+    # The errors of this cell and of the one before add to the variance, and not to the third moment.
+    ratios **= np.maximum(1 - 2 * column.noise**2 / variances, 0) ** 2 if column.noise else 1
     # Where σ doubles within a standard deviation, a skew no longer describes the step.
     skews = np.clip(np.log(ratios[-2] / ratios[-1]) / (2 * _NEAR), -1, 1)
     shares = np.log1p(squares := np.maximum(skews**2, 1e-100)) / squares
@@ -62,7 +65,7 @@ class Mixture:
         logs, tails = np.full((2, len(errors)), np.nan)
         trail = np.zeros((len(errors) * self._smooths, 5))
         arrays = map(np.ascontiguousarray, (errors, variances, steps, scales, nodes, weights / weights.sum()))
-        _mix(self._law, self._belief, logs, tails, trail, *arrays)
+        mix(self._law, self._belief, logs, tails, trail, *arrays)
         self._trails += [trail[1:]] * self._smooths
         return logs, -np.sign(errors) * special.ndtri(np.clip(tails, 1e-300, 1 - 1e-16))
 
@@ -78,7 +81,7 @@ def normal_densities(errors: Matrix, variances: Matrix) -> Matrix:
 
 
 @compiled
-def _mix(
+def mix(
     law: Law,
     belief: Vector,
     logs: Vector,

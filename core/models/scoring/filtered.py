@@ -119,7 +119,7 @@ def _is_curved(core: Process) -> bool:
 
 
 def _state_space(parts: Parts, first: Stretch) -> StateSpace:
-    """Where no filter was fitted, a column starts as wide as the record, and any other state as its process says."""
+    """A hidden state without a first law has its settled one. Fits of the first format have none for their columns."""
     core, known = parts.core, parts.fitted.filtering
     means, variances = dict.fromkeys(core.states, 0.0), {name: each**2 for name, each in core.scattered.items()}
     for name, values in zip(parts.columns, first.values, strict=True):

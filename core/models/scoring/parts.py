@@ -62,6 +62,11 @@ class Parts:
     def columns(self) -> list[str]:
         return [each.column for each in self.core.observed]
 
+    @property
+    def has_unseen(self) -> bool:
+        """Whether any state is hidden, or measured with errors."""
+        return not self.core.is_seen_whole or any(each.noise for each in self.core.observed)
+
     @cached_property
     def follows_time(self) -> bool:
         core = self.core
@@ -82,9 +87,9 @@ class Parts:
 
     @cached_property
     def own_noise_sizes(self) -> dict[str, Formula]:
-        """For each exact column whose noise varies with its own value: σ as a formula of that alone."""
+        """For each column whose noise varies with its own value: σ as a formula of that alone."""
         fitted, sizes = self.fitted, {}
-        for each in (each for each in self.core.observed if each.is_direct and not (each.noise or fitted.is_chain)):
+        for each in (each for each in self.core.observed if each.is_direct and not fitted.is_chain):
             if each.column in (size := self.noise_sizes[each.column]).names:
                 others = {name: self.last[name] for name in size.names if name != each.column}
                 sizes[each.column] = size.substitute(others)

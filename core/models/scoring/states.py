@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import special
 
 from driftfit.core.arrays import Vector
 from driftfit.core.formulas import Formula, evaluator
@@ -13,10 +14,10 @@ from driftfit.core.process.structures import volatility_state
 
 
 def state_columns(
-    record: Record, stretches: Sequence[Stretch], states: Moments | None, swings: Mapping[str, Moments], reach: float
+    record: Record, stretches: Sequence[Stretch], states: Moments | None, swings: Mapping[str, Moments], level: float
 ) -> dict[str, Vector]:
     """Each column without its errors, in the units of the data, and then the states that are no column."""
-    parts, found = record.parts, dict[str, Vector]()
+    parts, found, reach = record.parts, dict[str, Vector](), float(special.ndtri((1 + level) / 2))
 
     def joined(pieces: list[Vector]) -> Vector:
         return np.concatenate([each[1:] for each in pieces])

@@ -1,0 +1,110 @@
+"""Predicts each row from the one before by the trapezoid rule, at a cost that grows only with the terms."""
+
+import numpy as np
+from scipy import sparse
+
+from driftfit.core.arrays import Matrix, Vector
+from driftfit.core.factorisation import unit_diagonal
+from driftfit.core.formulas import evaluator
+from driftfit.core.models.scoring.direct import noise_covariance, unmixing
+from driftfit.core.models.scoring.record import Record, Stretch
+from driftfit.core.models.scoring.unseen import Unseen
+from driftfit.core.process import TIME
+from driftfit.core.process.expansion import affine_rows
+from driftfit.core.process.structures import structure_states
+from driftfit.core.sampling.lag_one import clear_z
+
+_SAMPLED_ROWS = 256
+
+
+class Trapezoid:
+    """x₁ - x₀ - w (f₀ + f₁)/2 is taken as normal with the variance σ²w, and its Jacobian makes that a density of x₁.
+
+    With w = 2 tanh(aΔ/2)/a for each column's own slope a, this is exact for columns that relax by themselves.
+    """
+
+    def __init__(self, record: Record, first: Stretch) -> None:
+        self._parts = parts = record.parts
+        core, self._size, self._step = parts.core, len(parts.columns), record.observations.step
+        self._added = dict.fromkeys(structure_states(core), 0.0)
+        drift = [each for state, each in zip(core.states, core.drift, strict=True) if state not in self._added]
+        matrix, self._curved = affine_rows(drift, (*parts.columns, *self._added))
+        self._linear, self._constants = matrix[:, : self._size], matrix[:, [-1]].toarray()
+        self._rests = evaluator(drift[row] for row in self._curved)
+        self._bends = evaluator(drift[row].derivative(parts.columns[row]) for row in self._curved)
+        self._noises = evaluator(parts.noise_sizes[name] for name in parts.columns)
+
+        places = {name: place for place, name in enumerate((*parts.columns, *self._added))}
+        pairs = [(row, name) for row in self._curved for name in drift[row].names if name in places]
+        sample = self._named(first, slice(None, None, len(first) // _SAMPLED_ROWS + 1))
+        slopes = [np.mean(each) for each in evaluator(drift[row].derivative(name) for row, name in pairs)(sample)]
+        at = [row for row, _ in pairs], [places[name] for _, name in pairs]
+        jacobian = matrix[:, :-1] + sparse.csr_array((np.nan_to_num(slopes), at), (self._size, len(places)))
+        self._own = jacobian.diagonal()[:, None]
+        self._loops = self._of_loops(jacobian[:, : self._size])
+        covariance = noise_covariance(parts)
+        is_correlated = np.count_nonzero(covariance) > np.count_nonzero(covariance.diagonal())
+        self._correlation = unit_diagonal(covariance)[0] if is_correlated else None
+        self._hidden = Unseen(parts, jacobian) if parts.has_unseen else None
+        self._mixing: tuple[Matrix, Vector] | None = None
+
+    def errors(self, stretch: Stretch) -> tuple[Matrix, Matrix, Vector | float]:
+        """With the logarithm of the Jacobian at each row."""
+        values, is_chain = stretch.values, self._parts.fitted.is_chain
+        steps = stretch.steps[1:] if np.ptp(stretch.steps[stretch.steps > 0], axis=0, keepdims=True).any() else None
+        weights = self._weights(np.array([stretch.steps.max()]) if steps is None else steps)
+        before, after = self._named(stretch, slice(-1)), self._named(stretch, slice(1, None))
+        after |= {name: before[name] for name in self._parts.fitted.held.intersection(stretch.inputs)}
+        drift = self._linear @ values + self._constants
+        moves = drift[:, :-1] if is_chain else (drift[:, :-1] + drift[:, 1:]) / 2
+        for row, one, other in zip(self._curved, self._rests(before), self._rests(after), strict=True):
+            moves[row] = one if is_chain else (one + other) / 2
+        errors = np.zeros(values.shape)
+        np.subtract(values[:, 1:], values[:, :-1], out=errors[:, 1:])
+        errors[:, 1:] -= np.multiply(moves, weights, out=moves)
+        variances = np.array(np.broadcast_arrays(*self._noises(before))).reshape(self._size, -1) ** 2 * weights
+        variances = variances if variances.shape[1] == 1 else np.pad(variances, ((0, 0), (1, 0)), mode="edge")
+        white = variances
+        if self._hidden:
+            variances = np.array(np.broadcast_to(variances, errors.shape))
+            self._hidden.remove(errors, variances, stretch.steps, self._weights(stretch.steps), self._own)
+        if self._correlation is not None:
+            errors, variances = self._unmixed(errors, variances, white)
+        return errors, variances, 0.0 if is_chain else self._log_jacobian(stretch, weights, after)
+
+    def _named(self, stretch: Stretch, rows: slice) -> dict[str, Vector | float]:
+        named = {TIME: stretch.time, **dict(zip(self._parts.columns, stretch.values, strict=True)), **stretch.inputs}
+        return {**self._added, **{name: values[rows] for name, values in named.items()}}
+
+    def _weights(self, steps: Vector) -> Matrix:
+        halves = np.maximum(np.abs(self._own * steps / 2), 1e-100)
+        return np.asarray(steps * (np.ones(halves.shape) if self._parts.fitted.is_chain else np.tanh(halves) / halves))
+
+    def _of_loops(self, jacobian: sparse.csr_array) -> float:
+        """What loops of links add to the logarithm of the Jacobian, at the mean slopes and the typical step."""
+        weights = self._weights(np.array([self._step]))
+        _, groups = sparse.csgraph.connected_components(jacobian, connection="strong")
+        looped = np.flatnonzero(np.bincount(groups)[groups] > 1)
+        matrix = np.eye(len(looped)) - weights[looped] / 2 * jacobian[looped][:, looped].toarray()
+        return float(np.linalg.slogdet(matrix / matrix.diagonal())[1])
+
+    def _log_jacobian(self, stretch: Stretch, weights: Matrix, after: dict[str, Vector | float]) -> Vector:
+        own = np.delete(np.log(1 - weights * self._own / 2), self._curved, axis=0).sum(axis=0)
+        for row, slope in zip(self._curved, self._bends(after), strict=True):
+            own = own + np.log(np.abs(1 - weights[row] * slope / 2))
+        # Most of it is from loops of two.
+        loops = self._loops * np.mean(weights / self._weights(np.array([self._step])), axis=0) ** 2
+        return np.append(0, np.broadcast_to(own + loops, len(stretch) - 1))
+
+    def _unmixed(self, errors: Matrix, variances: Matrix, white: Matrix) -> tuple[Matrix, Matrix]:
+        """Each error less what those of the columns before it tell of it. A jump tells no more than a large step."""
+        assert self._correlation is not None
+        if self._mixing is None:
+            shares = np.sqrt(np.nan_to_num(np.nanmedian(white / variances, axis=1)))
+            correlation = self._correlation * np.outer(shares, shares)
+            np.fill_diagonal(correlation, 1)
+            triangle, left = unmixing(correlation)
+            self._mixing = np.eye(self._size) - triangle, left[:, None]
+        sizes, most = np.sqrt(variances), clear_z(1) if self._parts.jumps else np.inf
+        told = self._mixing[0] @ np.clip(np.nan_to_num(errors / sizes, posinf=0, neginf=0), -most, most)
+        return errors - told * sizes, variances * self._mixing[1]
