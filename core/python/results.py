@@ -48,7 +48,7 @@ class ResultDict(dict[str, Any], ABC):
 
 
 class FitDict(ResultDict):
-    """A fit's result. Its attribute `fit` also has the details that forecasts, scores and reports need."""
+    """A fit's result. Its attribute `fit` also has the details that forecasts and scores need."""
 
     request: FitRequest
     fit: Fit

@@ -32,6 +32,7 @@ def _output(text: str) -> Any:
 def fit(
     context: typer.Context,
     file: DataFile = None,
+    derived: Annotated[Texts, run_flag("A formula of coefficients to estimate.", metavar="LABEL=FORMULA")] = None,
     report: Annotated[Path | None, _output("the HTML report")] = None,
     csv: Annotated[Path | None, _output("the coefficients")] = None,
     **flags: Any,

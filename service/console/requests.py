@@ -28,6 +28,7 @@ _IN_MODEL = dict.fromkeys((name for name in _OWNERS if name != "events"), ("mode
 _MAP_FLAGS = {
     "drift": "COLUMN=FORMULA, such as x=a*x",
     "diffusion": "COLUMN=FORMULA, such as x=a*x",
+    "derived": "LABEL=FORMULA, such as half_life=log(2)/k",
     "values": "NAME=VALUE, such as x:x=-1",
     "initial": "COLUMN=VALUE, such as x=1.5",
     "future": "INPUT=VALUE, or a value for each step, such as u=0,0,1",
@@ -76,6 +77,7 @@ FIT = FieldMap(
         **_IN_MODEL,
         **dict.fromkeys(Estimator.model_fields, ("estimator",)),
         "level": (),
+        "derived": (),
     }
 )
 # In `forecast`, the flags with these fields' names are the fit's.

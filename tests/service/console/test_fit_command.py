@@ -96,6 +96,12 @@ def test_a_models_flags_imply_its_kind():
     assert result_of("m --mark m")["settings"]["model"]["kind"] == "hawkes"
 
 
+def test_a_derived_quantity_has_a_flag():
+    result = result_of("pair.csv --derived 'twice=2*y:x'")
+    pull = next(each["estimate"] for each in result["coefficients"] if each["name"] == "y:x")
+    assert result["derived"]["twice"]["estimate"] == pytest.approx(2 * pull)
+
+
 def test_a_dash_sends_a_file_to_standard_output(folder):
     run("pair.csv --csv out.csv")
     assert run("pair.csv --csv -").stdout_bytes == (folder / "out.csv").read_bytes()
