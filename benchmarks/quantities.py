@@ -77,7 +77,7 @@ DESIGNS: dict[str, tuple[System, dict[str, list[float]]]] = {
 def _figures(result: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     modes, derived = result["modes"], result["derived"]
     return {
-        "half-life": [each for name, each in derived.items() if name == "half-life" and (each["estimate"] or 0) > 0],
+        "half-life": [each for name, each in derived.items() if name == "half-life" and (each["estimate"] or 1) > 0],
         "relaxation time": [each for mode in modes for each in mode["relaxation_times"]],
         "period": [each for mode in modes for each in mode["periods"]],
         "location": [each for mode in modes for each in mode["location"].values()],
@@ -96,7 +96,8 @@ def rows(name: str, runs: int, seed: int) -> Iterator[str]:
                     found[kind].append((holds, lower is None or upper is None))
     for kind, own in truths.items():
         holds, is_open = np.mean(found[kind], axis=0)
-        yield f"| {name} | {kind} | {percent(len(found[kind]) / len(own) / runs)} | {percent(holds)} | {percent(is_open)} |"
+        shares = len(found[kind]) / len(own) / runs, holds, is_open
+        yield f"| {name} | {kind} | {' | '.join(map(percent, shares))} |"
         name = ""
 
 

@@ -203,6 +203,7 @@ PLAIN: dict[str, System] = {
 }
 STRUCTURED: dict[str, tuple[System, set[str]]] = {
     "Subjects: 40 runs of 30 rows": (changed(linear(3, 0.3, 30, 40), subjects(1)), {"group_means"}),
+    "The same in one column": (changed(linear(1, 0.3, 30, 40), subjects(1)), {"group_means"}),
     "Subjects: 5 runs of 1,000 rows": (changed(linear(3, 0.1, 1000, 5), subjects(1)), {"group_means"}),
     "Subjects: 20 runs of 20 columns": (changed(linear(20, 0.1, 300, 20), subjects(1)), {"group_means"}),
     "Subjects in a double well": (changed(wells(1000, 10), subjects(0.5)), {"group_means"}),

@@ -97,7 +97,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
         fitted = replace(fitted, process=process, held=pilot.scheme.held)
     if pilot.model.task.wants_verdict:
         result = _with_process_figures(result, pilot, replace(description, fitted=fitted), draws)
-    if not pilot.model.task.wants_details:
+    if not ((task := pilot.model.task).wants_details or task.wants_verdict):
         return Fit(result=result, details=FitDetails())
     groups = [everything]
     if len(everything) > _FEW_COEFFICIENTS:
@@ -110,7 +110,9 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
     details = FitDetails(
         series=description.series,
         residuals=description.residuals,
-        path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS) if estimator.method != "mle" else None,
+        path=selector.path(choice, _PLOTTED_CURVES, _FEW_BLOCKS)
+        if task.wants_details and estimator.method != "mle"
+        else None,
         process=fitted and stored(_to_carry_on(fitted, others, parameters, estimator)),
         covariances=[_covariance(pilot, refit, group) for group in groups if 0 < len(group) <= MOST_COVARIANCE_ROWS],
         alternatives=others,

@@ -73,7 +73,7 @@ class Field:
                 break
             values = {name: each[goes_on] if np.ndim(each) else each for name, each in field.values.items()}
             field, left, moving = replace(field, values=values), left[goes_on], moving[:, goes_on]
-        return points, jacobians
+        return np.where(np.abs(points) < _RIDGE * self.sizes[:, None], 0.0, points), jacobians
 
     def is_affine(self, point: Vector, count: int) -> bool:
         """Whether the Jacobian is the same elsewhere, under each of so many values."""

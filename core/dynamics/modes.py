@@ -47,7 +47,7 @@ def long_run(pilot: DiffusionPilot, fitted: Fitted, draws: Draws) -> tuple[list[
     others = {process.symbol(name): values for name, values in drawn.items()} | _jump_pushes(
         process, data.duration, count
     )
-    states = np.array([sample.get(name, _unseen(fitted, name, len(positions))) for name in drift])
+    states = np.array([sample[name] if name in sample else _unseen(fitted, name, len(positions)) for name in drift])
     sizes = np.nan_to_num(np.nanstd(states, axis=1))
     field = Field(drift, best | given, np.where(sizes > 0, sizes, np.maximum(np.abs(np.nan_to_num(states[:, 0])), 1)))
 
@@ -59,7 +59,7 @@ def long_run(pilot: DiffusionPilot, fitted: Fitted, draws: Draws) -> tuple[list[
         return modes, {}
     if is_affine and data.summary.transform is None:
         means = {name: each for mode in modes if mode.stability != "unstable" for name, each in mode.location.items()}
-        return modes, {f"mean({name})": means[name] for name in data.states if name in means}
+        return modes, {f"mean({name})": _closed(means[name]) for name in data.states if name in means}
     return modes, dict(_averages(pilot, plain.take(positions).values, level))
 
 
@@ -79,7 +79,7 @@ def _jump_pushes(process: Process, duration: float, count: int) -> dict[str, Vec
 
 
 def _unseen(fitted: Fitted, state: str, count: int) -> Vector:
-    return np.resize([fitted.last[state], fitted.first.get(state, 0.0), 0.0], count)
+    return np.linspace(fitted.first.get(state, 0.0), fitted.last[state], count)
 
 
 def _mode(
@@ -113,6 +113,13 @@ def _location(pilot: DiffusionPilot, states: Mapping[str, tuple[float, Vector]],
             value, values = np.exp(value), np.exp(values)
         found[name] = figure(float(value), values, level, _UNHELD)
     return found
+
+
+def _closed(mean: Figure) -> Figure:
+    """What `derived` holds unasked has both limits or none, as every other interval has."""
+    if mean.ci is None or np.isfinite(mean.ci).all():
+        return mean
+    return Figure(estimate=mean.estimate, reason="The data limit it on one side only. That limit is in `modes`.")
 
 
 def _averages(pilot: DiffusionPilot, values: Matrix, level: float) -> Iterator[tuple[str, Figure]]:

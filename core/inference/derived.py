@@ -1,10 +1,10 @@
 """The quantities that a request derives from the coefficients."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from driftfit.core.arrays import Mask, Matrix
+from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.errors import InputError
 from driftfit.core.formulas import Formula, evaluator, quote, walk
 from driftfit.core.formulas.tree import node
@@ -56,38 +56,44 @@ def _scales(sigma: Quantity, rng: np.random.Generator) -> Matrix:
 
 @np.errstate(all="ignore")
 def _figure(formula: Formula, centre: Matrix, points: Matrix, level: float, doubt: str | None) -> Figure:
+    """Where the best model leaves it undefined, the others may still set a limit."""
+    evaluate = evaluator([formula, *_divisors(formula)])
+
+    def at(points: Matrix) -> Matrix:
+        named = dict(zip(formula.names, points, strict=True))
+        return np.array([np.broadcast_to(each, points.shape[1]) for each in evaluate(named)])
+
+    estimate, is_defined, reason = float(at(centre)[0, 0]), np.isfinite(at(points)[0]), None
+    if not np.isfinite(estimate):
+        zeros = [name for name, value in zip(formula.names, centre[:, 0], strict=True) if not value]
+        estimate, reason = (
+            np.nan,
+            "The best model leaves it undefined" + f", as it lacks {listing(zeros)}" * bool(zeros) + ".",
+        )
+        centre = np.median(points[:, is_defined], axis=1, keepdims=True) if is_defined.any() else centre
+    if doubt or not np.ptp(points, axis=1).any() or not np.isfinite(middle := float(at(centre)[0, 0])):
+        return Figure(estimate=estimate, reason=reason or doubt or "None of its terms varies in any plausible model.")
+    found = figure(middle, _up_to_edges(at, centre, points), level, _UNBOUNDED)
+    return found.model_copy(update={"estimate": estimate, "std_error": None, "reason": reason}) if reason else found
+
+
+def _up_to_edges(at: Callable[[Matrix], Matrix], centre: Matrix, points: Matrix) -> Vector:
     """A draw that lies past a pole, or outside the formula's domain, has the value at that edge.
 
     Otherwise a rate that may be zero would give a half-life whose interval runs through negative times.
     """
-    evaluate = evaluator([formula, *_divisors(formula)])
-
-    def at(points: Matrix) -> Matrix:
-        return np.array(
-            np.broadcast_arrays(*evaluate(dict(zip(formula.names, points, strict=True))), points[:1].sum(0))
-        )[:-1]
-
-    best = at(centre)
-    if not np.isfinite(estimate := float(best[0, 0])):
-        zeros = [name for name, value in zip(formula.names, centre[:, 0], strict=True) if not value]
-        return Figure(
-            estimate=np.nan,
-            reason="The best model leaves it undefined" + f", as it lacks {listing(zeros)}" * bool(zeros) + ".",
-        )
-    if doubt or not np.ptp(points, axis=1).any():
-        return Figure(estimate=estimate, reason=doubt or "None of its terms varies in any plausible model.")
+    best, found = at(centre), at(points)
 
     def is_inside(found: Matrix) -> Mask:
         return np.asarray(np.isfinite(found[0]) & (found[1:] * best[1:] > 0).all(axis=0))
 
-    values = (found := at(points))[0]
-    moves = (points - centre)[:, past := ~is_inside(found)]
-    shares = np.zeros(moves.shape[1])
-    for step in 0.5 ** np.arange(1, _HALVINGS + 1) if past.any() else ():
+    values, is_past = found[0], ~is_inside(found)
+    moves, shares = (points - centre)[:, is_past], np.zeros(is_past.sum())
+    for step in 0.5 ** np.arange(1, _HALVINGS + 1) if is_past.any() else ():
         shares += step * is_inside(at(centre + (shares + step) * moves))
-    edge, near = (at(centre + each * shares * moves)[0] - estimate for each in (1, 1 - _BACK))
-    values[past] = estimate + np.where(np.abs(edge) > _SOARING * np.abs(near), np.sign(edge) * np.inf, edge)
-    return figure(estimate, values, level, _UNBOUNDED)
+    edge, near = (at(centre + each * shares * moves)[0] - best[0] for each in (1, 1 - _BACK))
+    values[is_past] = best[0] + np.where(np.abs(edge) > _SOARING * np.abs(near), np.copysign(np.inf, edge), edge)
+    return np.asarray(values)
 
 
 def _divisors(formula: Formula) -> list[Formula]:

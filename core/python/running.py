@@ -25,7 +25,7 @@ def fit_in_memory(table: Any, spec: Mapping[str, Any], events: Any) -> FitDict:
     request = validated(FitRequest, spec)
     _refuse_dataset("data.dataset", request.data.dataset)
     table, events = _tables(request.data.read, table, events)
-    return FitDict.of(request, run_fit(table, request, events=events))
+    return FitDict.of(request, run_fit(table, request, events=events, details=False))
 
 
 def forecast_in_memory(fitted: FitDict, spec: Mapping[str, Any]) -> ForecastDict:

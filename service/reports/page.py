@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 import jinja2
 
+from driftfit.core.wording import numbers
 from driftfit.service.reports.plot import HALF, Plot
-from driftfit.service.wording import numbers
 
 _MOST_SETTINGS_CHARACTERS = 50_000
 

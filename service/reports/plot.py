@@ -16,7 +16,7 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from driftfit.core.arrays import Vector
-from driftfit.service.wording.numbers import printable, shortened
+from driftfit.core.wording.numbers import printable, shortened
 
 WIDE, HALF = 9.0, 4.5
 """Widths in inches: of the page, and of one of its two columns."""

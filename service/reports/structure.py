@@ -14,6 +14,8 @@ from driftfit.core.formulas import parse
 from driftfit.core.process.hidden import velocity
 from driftfit.core.result.base import listing
 from driftfit.core.result.fit import FitResult
+from driftfit.core.wording.conclusions import doubtful, model_of, selected, settings_of
+from driftfit.core.wording.numbers import counted
 from driftfit.service.reports.plot import (
     HALF,
     MUTED,
@@ -26,8 +28,6 @@ from driftfit.service.reports.plot import (
     name_ticks,
     signed_scale,
 )
-from driftfit.service.wording.conclusions import doubtful, model_of, selected, settings_of
-from driftfit.service.wording.numbers import counted
 
 _IN_EQUATION = re.compile(r"(\w+'*|`(?:[^`]|``)+`):(.+)")
 _MOST_NODES, _MOST_LINKS = 40, 150

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from driftfit.core.result.base import listing
 from driftfit.core.result.study import Measure, StudyResult
+from driftfit.core.wording.numbers import counted, number, percent
 from driftfit.service.reports import study_plots
 from driftfit.service.reports.page import render_page
-from driftfit.service.wording.numbers import counted, number, percent
 
 # A difference of fewer Monte Carlo errors than this is not remarked on: many are compared at once.
 _CLEAR = 3

@@ -8,6 +8,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 from driftfit.core.arrays import Vector
 from driftfit.core.result.base import listing
 from driftfit.core.result.study import Measure, StudyResult
+from driftfit.core.wording.numbers import counted, number, percent
 from driftfit.service.reports.plot import (
     HALF,
     MUTED,
@@ -20,7 +21,6 @@ from driftfit.service.reports.plot import (
     name_ticks,
     signed_scale,
 )
-from driftfit.service.wording.numbers import counted, number, percent
 
 SWEEPS = {"horizon": "horizon", "candidates": "candidates", "dt": "step"}
 MEASURES = {

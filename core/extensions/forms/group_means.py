@@ -53,9 +53,12 @@ def _pull_to_own_past(view: Sample, shift: float) -> tuple[float, float]:
     sizes = view.track_sizes
     # Cut back, a rare leap does not drown the small steps, and normal noise loses 5% of its information.
     cut = np.clip(view.residuals / sizes, -_HUBER, _HUBER)
-    # Many columns would between them tell the trajectories apart, so none is fitted beside the pull.
-    even = replace(view, residuals=cut, states=0 * states[:1])
-    found = even.departures(pulls / sizes)
+    # Many columns would between them tell the trajectories apart, so only its own is fitted beside each pull.
+    even, pulls, own = replace(view, residuals=cut, states=0 * states[:1]), pulls / sizes, states / sizes
+    own -= own.mean(axis=1, keepdims=True)
+    found = even.departures(
+        pulls - own * ((pulls * own).sum(axis=1) / np.maximum((own**2).sum(axis=1), 1e-300))[:, None]
+    )
     z, correlations = (
         found.z.diagonal() - shift,
         unit_diagonal(np.cov(np.nan_to_num(even.residuals)).reshape(count, -1))[0],

@@ -49,6 +49,14 @@ def test_half_lives_and_means_are_covered_even_where_the_pull_is_in_doubt(rows):
     json.dumps(results, allow_nan=False)
 
 
+def test_a_half_life_that_the_best_model_lacks_still_has_a_lower_limit():
+    walk = np.random.default_rng(0).normal(size=500).cumsum()
+    result = fit({"x": walk}, {"derived": {"half-life": "-log(2)/x:x"}})
+    found, (pull,) = result["derived"]["half-life"], result["candidates"]
+    assert found["estimate"] is None and found["ci"][1] is None and not result["modes"]
+    assert found["ci"][0] > -np.log(2) / pull["ci"][0]
+
+
 def test_a_spring_has_its_period_and_its_relaxation_time():
     result = fit({"x": 2 + spring(0)[0]}, {"data": STEP})
     (mode,), found = result["modes"], estimates(result)

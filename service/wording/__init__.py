@@ -1,1 +1,0 @@
-"""The words that the plots and the study page take from `core.wording`."""
