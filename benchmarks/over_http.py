@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,8 @@ from driftfit.core import fit
 from driftfit.core.fitting import run_fit
 from driftfit.core.runtime import Runtime
 from driftfit.core.spec.fit import FitRequest
-from driftfit.core.tables import Table, as_table
-from tests.jobs import WAIT
+from driftfit.core.tables import as_table
+from tests.jobs import WAIT, as_parquet, upload
 from tests.processes import Postgres, Redis, Server, Worker, eventually
 
 Figures = dict[str, Any]
@@ -94,39 +95,50 @@ def scale_out(variables: int = 500, rows: int = 400_000, repeats: int = 3) -> Fi
     }
 
 
-def many_series(series: int = 500, rows: int = 2500) -> Figures:
-    """A batch by columns and one by groups, against the same fits one after another on one thread.
+def many_series(series: int = 500, rows: int = 2500, repeats: int = 3) -> Figures:
+    """Medians for a batch by columns and one by groups, against the same fits one after another on one thread.
 
     `over_fits` is the batch's time over theirs divided by the cores. `processor_over_fits` compares processor time
-    instead, that of all the service's processes, and so holds on a busy machine too.
+    instead, that of all the service's processes, and so says something on a busy machine too.
     """
     paths = lfilter([1], [1, -0.95], np.random.default_rng(0).standard_normal((series, rows)))
     wide = pl.DataFrame({"t": _STEP * np.arange(rows)} | {f"s{number}": path for number, path in enumerate(paths)})
-    tables = [as_table({"t": wide["t"].to_numpy(), "x": path}) for path in paths]
+    long = wide.unpivot(index="t", variable_name="series", value_name="x").sort("t", maintain_order=True)
+    tables, cores = [as_table({"t": wide["t"].to_numpy(), "x": path}) for path in paths], joblib.cpu_count()
 
-    def fit_all(some: list[Table]) -> None:
-        for table in some:
+    def fit_alone() -> None:
+        for table in tables:
             run_fit(table, FitRequest(), Runtime(threads=1), details=False)
 
-    fit_all(tables[:3])
-    before, own = time.process_time(), _seconds(lambda: fit_all(tables))
-    processor, cores = time.process_time() - before, joblib.cpu_count()
-    figures: Figures = {"cores": cores, "fits": own, "fits_processor": processor}
-    long = wide.unpivot(index="t", variable_name="series", value_name="x").sort("t", maintain_order=True)
+    def fit_together(each: str, **data: str) -> None:
+        reply = server.http.post("/v1/batches", json={"data": data, "each": each}, headers=WAIT)
+        if _result(server.http, reply)["succeeded"] != series:
+            raise RuntimeError("Some of the fits failed.")
+
     with _scratch() as folder, Server(folder) as server:
-        for each, table, data in (("column", wide, {}), ("group", long, {"group": "series"})):
-            table.write_parquet(folder / "table")
-            request = {"data": data | {"dataset": _upload(server.http, folder / "table")}, "each": each}
-            before, start = _processor_seconds(server), time.perf_counter()
-            result = _result(server.http, server.http.post("/v1/batches", json=request, headers=WAIT))
-            seconds = time.perf_counter() - start
-            figures[each] = {
-                "seconds": seconds,
-                "over_fits": seconds / (own / cores),
-                "processor_over_fits": (_processor_seconds(server) - before) / processor,
-                "succeeded": result["succeeded"],
-            }
-    return figures
+        by_column, by_group = (upload(server.http, as_parquet(table)) for table in (wide, long))
+        ways = {
+            "fits": (fit_alone, time.process_time),
+            "column": (partial(fit_together, "column", dataset=by_column), partial(_processor_seconds, server)),
+            "group": (
+                partial(fit_together, "group", dataset=by_group, group="series"),
+                partial(_processor_seconds, server),
+            ),
+        }
+        run_fit(tables[0], FitRequest())
+        # In turns, so that a change in the machine's load reaches all alike.
+        rounds = [{name: _spent(*way) for name, way in ways.items()} for _ in range(repeats)]
+    medians = {name: np.median([each[name] for each in rounds], axis=0).tolist() for name in ways}
+    own, own_processor = medians.pop("fits")
+    return {"cores": cores, "fits": own} | {
+        name: {"seconds": seconds, "over_fits": seconds * cores / own, "processor_over_fits": processor / own_processor}
+        for name, (seconds, processor) in medians.items()
+    }
+
+
+def _spent(action: Callable[[], object], processor_seconds: Callable[[], float]) -> tuple[float, float]:
+    before = processor_seconds()
+    return _seconds(action), processor_seconds() - before
 
 
 def _processor_seconds(server: Server) -> float:

@@ -1,6 +1,5 @@
 """One fit of a batch, with its own rows, so that another process can do it without opening the table."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -43,7 +42,7 @@ def packed(items: Sequence[Item]) -> Arrays:
     for number, item in enumerate(items):
         for name, frame in (("frame", item.frame), ("events", item.events)):
             if frame is not None:
-                arrays[f"{name}{number}"] = np.frombuffer(frame.write_ipc(None).getbuffer(), np.uint8)
+                arrays[f"{name}{number}"] = np.frombuffer(frame.write_ipc_stream(None).getbuffer(), np.uint8)
         if item.source is not None:
             arrays[f"source{number}"] = item.source
     return arrays
@@ -51,7 +50,7 @@ def packed(items: Sequence[Item]) -> Arrays:
 
 def unpacked(arrays: Arrays) -> Iterator[Item]:
     def frame(name: str) -> pl.DataFrame:
-        return pl.read_ipc(io.BytesIO(arrays[name].tobytes()))
+        return pl.read_ipc_stream(arrays[name].tobytes())
 
     for number, order in enumerate(_ORDERS.validate_json(arrays["orders"].tobytes())):
         events = frame(f"events{number}") if f"events{number}" in arrays else None
