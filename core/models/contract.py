@@ -247,6 +247,11 @@ class DiffusionPilot(Pilot):
         return ()
 
     @property
+    def outliers(self) -> Mapping[str, Indices]:
+        """By column, the data rows whose cells it took as missing."""
+        return {}
+
+    @property
     def clear_links(self) -> int:
         return 0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -92,7 +93,10 @@ def _stretches(
         )
     points = np.minimum(-(-lengths // stride), 2 * _POINTS)
     chosen = np.flatnonzero(points >= _FEWEST_POINTS)[: 2 * _POINTS // points.max()]
-    return stride, [data.take(edges[track] + stride * np.arange(points[track])) for track in chosen]
+    stretches = [data.take(edges[track] + stride * np.arange(points[track])) for track in chosen]
+    for rows, (column, wild) in product(stretches, pilot.outliers.items()):
+        rows.values[data.names.index(column), np.isin(rows.source_row, wild)] = np.nan
+    return stride, stretches
 
 
 def _simulated(

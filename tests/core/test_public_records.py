@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from driftfit.core import fit
+from driftfit.core import fit, score
 from driftfit.core.tables import read_file
 from tests.core.forecasts.support import band, fitted, forecast
+from tests.core.scores.support import sde
 from tests.core.support import by_name, covers, estimates
 from tests.core.tables.test_public_files import FOLDER
 
@@ -76,3 +77,10 @@ def test_the_vix_jumps_upwards_and_its_volatility_clusters():
 def test_a_neuron_that_rests_after_each_spike_is_no_hawkes_process():
     result = fit(read_file(FOLDER / "grasshopper_spike_times1.txt"), {"model": {"kind": "hawkes"}})
     assert result["verdict"]["status"] == "misfit" and not result["support"]
+
+
+def test_held_out_rows_of_the_vix_prefer_the_three_halves_model_to_the_square_root_by_hundreds():
+    index, found = pl.read_csv(FOLDER / "vix-daily.csv")["CLOSE"].to_numpy(), []
+    for model in (sde("k*(m - x)", "s*sqrt(x)"), sde("k*x*(m - x)", "s*x^1.5")):
+        found.append(score(fit({"x": index[:7000]}, {"model": model}), {"x": index[7000:]})["log_likelihood"])
+    assert found[1] > found[0] + 200

@@ -87,7 +87,7 @@ def _chances(view: Sample) -> Vector:
     # A trajectory's first steps have another's before them, whose noise may be smaller.
     is_early = view.track != view.track[np.maximum(np.arange(len(view)) - int(_BEFORE.sum()), 0)]
     plain[:, is_early] = np.minimum(plain, sizes[own] / view.track_sizes[own])[:, is_early]
-    ratios = np.minimum(standard, plain) * _is_lone(sizes[own])
+    ratios = np.minimum(standard, plain) * _is_lone(sizes[own]) * _is_lone(sizes[own] * np.nan_to_num(view.units[own]))
     found = (ratios[:, :, None] > _LEVELS).sum(axis=1)
     expected = counts[own, None] * 2 * special.stdtr(_DOF, -_LEVELS)
     chances[own] = len(_LEVELS) * np.where(found > 0, special.gammainc(np.maximum(found, 1), expected), 1).min(axis=1)

@@ -210,6 +210,12 @@ class FilterPilot(DiffusionPilot):
             default=0.0,
         )
 
+    @property
+    def outliers(self) -> Mapping[str, Indices]:
+        cells = self.model.measured
+        rows, columns = np.reshape([*self.scheme.outliers], (-1, 2)).astype(np.int64).T
+        return {cells.columns[each]: cells.source_row[rows[columns == each]] for each in np.unique(columns).tolist()}
+
     def driven_columns(self) -> list[int]:
         nuisance, needed = self.model.system.nuisance, clear_z(len(self.model.cells.columns))
         ratios = zip(nuisance, self.clarity[self.model.system.coefficients :], strict=True)

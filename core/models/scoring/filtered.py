@@ -143,5 +143,7 @@ def _leaps(parts: Parts) -> Leaps:
     for place, column in enumerate(parts.columns):
         if jump := parts.jumps.get(column):
             states[place], laws[:2, place] = parts.core.states.index(column), (jump.rate, jump.mean**2 + jump.spread**2)
-        laws[2:, place] = parts.fitted.filtering.outliers.get(column, 0.0)
+        else:
+            # Beside jumps only the next row could tell an outlier, so there a wild cell is believed.
+            laws[2:, place] = parts.fitted.filtering.outliers.get(column, 0.0)
     return Leaps(states, laws[0], laws[1], laws[2], laws[3], np.zeros(len(states), np.int64))

@@ -143,6 +143,17 @@ def test_residuals_are_normal_beside_jumps_and_volatility(rough):
     assert abs(np.corrcoef(residuals[1:] ** 2, residuals[:-1] ** 2)[0, 1]) < 0.04
 
 
+def test_an_outlier_is_charged_once_and_does_not_move_the_state():
+    x, path = spring(0, rows=1500)
+    wild = np.where(np.arange(1500) % 150 == 70, x + 1, x)
+    result = fit({"x": wild}, {"data": STEP})
+    assert np.abs(score(result, {"x": wild}).to_frame()["smoothed(x)"].to_numpy() - path[:, 0]).max() < 0.1
+    # Each has the chance 1/150, and a density near one standard deviation of its own law, in place of a usual cell's.
+    clean = score(result, {"x": x})["log_likelihood"]
+    each = np.log(1 / 150) + stats.norm.logpdf(1) - clean / 1500
+    assert result["log_likelihood"] - clean == pytest.approx(10 * each, rel=0.2)
+
+
 def test_the_scores_of_a_record_s_parts_add_up(rough):
     x, result = rough
     early, late = (score(result, {"x": x}, {"data": span}) for span in ({"end": 199.96}, {"start": 200}))

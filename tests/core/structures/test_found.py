@@ -14,6 +14,7 @@ from driftfit.core import fit
 from driftfit.core.errors import InputError
 from driftfit.core.extensions.events.pauses import longest_silence
 from tests.core.forecasts.support import relaxing
+from tests.core.models.filtering.support import spring
 from tests.core.support import by_name, covers, draw, estimates, fit_case, is_share
 from tests.documents import run_python
 
@@ -201,3 +202,11 @@ def test_a_variance_may_hold_several_columns():
 def test_trajectories_of_two_rows_are_searched_for_no_season():
     table = {"run": np.arange(100).repeat(2), "t": np.tile([0, 0.2], 100), "x": relaxing(200, 0.8)}
     assert "season" not in fit(table, {"model": {"structure": {"coloured_noise": True}}})["structure"]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_glitches_are_no_jumps_and_do_not_spoil_the_verdict(size):
+    x = spring(1, rows=1500)[0] + size * (np.arange(1500) % 150 == 70)
+    result = fit({"x": x}, {"data": {"dt": 0.1}})
+    assert [*result["structure"]] == ["measurement_noise"] and result["verdict"]["status"] == "fits"
+    assert result["support"] == ["x':x", "x':x'"]
