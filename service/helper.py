@@ -59,10 +59,9 @@ class Helper:
         if isinstance(parsed, ForecastRequest):
             return asdict(weighing.weigh_forecast(parsed, stored_fit(self._storage, *origin)))
         if isinstance(parsed, ScoreRequest):
+            fit = FitResult.model_validate_json(self._result(*origin))
             description = Description.model_validate_json(table["description"]) if table else None
-            return asdict(
-                weighing.weigh_score(parsed, FitResult.model_validate_json(self._result(*origin)), description)
-            )
+            return asdict(weighing.weigh_score(parsed, fit, description))
         assert isinstance(parsed, BatchRequest)
         tables = (stored_table(self._storage, each) if each else None for each in (table, events))
         return asdict(weighing.weigh_batch(parsed, *tables))

@@ -35,8 +35,7 @@ def weigh_score(request: ScoreRequest, fit: FitResult, stored: Description | Non
     present = {column.name: column.type for column in stored.columns}
     absent = [name for name in (*fit.data.columns, *fit.data.inputs) if name not in present]
     # The variables of a long table are not among its columns.
-    may_be_long = "text" in present.values() or _was_long(fit) or request.data.names_from
-    if absent and not may_be_long:
+    if absent and not ("text" in present.values() or _was_long(fit) or request.data.names_from):
         raise InputError(f"The rows to score lack {listed(absent)}, which the fit has. They have {listed([*present])}.")
     return score_cost(fit, 0 if absent else stored.rows)
 

@@ -61,13 +61,11 @@ def write_blocks(blocks: Iterable[pl.DataFrame], destination: Path, compress: bo
 
 
 def with_dtypes(block: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Fills columns of another type with nulls. Only a column that holds no value here can be of another."""
-    others = [name for name, dtype in block.schema.items() if dtype != schema[name]]
-    return (
-        block.with_columns(pl.repeat(None, pl.len(), dtype=schema[name]).alias(name) for name in others)
-        if others
-        else block
-    )
+    """A column that holds no value in some rows is read there as any type, and gets its own from the other rows."""
+    others = [block[name] for name, dtype in block.schema.items() if dtype != schema[name]]
+    empty = [cells.name for cells in others if cells.drop_nulls().drop_nans().is_empty()]
+    nulls = [pl.repeat(None, pl.len(), dtype=schema[name]).alias(name) for name in empty]
+    return block.with_columns(nulls) if nulls else block
 
 
 class StoredCells(Cells):
