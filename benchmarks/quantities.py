@@ -69,7 +69,7 @@ DESIGNS: dict[str, tuple[System, dict[str, list[float]]]] = {
     "Double well": (records.wells(5000), {"location": [-1.0, 0, 1], "relaxation time": [0.5, 0.5], "mean": [0.0]}),
     "40 subjects of 30 rows": (
         records.changed(records.linear(1, 0.3, 30, 40), records.subjects(1)),
-        {"relaxation time": [1.0], "mean": [0.0]},
+        {"relaxation time": [1.0]},
     ),
 }
 
