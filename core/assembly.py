@@ -23,7 +23,7 @@ from driftfit.core.models.contract import DiffusionPilot, FitDescription, Pilot,
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.models.scores import Scoring
 from driftfit.core.models.structures import with_structures
-from driftfit.core.process.fitted import Fitted, stored
+from driftfit.core.process.fitted import Fitted, as_reported, stored
 from driftfit.core.process.parameters import Parameters
 from driftfit.core.result.base import Figure
 from driftfit.core.result.fit import Alternatives, Covariance, Fit, FitDetails, FitResult
@@ -123,6 +123,7 @@ def assemble(request: FitRequest, pilot: Pilot, evidence: Evidence, selector: Se
 def _with_process_figures(result: FitResult, pilot: Pilot, description: FitDescription, draws: Draws) -> FitResult:
     """What follows from the fitted process as a whole: its likelihood, its modes and means, and the verdict."""
     task, fitted, means = pilot.model.task, description.fitted, dict[str, Figure]()
+    fitted = fitted and as_reported(fitted, result)
     if fitted and result.data and (score := FAMILIES[task.spec.kind].score):
         observations = pilot.observations if isinstance(pilot, DiffusionPilot) else None
         quiet = replace(task, wants_details=False, runtime=task.runtime.stage(0.95, 1))
@@ -136,7 +137,7 @@ def _with_process_figures(result: FitResult, pilot: Pilot, description: FitDescr
             changes |= {"log_likelihood": value} | {name: each * count - 2 * value for name, each in charges.items()}
         result = result.model_copy(update=changes)
     if fitted and isinstance(pilot, DiffusionPilot) and not any("= ?" in each for each in result.equations):
-        modes, means = long_run(pilot, fitted, draws)
+        modes, means = long_run(pilot, fitted, draws, result.structure.get("group_means"))
         means = {name: each for name, each in means.items() if name not in result.derived}
         result = result.model_copy(update={"modes": modes, "derived": result.derived | means})
     return judged(result, pilot, description, means.keys())

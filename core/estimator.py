@@ -16,6 +16,7 @@ from driftfit.core.formulas import Formula, evaluator
 from driftfit.core.formulas.tree import ZERO, add, negative, variable
 from driftfit.core.models.stored import fitted_process
 from driftfit.core.process import TIME, Process
+from driftfit.core.process.fitted import as_reported
 from driftfit.core.process.hidden import driven_state, velocity, with_white_noise
 from driftfit.core.process.structures import added_in_time, structure_states
 from driftfit.core.result.data import DataSummary
@@ -168,9 +169,7 @@ class SparseDrift(BaseEstimator):  # type: ignore[misc]
         """The fitted process's formulas, with the reported values: without `refit`, its own are other ones."""
         if self._process is None:
             raise InputError("A column named `t` that is not time stands in the way of prediction. Rename it.")
-        process = fitted_process(self._process, self.result_).process
-        values = {name: value * (name in process.forcing) for name, value in process.values.items()}
-        process = process.given(values | {each.name: each.estimate for each in self.result_.coefficients})
+        process = as_reported(fitted_process(self._process, self.result_), self.result_).process
         # No row shows a driver or a subject's own mean, so each is at its average.
         added = structure_states(process)
         process = with_white_noise(process.written_out().substituted(dict.fromkeys(added, 0.0)))

@@ -19,7 +19,7 @@ from driftfit.core.loss import Loss, Shortlist
 from driftfit.core.models.budget import Budget
 from driftfit.core.models.contract import LocalPilot, Model, Pilot, Task
 from driftfit.core.models.families import FAMILIES
-from driftfit.core.models.reforming import reformed
+from driftfit.core.models.reforming import reconsidered, reformed
 from driftfit.core.process.derived import derived_formula
 from driftfit.core.result.fit import Fit
 from driftfit.core.runtime import Runtime
@@ -113,13 +113,16 @@ def settle(model: Model[Any], estimator: Estimator) -> Pilot:
         task = replace(model.task, form=form, budget=Budget())
         return _extended(_fit(_read(task, estimator), None, estimator), estimator)
 
+    def later_fit(form: Form) -> Pilot:
+        return _succeeded(first_fit(form), estimator)
+
     with single_threaded_blas():
         pilot = _extended(_fit(model, None, estimator), estimator)
         if estimator.scheme == "auto":
             first = reformed(pilot, first_fit)
             # A successor's residuals can show what the first fit's hid.
             if (pilot := _succeeded(first, estimator)) is not first:
-                pilot = reformed(pilot, lambda form: _succeeded(first_fit(form), estimator))
+                pilot = reformed(reconsidered(pilot, later_fit), later_fit)
         with suppress(NoFitError):
             while scheme := pilot.corrected():
                 pilot = _fit(pilot.model.under(scheme), pilot, estimator).pilot.converged()

@@ -10,6 +10,7 @@ from driftfit.core.models.contract import Task
 from driftfit.core.models.families import FAMILIES
 from driftfit.core.models.scores import Scoring
 from driftfit.core.models.stored import fitted_process
+from driftfit.core.process.fitted import as_reported
 from driftfit.core.result.data import DataSummary
 from driftfit.core.result.fit import Fit
 from driftfit.core.result.score import ScoreResult
@@ -68,7 +69,9 @@ def run_score(
     task, score = Task(model, selection, table, runtime, events, details), FAMILIES[model.kind].score
     assert score
     with single_threaded_blas():
-        found = score(Scoring(task, fitted_process(saved, result), result.data, with_history, request.level))
+        found = score(
+            Scoring(task, as_reported(fitted_process(saved, result), result), result.data, with_history, request.level)
+        )
     is_possible = math.isfinite(found.log_likelihood)
     answer = ScoreResult(
         log_likelihood=found.log_likelihood if is_possible else None,
@@ -104,11 +107,13 @@ def _selections(
             raise InputError(f"`data.{name}` differs from the fit's, whose model holds only for that. Leave it out.")
     found = {"time": fitted.time, "group": fitted.group if fitted.group in table.by_name else None}
     found |= {"time_unit": fitted.time_unit} if fitted.time_unit in MICROSECONDS and not first["calendar"] else {}
-    span = {"start": first["start"], "end": None if data.start is not None else first["end"]} if is_own else {}
+    # Where time is an age, the earliest rows are those at the `end`.
+    early, late = ("end", "start") if first["reverse_time"] else ("start", "end")
+    span = {early: first[early], late: None if stated.get(early) is not None else first[late]} if is_own else {}
     selection = first | found | {"start": None, "end": None} | span
     scored = Selection.model_validate(selection | {name: stated[name] for name in stated.keys() - {*_FIXED_BY_THE_FIT}})
-    if data.start is None:
+    if stated.get(early) is None:
         return scored, None
-    clock, earliest = table.by_name.get(scored.time or ""), selection["start"]
-    has_history = window(clock, Selection(start=earliest)) < window(clock, Selection(start=data.start))
-    return scored, scored.model_copy(update={"start": earliest}) if has_history else None
+    clock, earliest = table.by_name.get(scored.time or ""), {early: selection[early]}
+    (low, high), (start, end) = (window(clock, Selection(**each)) for each in (earliest, {early: stated[early]}))
+    return scored, scored.model_copy(update=earliest) if low < start or high > end else None

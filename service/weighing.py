@@ -16,14 +16,10 @@ from driftfit.core.tables.table import listed
 
 def weigh_forecast(request: ForecastRequest, fit: Fit) -> Cost:
     question = read_question(fit, request)
-    process = question.process
-    states = dict.fromkeys(process.event_types if process.is_cascade else process.states)
-    measured = [name for name in question.data.columns if name in states]
-    recorded = dict.fromkeys([*(each.column for each in process.observed), *process.event_types, *measured])
-    question.reported([*recorded], hidden=[name for name in states if name not in recorded])
-    require_known("inputs", request.inputs, process.inputs)
-    require_known("initial", request.initial, states)
-    return forecast_cost(request.paths, question.steps, len(states))
+    question.reported(question.recorded, hidden=question.hidden)
+    require_known("inputs", request.inputs, question.process.inputs)
+    require_known("initial", request.initial, question.states)
+    return forecast_cost(request.paths, question.steps, len(question.states))
 
 
 def weigh_score(request: ScoreRequest, fit: FitResult, stored: Description | None) -> Cost:

@@ -30,8 +30,7 @@ def item_row(item: Item, request: FitRequest, runtime: Runtime) -> Row:
         if order.error:
             return order.label | {"status": "failed", "error": order.error}
         table, events = _table(item.frame), None if item.events is None else _table(item.events)
-        # Only a fit with details has the process that a score needs.
-        fit = run_fit(table, request, runtime, events, details=order.held_out is not None)
+        fit = run_fit(table, request, runtime, events, details=False)
     except Exception as error:
         return order.label | {"status": "failed", "error": _message(error, item)}
     row = order.label | {"status": "succeeded", "error": None} | fit_fields(fit.result)

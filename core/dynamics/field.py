@@ -73,7 +73,11 @@ class Field:
                 break
             values = {name: each[goes_on] if np.ndim(each) else each for name, each in field.values.items()}
             field, left, moving = replace(field, values=values), left[goes_on], moving[:, goes_on]
-        return np.where(np.abs(points) < _RIDGE * self.sizes[:, None], 0.0, points), jacobians
+        return self.rounded(points), jacobians
+
+    def rounded(self, points: Matrix) -> Matrix:
+        """With zero for what Newton's method cannot tell from it."""
+        return np.where(np.abs(points) < _ARRIVED * self.sizes[:, None], 0.0, points)
 
     def is_affine(self, point: Vector, count: int) -> bool:
         """Whether the Jacobian is the same elsewhere, under each of so many values."""

@@ -25,7 +25,7 @@ def of_affine(field: Field, states: Matrix) -> FixedPoint:
     """Wherever it lies. A state is settled if it ends at the same place from two starts."""
     middle = np.nanmean(states, axis=1)
     starts = middle[:, None] + np.outer(field.sizes * np.sqrt(np.arange(2, len(middle) + 2)), [0, 1])
-    one, other = (starts + field.newton_step(starts)[0]).T
+    one, other = field.rounded(starts + field.newton_step(starts)[0]).T
     is_fixed = (np.abs(one - other) < _SAME * field.sizes) & (np.abs(one - middle) < FAR * field.sizes)
     return FixedPoint(np.where(is_fixed, one, middle), is_fixed)
 
@@ -53,7 +53,7 @@ def under_draws(point: Vector, jacobian: Matrix, draws: Field, count: int) -> tu
     starts, sizes = np.tile(point[:, None], count), draws.sizes[:, None]
     pushes, here = (np.nan_to_num(each) for each in draws.at(starts))
     if is_affine := draws.is_affine(point, count):
-        points, jacobians, exists = starts + draws.newton_step(starts)[0], here, np.ones(count, bool)
+        points, jacobians, exists = draws.rounded(starts + draws.newton_step(starts)[0]), here, np.ones(count, bool)
     else:
         points, jacobians = draws.roots(starts)
         exists = np.asarray(np.isfinite(points).all(axis=0))

@@ -7,7 +7,8 @@ from scipy import special
 
 from driftfit.core.arrays import Mask, Matrix, Vector
 from driftfit.core.extensions import Proposal
-from driftfit.core.sampling.lag_one import CHANCE
+from driftfit.core.extensions.volatility import clustering_z
+from driftfit.core.sampling.lag_one import CHANCE, clear_z
 from driftfit.core.sampling.scheme import Scheme
 
 _FEWEST_IN_A_BIN, _MOST_BINS = 60, 12
@@ -44,7 +45,18 @@ def _noise_shapes(residuals: Matrix, states: Matrix) -> dict[int, Matrix]:
     sizes, states = np.abs(residuals[:, present]), states[:, present]
     varying = np.flatnonzero(varies(sizes, states, len(sizes)))
     shapes = {int(state): _shape(sizes[state], states[state], bins) for state in varying}
-    return {state: shape for state, shape in shapes.items() if shape.shape[1] > 3}
+    return {
+        state: shape
+        for state, shape in shapes.items()
+        if shape.shape[1] > 3 and not _is_turbulence(sizes[state], states[state], shape, len(sizes))
+    }
+
+
+def _is_turbulence(sizes: Vector, states: Vector, shape: Matrix, tests_in_all: int) -> bool:
+    """A state strays furthest in turbulent times, which makes a V. The sizes then cluster beyond what that explains."""
+    (slope,), _ = _trend(sizes[None] / sizes.mean() - 1, states[None])
+    (clustering,) = clustering_z(sizes[None] / np.interp(states, *shape))
+    return bool(abs(slope) < clear_z(2 * tests_in_all) and clustering > clear_z(tests_in_all))
 
 
 def varies(sizes: Matrix, states: Matrix, tests_in_all: int) -> Mask:

@@ -32,9 +32,7 @@ _TAKEN_AS_KNOWN = "season", "trend", "group_means", "hidden_drivers", "jumps", "
 
 def diffusion_futures(question: Question, rng: np.random.Generator, runtime: Runtime) -> Futures:
     request, process, equations = question.request, question.process, _equations(question.process)
-    recorded = [*(each.column for each in process.observed), *process.event_types]
-    recorded += [name for name in question.data.columns if name in process.states and name not in recorded]
-    hidden = [name for name in process.states if name not in recorded]
+    recorded, hidden = question.recorded, question.hidden
     reported = question.reported(recorded, len(process.values), len(process.inputs), hidden)
     inputs, start = _inputs(question), _start(question, equations)
     first_inputs = {name: float(values[0]) for name, values in inputs.items()}

@@ -39,6 +39,22 @@ class Question:
         return self.fitted.process
 
     @property
+    def states(self) -> tuple[str, ...]:
+        """Those that a request may name."""
+        return self.process.event_types if self.process.is_cascade else self.process.states
+
+    @property
+    def recorded(self) -> list[str]:
+        """What is reported unasked."""
+        process, measured = self.process, (name for name in self.data.columns if name in self.states)
+        return [*dict.fromkeys([*(each.column for each in process.observed), *process.event_types, *measured])]
+
+    @property
+    def hidden(self) -> list[str]:
+        recorded = {*self.recorded}
+        return [name for name in self.states if name not in recorded]
+
+    @property
     def last_inputs(self) -> dict[str, float]:
         return {name: self.fitted.last[name] for name in self.process.inputs}
 

@@ -36,16 +36,26 @@ def derived(
     rows, rng = dict(zip(indices.tolist(), drawn, strict=True)), np.random.default_rng(1)
     known = {name: (values.get(index, 0.0), rows.get(index, np.zeros(_DRAWS))) for name, index in places.items()}
     known |= {name: (sigmas[name].estimate, _scales(sigmas[name], rng)) for name in names if name in sigmas}
+    # A term that is unlikely may be merely weak. As for a candidate, the interval also holds what it would be if true.
+    evidence = draws.average.evidence
+    lacking = {name: index for name, index in places.items() if not values.get(index) and evidence.candidates[index]}
+    scores = normal_scores(len(lacking), _DRAWS, rng)
+    if_true = {
+        name: evidence.means[at] + evidence.errors[at] * own
+        for (name, at), own in zip(lacking.items(), scores, strict=True)
+    }
+    if_true = {
+        name: np.clip(each, parameters.lower[places[name]], parameters.upper[places[name]])
+        for name, each in if_true.items()
+    }
     reasons = {name: refit.no_interval.get(index) for name, index in places.items()}
     found = {}
     for label, formula in formulas.items():
         own = formula.names
         doubts = (reasons[name] if name in reasons else sigmas[name].reason for name in own)
-        centre, points = (
-            np.array([known[name][0] for name in own]),
-            np.reshape([known[name][1] for name in own], (-1, _DRAWS)),
-        )
-        found[label] = _figure(formula, centre[:, None], points, draws.level, next(filter(None, doubts), None))
+        centre, doubt = np.array([known[name][0] for name in own]).reshape(-1, 1), next(filter(None, doubts), None)
+        laws = [[known[name][1] for name in own], [if_true.get(name, known[name][1]) for name in own]]
+        found[label] = _figure(formula, centre, np.reshape(laws, (2, -1, _DRAWS)), draws.level, doubt)
     return found
 
 
@@ -55,9 +65,9 @@ def _scales(sigma: Quantity, rng: np.random.Generator) -> Matrix:
 
 
 @np.errstate(all="ignore")
-def _figure(formula: Formula, centre: Matrix, points: Matrix, level: float, doubt: str | None) -> Figure:
-    """Where the best model leaves it undefined, the others may still set a limit."""
-    evaluate = evaluator([formula, *_divisors(formula)])
+def _figure(formula: Formula, centre: Matrix, laws: Matrix, level: float, doubt: str | None) -> Figure:
+    """The interval holds those of both `laws`. Where the best model leaves it undefined, others may set a limit."""
+    evaluate, points = evaluator([formula, *_divisors(formula)]), np.hstack([*laws])
 
     def at(points: Matrix) -> Matrix:
         named = dict(zip(formula.names, points, strict=True))
@@ -73,7 +83,7 @@ def _figure(formula: Formula, centre: Matrix, points: Matrix, level: float, doub
         centre = np.median(points[:, is_defined], axis=1, keepdims=True) if is_defined.any() else centre
     if doubt or not np.ptp(points, axis=1).any() or not np.isfinite(middle := float(at(centre)[0, 0])):
         return Figure(estimate=estimate, reason=reason or doubt or "None of its terms varies in any plausible model.")
-    found = figure(middle, _up_to_edges(at, centre, points), level, _UNBOUNDED)
+    found = figure(middle, np.reshape(_up_to_edges(at, centre, points), (len(laws), -1)), level, _UNBOUNDED)
     return found.model_copy(update={"estimate": estimate, "std_error": None, "reason": reason}) if reason else found
 
 

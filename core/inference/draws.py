@@ -70,10 +70,11 @@ def limits(values: Vector, centre: float, below: float, above: float) -> list[fl
     return [min(found[0], centre), max(found[1], centre)]
 
 
-def figure(estimate: float, values: Vector, level: float, reason: str) -> Figure:
-    """The `reason` is given if the draws set no limit."""
-    tail = (1 - level) / 2
-    ends, (low, high) = limits(values, estimate, tail, tail), limits(values, estimate, _ONE_SIGMA, _ONE_SIGMA)
+def figure(estimate: float, values: Matrix, level: float, reason: str) -> Figure:
+    """Its interval holds that of each row of draws. The `reason` is given if they set no limit."""
+    tails, rows = ((1 - level) / 2, _ONE_SIGMA), np.atleast_2d(values)
+    found = np.array([[limits(row, estimate, tail, tail) for row in rows] for tail in tails])
+    ends, (low, high) = np.column_stack([found[..., 0].min(axis=1), found[..., 1].max(axis=1)]).tolist()
     if not np.isfinite(ends).any():
         return Figure(estimate=estimate, reason=reason)
     return Figure(estimate=estimate, std_error=(high - low) / 2 if np.isfinite(ends).all() else None, ci=ends)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from driftfit.core.errors import InputError
-from driftfit.core.extensions.forms import Reform, Reformer
+from driftfit.core.extensions.forms import Reform, Reformer, leaves_mostly_errors
 from driftfit.core.models.contract import DiffusionPilot, Pilot
 from driftfit.core.sampling.form import Form
 
@@ -41,6 +41,16 @@ def reformed(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
             if (rival := _best_fit(pilot, plain, fit)) and not test(rival):
                 pilot = rival
     return pilot
+
+
+def reconsidered(pilot: Pilot, fit: Callable[[Form], Pilot]) -> Pilot:
+    """Without the jumps and the means that outliers can mimic in the sums. Their tests may then call them back."""
+    if not (isinstance(pilot, DiffusionPilot) and (pilot.outliers or pilot.form.jumps) and leaves_mostly_errors(pilot)):
+        return pilot
+    form, plain = pilot.form, Form()
+    doubted = {name: getattr(plain, name) for name in ("jumps", "group_means") if name in form.evidence}
+    evidence = {name: each for name, each in form.evidence.items() if name not in doubted}
+    return (doubted and _best_fit(pilot, replace(form, **doubted, evidence=evidence), fit)) or pilot
 
 
 def _is_exhausted(pilot: DiffusionPilot) -> bool:

@@ -79,7 +79,8 @@ def with_structures(pilot: DiffusionPilot, found: FitDescription, refit: Refit, 
     if form.follows_time:
         waves = _pushes(pilot, refit) if form.is_forced else (pilot.observations.states, background)
         structure |= dict(_in_time(form, *waves, level))
-    if fitted := found.fitted:
+    hides_time = TIME in pilot.observations.names and pilot.observations.summary.time != TIME
+    if fitted := None if form.follows_time and hides_time else found.fitted:
         fitted = _with_noise_structures(pilot, _with_first_law(pilot, fitted), volatility)
         fitted = _with_background(pilot, fitted, background)
     equations = found.equations

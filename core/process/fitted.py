@@ -1,13 +1,14 @@
 """A fitted process at the end of its record, and the form in which it is stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 from driftfit.core.formulas import Formula, parse
 from driftfit.core.process.dictionary import Dictionary, Field
 from driftfit.core.process.process import TIME, Cascade, Events, Jump, NoiseTerm, Observed, Process
+from driftfit.core.result.fit import FitResult
 from driftfit.core.result.process import StoredDictionary, StoredProcess
 from driftfit.core.tables import Observations
 
@@ -88,6 +89,13 @@ def fitted_at_end(process: Process, observations: Observations, is_chain: bool =
         history.setdefault(column, []).insert(0, values[name])
     end = values.get(clock or "", float(row.time[0]))
     return Fitted(process, end, last, observations.step, is_chain, history=history)
+
+
+def as_reported(fitted: Fitted, result: FitResult) -> Fitted:
+    """With the result's coefficients. Without `refit`, the process has other ones."""
+    process, kept = fitted.process, {*fitted.process.forcing, *fitted.process.nuisance}
+    values = {name: value * (name in kept) for name, value in process.values.items()}
+    return replace(fitted, process=process.given(values | {each.name: each.estimate for each in result.coefficients}))
 
 
 def stored(fitted: Fitted) -> StoredProcess:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, PlainSerializer, WithJsonSchema
 
 
 class Answer(BaseModel):
@@ -46,7 +46,7 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-_OrNull = Annotated[float, PlainSerializer(_finite)]
+_OrNull = Annotated[float, PlainSerializer(_finite), WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "null"}]})]
 
 
 class Figure(Quantity):

@@ -13,7 +13,7 @@ from driftfit.core.result.data import Column, Description, Reading
 from driftfit.core.spec.data import ReadOptions
 from driftfit.core.tables.limits import TableLimits
 from driftfit.core.tables.profile import type_of
-from driftfit.core.tables.reading.dates import _PATTERNS, CLOCK_TIME, MINUTES, DateSpelling
+from driftfit.core.tables.reading.dates import CLOCK_TIME, MINUTES, PATTERNS, DateSpelling
 from driftfit.core.tables.reading.formats import read_raw
 from driftfit.core.tables.reading.guess import Spelling
 from driftfit.core.tables.reading.moments import find_joined
@@ -24,7 +24,7 @@ from driftfit.core.tables.reading.typed import TypedBlocks
 from driftfit.core.tables.store import DTYPES, with_dtypes
 from driftfit.core.tables.table import listed, shown
 
-_OWN_PATTERNS = {*_PATTERNS, CLOCK_TIME, MINUTES}
+_OWN_PATTERNS = {*PATTERNS, CLOCK_TIME, MINUTES}
 _ISO = "%Y-%m-%d"
 _OF_CELLS = {"decimal", "missing", "text", "date_order", "date_format", "time_zone"}
 _HOLDS = {"number": "numbers", "datetime": "dates", "duration": "lengths of time", "text": "text"}

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from driftfit.core.sampling.form import Form
 from driftfit.core.sampling.residuals import ResidualSeries
 
@@ -58,3 +60,10 @@ class Reform:
 
 Reformer = Callable[[Any], Reform | None]
 """Each reads a pilot through a protocol of its own."""
+
+
+def leaves_mostly_errors(pilot: HasResiduals) -> bool:
+    """Whether errors of measurement are over half of some column's residuals, as on a smooth run."""
+    view = pilot.residual_series.views[0]
+    left = np.nanmean((view.residuals * view.units) ** 2, axis=1) / view.states[: len(view.residuals)].var(axis=1)
+    return bool(pilot.error_share > left.min() / 2)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from driftfit.core.arrays import Matrix
-from driftfit.core.extensions.forms import HasResiduals, Reform
+from driftfit.core.extensions.forms import HasResiduals, Reform, leaves_mostly_errors
 from driftfit.core.sampling.lag_one import clear_gain, clear_z
 
 HIGHEST_DEGREE = 3
@@ -62,16 +62,10 @@ class TriedDegree:
             return None
 
         def holds(later: HasResiduals) -> bool:
-            return _is_borne_out(self.degree, candidates, pilot, later) and _leaves_mostly_errors(later)
+            # On a run that is not smooth, a real curve would have shown in the scores.
+            return _is_borne_out(self.degree, candidates, pilot, later) and leaves_mostly_errors(later)
 
         return Reform("degree", {"degree": self.degree}, -self.degree, 0.0, holds, is_rival=False)
-
-
-def _leaves_mostly_errors(pilot: HasResiduals) -> bool:
-    """Otherwise the run is not smooth, and a real curve would have shown in the scores."""
-    view = pilot.residual_series.views[0]
-    left = np.nanmean((view.residuals * view.units) ** 2, axis=1) / view.states[: len(view.residuals)].var(axis=1)
-    return bool(pilot.error_share > left.min() / 2)
 
 
 def _uses(degree: int, pilot: HasResiduals) -> bool:

@@ -87,7 +87,7 @@ def _chances(view: Sample) -> Vector:
     # A trajectory's first steps have another's before them, whose noise may be smaller.
     is_early = view.track != view.track[np.maximum(np.arange(len(view)) - int(_BEFORE.sum()), 0)]
     plain[:, is_early] = np.minimum(plain, sizes[own] / view.track_sizes[own])[:, is_early]
-    ratios = np.minimum(standard, plain) * _is_lone(sizes[own]) * _is_lone(sizes[own] * np.nan_to_num(view.units[own]))
+    ratios = np.minimum(standard, plain) * _is_lone(sizes[own]) * _lasts(view.states[own])
     found = (ratios[:, :, None] > _LEVELS).sum(axis=1)
     expected = counts[own, None] * 2 * special.stdtr(_DOF, -_LEVELS)
     chances[own] = len(_LEVELS) * np.where(found > 0, special.gammainc(np.maximum(found, 1), expected), 1).min(axis=1)
@@ -98,6 +98,16 @@ def _is_lone(sizes: Matrix) -> Mask:
     """An outlier spoils two steps running, and a missing term several."""
     padded = np.pad(sizes, ((0, 0), (1, 1)))
     return sizes > 2 * np.maximum(padded[:, :-2], padded[:, 2:])
+
+
+def _lasts(states: Matrix) -> Mask:
+    """The steps that are lone in the columns too. Outliers bend a fit, whose residuals then hide their return.
+
+    The states may be those of a row earlier.
+    """
+    changes = np.diff(states, append=states[:, -1:])
+    is_lone = _is_lone(np.abs(changes - ndimage.median_filter(changes, (1, 5))))
+    return np.asarray(is_lone | np.roll(is_lone, -1, axis=1))
 
 
 def _local_sizes(residuals: Matrix, window: Vector) -> Matrix:

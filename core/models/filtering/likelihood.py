@@ -20,7 +20,7 @@ from driftfit.core.models.score_variance import batch_count
 from driftfit.core.sampling.scheme import Scheme
 
 # In a typical step, at the first fineness. No record could reveal a faster term, but a user may write one.
-_MOST_SUBSTEPS, _MOST_WRITTEN_SUBSTEPS = 16, 256
+MOST_SUBSTEPS, MOST_WRITTEN_SUBSTEPS = 16, 256
 # In standard deviations of the record. A drawn one that goes further has run away, though it has stayed finite.
 _FAR_OUT = 100
 
@@ -183,5 +183,5 @@ class FilterLikelihood(Likelihood):
     def _most_substeps(self) -> int:
         integrated = self._rows.steps[self._rows.kinds < 0]
         typical_steps = np.maximum(integrated / self.cells.step, 1).sum()
-        most = _MOST_SUBSTEPS if self.system.terms else _MOST_WRITTEN_SUBSTEPS
+        most = MOST_SUBSTEPS if self.system.terms else MOST_WRITTEN_SUBSTEPS
         return int(typical_steps * most * Scheme.fineness / self.scheme.fineness)

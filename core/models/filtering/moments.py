@@ -146,7 +146,10 @@ class _Recorder:
         expected, error = self._expected(tape.formulas(formulas, self.names))
         (slopes,) = self._jacobian([expected])
         shared = [tape.sum(self._row(slopes, i)) for i in range(self.size)]
-        variance = tape.sum([*zip(slopes, shared, strict=True), (ONE, error)])
+        # A curved formula adds half the trace of (HP)², or an exact cell would seem to fix a state that it misses.
+        bends = [[tape.sum(self._row(row, i)) for i in range(self.size)] for row in self._jacobian(slopes)]
+        curved = tape.sum((bends[i][j], bends[j][i]) for i in range(self.size) for j in range(self.size))
+        variance = tape.sum([*zip(slopes, shared, strict=True), (ONE, error), (tape.number(0.5), curved)])
         innovation = tape.sum([(ONE, self.cell), (MINUS, expected)])
         precision = tape.function("reciprocal", variance)
         gains = [tape.sum([(each, precision)]) for each in shared]

@@ -69,6 +69,8 @@ def noise_covariance(parts: Parts) -> Matrix:
 def unmixing(covariance: Matrix) -> tuple[Matrix, Vector]:
     """The unit triangle that takes from each error what the earlier ones tell of it, and the variances then left."""
     correlation, scales = unit_diagonal(covariance)
-    root = linalg.cholesky(correlation + COLLINEAR**2 * np.eye(len(scales)), lower=True) * scales[:, None]
+    # Columns that share all their noise leave a matrix that rounding can make indefinite.
+    floor = COLLINEAR - min(linalg.eigvalsh(correlation, subset_by_index=(0, 0))[0], COLLINEAR)
+    root = linalg.cholesky(correlation + floor * np.eye(len(scales)), lower=True) * scales[:, None]
     sizes = root.diagonal()
     return linalg.solve_triangular(root / sizes, np.eye(len(scales)), lower=True), sizes**2

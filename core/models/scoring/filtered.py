@@ -8,6 +8,7 @@ from driftfit.core.arrays import Indices, Mask, Matrix, Vector
 from driftfit.core.formulas import Formula
 from driftfit.core.formulas.tree import ZERO, number
 from driftfit.core.models.filtering.cells import LONGEST_BRIDGED, STEP_DIGITS
+from driftfit.core.models.filtering.likelihood import MOST_SUBSTEPS, MOST_WRITTEN_SUBSTEPS
 from driftfit.core.models.filtering.moments import recorded
 from driftfit.core.models.filtering.state_space import StateSpace
 from driftfit.core.models.filtering.sweep import Rows, Settings, set_up
@@ -21,7 +22,6 @@ from driftfit.core.sampling.scheme import Scheme
 
 # So many numbers may be spent on the exact transitions of one stretch. Steps beyond those are integrated.
 _MOST_TABULATED = 300_000
-_MOST_SUBSTEPS = 2**14
 # The integrator's steps are halved until that moves the first predictions by under so many standard deviations.
 _CLOSE, _TRIED_ROWS, _MOST_HALVINGS = 0.01, 256, 5
 _NONE = np.zeros(0)
@@ -79,8 +79,9 @@ class Filtered:
             np.zeros((kept, size * (size + 3) // 2)),
             np.zeros((kept, size * size)),
         )
-        settings = Settings(table, _NONE, fineness, _MOST_SUBSTEPS, np.inf, 0)
-        follow(self._recording.code, memory, _NONE, self._recording.places, rows, settings, leaps, trail)
+        most = MOST_SUBSTEPS if self._parts.fitted.process.dictionary else MOST_WRITTEN_SUBSTEPS
+        settings = Settings(table, _NONE, fineness, int(most * Scheme.fineness / fineness), np.inf, 0)
+        follow(self._recording.code, memory, _NONE, self._recording.places, rows, settings, self._step, leaps, trail)
         return trail
 
     def _rows(self, stretch: Stretch) -> tuple[Rows, Matrix]:

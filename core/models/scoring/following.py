@@ -72,7 +72,15 @@ def _is_sound(memory: Vector, places: Places) -> bool:
 
 @inlined
 def _predict(
-    code: Code, memory: Vector, none: Vector, places: Places, rows: Rows, settings: Settings, row: int, steady: int
+    code: Code,
+    memory: Vector,
+    none: Vector,
+    places: Places,
+    rows: Rows,
+    settings: Settings,
+    typical: float,
+    row: int,
+    steady: int,
 ) -> bool:
     """Whether the state was carried on. If not, it is as unknown as at the start of a trajectory."""
     kind, step, count = rows.kinds[row], rows.steps[row], places.states * (places.states + 3) // 2
@@ -85,7 +93,7 @@ def _predict(
         run(code, FLOW, memory, none)
         combine(memory, none, places.moments, places.moments, step, places.outputs[FLOW], count)
     elif kind == INTEGRATED:
-        most = settings.most_substeps
+        most = int(settings.most_substeps * max(step / typical, 1))
         is_carried = integrate(code, memory, none, places, rows, row, step, 0.0, settings.fineness, most) <= most
     set_row(memory, places, rows, row)
     if is_carried and _is_sound(memory, places):
@@ -97,9 +105,20 @@ def _predict(
 
 @kernel
 def follow(
-    code: Code, memory: Vector, none: Vector, places: Places, rows: Rows, settings: Settings, leaps: Leaps, trail: Trail
+    code: Code,
+    memory: Vector,
+    none: Vector,
+    places: Places,
+    rows: Rows,
+    settings: Settings,
+    typical: float,
+    leaps: Leaps,
+    trail: Trail,
 ) -> None:
-    """From the second row on. The `memory` has the state at the first, and is left with that at the last."""
+    """From the second row on. The `memory` has the state at the first, and is left with that at the last.
+
+    The most substeps are for each `typical` step.
+    """
     size, moments, count = places.states, places.moments, places.states * (places.states + 3) // 2
     keeps, loaded, calm = len(trail.filtered) > 0, -1, 0
     for k in range(count * keeps):
@@ -116,7 +135,7 @@ def follow(
                 memory[moments + k] = trail.filtered[row - 1, k]
             if j < size:
                 memory[moments + j] += _NUDGE * math.sqrt(abs(memory[moments + size + j * (j + 3) // 2]))
-            is_carried = _predict(code, memory, none, places, rows, settings, row, steady)
+            is_carried = _predict(code, memory, none, places, rows, settings, typical, row, steady)
             for i in range(size * (j < size)):
                 trail.slopes[row, j * size + i] = memory[moments + i] if is_carried else math.nan
         for k in range(count * keeps):

@@ -49,8 +49,8 @@ class Record:
     observations: Observations
     parts: Parts
     shift: float
-    first_scored: float | None
-    """The least value of the time column that is scored, where earlier rows are history."""
+    scored: tuple[float, float] | None
+    """The least and the greatest value of the time column that is scored, where other rows are history."""
 
     @classmethod
     def of(cls, scoring: Scoring, parts: Parts) -> "Record":
@@ -63,8 +63,8 @@ class Record:
         data = data.plain if isinstance(data, Lagged) else data
         if data.background or (data.required and data.summary.incomplete_rows):
             data = replace(data, background=None, required=())
-        first = window(data.axes.time, task.selection)[0] if scoring.with_history else None
-        return cls(data, parts, scoring.shift(data.summary) if parts.follows_time else 0.0, first)
+        scored = window(data.axes.time, task.selection) if scoring.with_history else None
+        return cls(data, parts, scoring.shift(data.summary) if parts.follows_time else 0.0, scored)
 
     @cached_property
     def is_complete(self) -> bool:
@@ -131,14 +131,13 @@ class Record:
         return np.pad(is_seen & (latest[:, :-1] == track[1:]), ((0, 0), (1, 0)))
 
     def _scored(self, start: int, stop: int, time: Vector) -> Mask:
-        if (first := self.first_scored) is None:
+        if self.scored is None:
             return np.ones(stop - start, bool)
-        data = self.observations
+        data, (low, high) = self.observations, self.scored
         if data.axes.time is None:
-            return np.asarray((time >= first) | np.isclose(time, first, rtol=1e-12, atol=0))
-        return np.asarray(
-            data.ordered.table.cells.take([data.axes.time.name], data.timeline.rows(start, stop))[0] >= first
-        )
+            return np.asarray((time >= low) | np.isclose(time, low, rtol=1e-12, atol=0))
+        (saved,) = data.ordered.table.cells.take([data.axes.time.name], data.timeline.rows(start, stop))
+        return np.asarray((low <= saved) & (saved <= high))
 
 
 def filled(values: Vector, time: Vector, track: Indices, before: float, is_held: bool) -> Vector:

@@ -36,8 +36,8 @@ _SHAPES = {
     r"\d{4}-?w\d\d": ["%G-W%V"],
     r"[12]\d{7}": ["%Y%m%d"],
 }
-_PATTERNS = {pattern: shape.replace("@", "[a-z]{3}") for shape, patterns in _SHAPES.items() for pattern in patterns}
-_PATTERNS["%Y%m"] = r"[12]\d{5}"
+PATTERNS = {pattern: shape.replace("@", "[a-z]{3}") for shape, patterns in _SHAPES.items() for pattern in patterns}
+PATTERNS["%Y%m"] = r"[12]\d{5}"
 _ISO_TIMES = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.fZ")
 CLOCK_TIME, MINUTES = "%H:%M:%S", "%M:%S%.f"
 _MINUTES = r"(?P<minute>\d{1,4}):(?P<second>[0-5]\d(?:[.,]\d+)?)"
@@ -126,7 +126,7 @@ class DateSpelling:
         pattern = self.pattern
         if "%b" in pattern:
             day = day.str.replace("([a-z]{3})[a-z]*", "$1")
-        day = pl.when(day.str.contains(f"^(?:{_PATTERNS[pattern]})$")).then(day)
+        day = pl.when(day.str.contains(f"^(?:{PATTERNS[pattern]})$")).then(day)
         if "%q" in pattern:
             month = 3 * day.str.extract(r"q(\d)").cast(pl.Int32, strict=False) - 2
             day, pattern = day.str.extract(r"(\d{4})") + "-" + month.cast(pl.String), "%Y-%m"

@@ -7,7 +7,7 @@ from scipy import linalg, stats
 from driftfit.core.errors import InputError, LimitError
 from tests.core.forecasts.support import MLE, band, estimates, fitted, forecast, relaxing, says
 from tests.documents import code_blocks
-from tests.jobs import ended, result_of, run, submit
+from tests.jobs import result_of, run, submit
 from tests.processes import Server
 
 EULER = {"method": "mle", "scheme": "euler"}
@@ -238,10 +238,10 @@ def test_the_documented_requests_through_the_service(tmp_path):
         job = submit(server.http, "fits", fit_request)
         result_of(server.http, job)
         result = run(server.http, "forecasts", request | {"fit": job})
-        failed = ended(server.http, submit(server.http, "forecasts", {"fit": job, "columns": ["w"]}))
+        refusal = server.http.post("/v1/forecasts", json={"fit": job, "columns": ["w"]})
     local = forecast(fitted(None, **fit_request), **request)
     assert result["columns"][0]["quantiles"][0]["values"] == pytest.approx(local.columns[0].quantiles[0].values)
-    assert "`columns` names 'w'" in failed["error"]["detail"]
+    assert "`columns` names 'w'" in refusal.json()["detail"] and refusal.status_code == 422
 
 
 def test_a_likely_pull_holds_paths_back_though_the_model_lacks_it():

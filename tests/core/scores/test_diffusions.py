@@ -162,6 +162,39 @@ def test_the_scores_of_a_record_s_parts_add_up(rough):
     assert score(result, {"x": x}, {"data": {"start": 399.95}})["observations"] == 1
 
 
+def test_they_add_up_where_time_is_an_age():
+    table = {"age": 0.1 * np.arange(500), "x": relaxing(500)}
+    result = fit(table, {"data": {"time": "age", "reverse_time": True}})
+    parts = [score(result, table, {"data": span})["log_likelihood"] for span in ({"start": 20.05}, {"end": 20.05})]
+    assert sum(parts) == pytest.approx(result["log_likelihood"])
+
+
+def test_a_state_that_is_seen_through_a_curve_has_honest_bands():
+    z = relaxing(1000) - 5
+    model = {
+        "kind": "sde",
+        "drift": {"z": "-k*z"},
+        "diffusion": {"z": "s"},
+        "hidden": ["z"],
+        "observed": {"y": "exp(z)"},
+    }
+    rows = score(fit({"y": np.exp(z)}, {"data": STEP, "model": model}), {"y": np.exp(z)}).to_frame()
+    assert np.mean((rows["lower(z)"].to_numpy() < z) & (z < rows["upper(z)"].to_numpy())) > 0.9
+
+
+def test_a_column_named_t_is_not_taken_for_the_time_of_a_season():
+    table = {"time": 0.1 * np.arange(2000), "t": relaxing(2000) + 3 * np.sin(0.09 * np.arange(2000))}
+    result = fit(table, {"data": {"time": "time", "columns": ["t"]}})
+    assert "season" in result["structure"] and result["log_likelihood"] is None
+    with pytest.raises(ValueError, match="Rename that column"):
+        score(result, table)
+
+
+def test_columns_that_share_all_their_noise_do_not_break_the_whitening():
+    triangle, variances = direct.unmixing(np.array([[1, 2 + 1e-12], [2 + 1e-12, 4]]))
+    assert triangle == pytest.approx(np.array([[1, 0], [-2, 1]])) and 0 < variances[1] < 1e-9
+
+
 def stimulated(rng):
     push = np.repeat(rng.normal(0, 2, 200), 20)
     x = linear_path(rng, records.CHAIN[:1, :1], 0.1, 4000)[:, 0]

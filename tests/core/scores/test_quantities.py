@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import records, systems
 from benchmarks.processes import linear_path
-from driftfit.core import fit
+from driftfit.core import fit, score
 from tests.core.models.filtering.support import STEP, spring
 from tests.core.scores.support import PLAIN, sde
 from tests.core.support import by_name, draw, estimates, fit_case, is_share
@@ -106,6 +106,39 @@ def test_jumps_of_one_sign_lift_the_mean():
     assert abs(estimates(result)["x:1"]) < 0.1 and holds(mean := result["derived"]["mean(x)"], 0.9)
     # The jumps add 0.3 × 9.25 to a variance of one in each unit of time.
     assert mean["std_error"] == pytest.approx(np.sqrt((1 + 0.3 * 9.25) / 1000), rel=0.2)
+
+
+@pytest.mark.parametrize(("tracks", "rows"), [(4, 1000), (20, 60)])
+def test_the_mean_of_subjects_allows_for_their_being_a_sample(tracks, rows):
+    result = fit_case(draw(records.changed(records.linear(1, 0.1, rows, tracks), records.subjects(3))))
+    spread = result["structure"]["group_means"]["estimates"]["spread(x1)"]["estimate"]
+    assert result["derived"]["mean(x1)"]["std_error"] == pytest.approx(spread / tracks**0.5, rel=0.25)
+
+
+@pytest.mark.parametrize("rows", [40, 400])
+def test_runs_that_start_far_from_their_mean_do_not_mislead_it(rows):
+    rng = np.random.default_rng(0)
+    runs = [linear_path(rng, np.array([[-1.0]]), 0.1, rows, start=[3.0]) for _ in range(20)]
+    case = records.case(np.exp(np.vstack(runs)), 0.1, {}, 20)
+    mean = fit_case(case, data={"transform": "log"})["derived"].get("mean(x1)")
+    assert mean is None if rows == 40 else holds(mean, np.exp(0.25))
+
+
+def test_a_term_that_is_left_out_has_the_interval_of_its_candidate():
+    table = {name: relaxing(seed, 2000) for seed, name in enumerate("abcde")}
+    result = fit(table, {"data": STEP, "derived": {"link": "a:b"}, "include": ["candidates"]})
+    assert result["derived"]["link"]["estimate"] == 0
+    assert result["derived"]["link"]["ci"] == pytest.approx(by_name(result, "candidates")["a:b"]["ci"], abs=0.01)
+
+
+def test_without_a_refit_all_figures_are_of_the_reported_estimates():
+    x, estimator = relaxing(0, 1000), {"tuning": "bic", "refit": False}
+    result, refitted = (
+        fit({"x": x}, {"data": STEP, "estimator": estimator | {"refit": each}}) for each in (False, True)
+    )
+    assert result["modes"][0]["relaxation_times"][0]["estimate"] == pytest.approx(-1 / estimates(result)["x:x"])
+    assert result["log_likelihood"] == pytest.approx(score(result, {"x": x})["log_likelihood"], abs=1e-8)
+    assert result["log_likelihood"] != refitted["log_likelihood"]
 
 
 def test_names_with_spaces_and_terms_that_the_model_lacks():

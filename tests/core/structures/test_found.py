@@ -210,3 +210,15 @@ def test_glitches_are_no_jumps_and_do_not_spoil_the_verdict(size):
     result = fit({"x": x}, {"data": {"dt": 0.1}})
     assert [*result["structure"]] == ["measurement_noise"] and result["verdict"]["status"] == "fits"
     assert result["support"] == ["x':x", "x':x'"]
+
+
+def test_large_glitches_are_no_jumps_though_they_bend_the_first_fit():
+    case = draw(records.linear(1, 0.1, 1000))
+    case.table["x1"][[100, 400, 700]] += 15
+    result = fit_case(case)
+    assert not result["structure"] and covers(by_name(result)["x1:x1"], -1)
+
+
+def test_turbulent_times_are_not_taken_for_a_noise_that_grows_with_the_state():
+    result = fit_case(draw(records.rough(0, 0.6)))
+    assert "clustered_volatility" in result["structure"] and not result["noise"]["state_dependent"]
