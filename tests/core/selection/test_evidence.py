@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 from scipy import optimize, stats
 
 from benchmarks import evidence, systems
@@ -152,7 +151,7 @@ def test_a_bound_on_a_constant_is_in_the_users_units():
 
 
 def test_bounds_that_cannot_hold_are_refused():
-    with pytest.raises(ValidationError, match="lower limit of 'b0'"):
+    with pytest.raises(InputError, match="lower limit of 'b0'"):
         given([1], bounds={"b0": [2, 1]})
     with pytest.raises(InputError, match="`bounds` names 'c'"):
         given([1], bounds={"c": [0, 1]})

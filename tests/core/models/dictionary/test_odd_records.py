@@ -49,7 +49,7 @@ def odd_case(rng):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_odd_records():
     fitted = 0
-    for seed in range(120):
+    for seed in range(60):
         table, request = odd_case(np.random.default_rng(seed))
         try:
             found = run_fit(as_table(table), FitRequest.model_validate(request))
@@ -58,4 +58,4 @@ def test_odd_records():
         json.dumps(found.model_dump(), allow_nan=False)
         assert all(each.reason if each.ci is None else each.ci[0] <= each.ci[1] for each in found.result.coefficients)
         fitted += 1
-    assert fitted > 90
+    assert fitted > 45

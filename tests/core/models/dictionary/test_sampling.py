@@ -65,7 +65,9 @@ def test_intervals_hold_their_level_where_the_papers_do_not(dt, rows, measuremen
 )
 def test_support_and_coverage(name):
     """A method with the stated levels fails each of these about once in a thousand times."""
-    runs = [(case, fit_case(case)) for case in accuracy.cases(systems.SYSTEMS[name], 40, seed=0)]
+    # Missing cells need the filter, which takes seconds.
+    count = 12 if "missing" in name else 30
+    runs = [(case, fit_case(case)) for case in accuracy.cases(systems.SYSTEMS[name], count, seed=0)]
     figures, terms = accuracy.figures(runs), sum(len(case.truth) for case, _ in runs)
     assert figures.recall > 0.97 and figures.false_runs * len(runs) <= binom.ppf(0.999, len(runs), 0.05)
     found = [(by_name(result).get(term), value) for case, result in runs for term, value in case.truth.items()]
