@@ -54,11 +54,14 @@ class Field:
         return found[:, 0].T, ((found[:, 1 : size + 1] - found[:, size + 1 :]) / (2 * _WIDTH)).transpose(2, 0, 1)
 
     def newton_step(self, points: Matrix) -> tuple[Matrix, Matrix]:
-        """In the states' own units, and the Jacobians. A state that nothing holds stays, or moves very far."""
+        """In the states' own units, and the Jacobians. A state that nothing holds stays, goes very far, or is NaN."""
         drift, jacobians = (np.nan_to_num(each, nan=0, posinf=0, neginf=0) for each in self.at(points))
         ridges = _RIDGE * np.abs(jacobians).max(axis=(1, 2), keepdims=True) + 1e-100
-        steps = np.linalg.solve(ridges * np.eye(len(points)) - jacobians, drift[..., None])[..., 0]
-        return np.where(jacobians.any(axis=(1, 2)), steps.T * self.sizes[:, None], np.nan), jacobians
+        matrices, steps = ridges * np.eye(len(points)) - jacobians, np.full(drift.shape, np.nan)
+        # Along a chain of states that nothing holds, the ridge is raised to a power and lost to rounding.
+        usable = jacobians.any(axis=(1, 2)) & np.isfinite(np.linalg.slogdet(matrices)[1])
+        steps[usable] = np.linalg.solve(matrices[usable], drift[usable, :, None])[..., 0]
+        return steps.T * self.sizes[:, None], jacobians
 
     def roots(self, starts: Matrix) -> tuple[Matrix, Matrix]:
         """By Newton's method: the points, with NaN for those that did not arrive, and the Jacobians there."""

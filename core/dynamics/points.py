@@ -61,5 +61,5 @@ def under_draws(point: Vector, jacobian: Matrix, draws: Field, count: int) -> tu
     # Newton's method may have gone on to a neighbour.
     exists &= is_affine | ~rates.has_turned
     sides, moves = np.sign(-np.linalg.pinv(jacobian) @ pushes.T), (points - starts) / sizes
-    is_lost = ~exists | (np.abs(moves) > FAR) | (rates.has_turned & (moves * sides < 0))
+    is_lost = ~exists | ~(np.abs(moves) <= FAR) | (rates.has_turned & (moves * sides < 0))
     return np.where(is_lost, np.copysign(np.inf, sides), points), rates, exists

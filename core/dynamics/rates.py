@@ -65,5 +65,5 @@ def _times(unit: float, rates: Vector, drawn: Matrix, level: float) -> list[Figu
     ):
         error = figure(rate, values, level, "").std_error
         ci = [unit / high, unit / low if low > 0 else math.inf]
-        found.append(Figure(estimate=unit / rate, std_error=error and unit * error / rate**2, ci=ci))
+        found.append(Figure(estimate=unit / rate, std_error=error and unit * error / rate / rate, ci=ci))
     return found

@@ -101,7 +101,7 @@ class Trapezoid:
         assert self._correlation is not None
         if self._mixing is None:
             shares = np.sqrt(np.nan_to_num(np.nanmedian(white / variances, axis=1)))
-            correlation = self._correlation * np.outer(shares, shares)
+            correlation = np.nan_to_num(self._correlation * np.outer(shares, shares), posinf=0, neginf=0)
             np.fill_diagonal(correlation, 1)
             triangle, left = unmixing(correlation)
             self._mixing = np.eye(self._size) - triangle, left[:, None]
