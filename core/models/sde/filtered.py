@@ -141,15 +141,27 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
 
     def pilot(self, shortlists: Sequence[Shortlist], earlier: "SdeFilterPilot | None") -> "SdeFilterPilot":
         self.task.runtime.progress(0.5, "filtering")
-        starts = [earlier.values, *earlier.twins] if earlier else []
+        starts, first = [earlier.values, *earlier.twins] if earlier else [], None
         if earlier is None or self.scheme.noisy > earlier.scheme.noisy:
-            starts = [*self._searched(), *starts]
-        likelihood = self.likelihood(self.space.allowed)
-        fits = [(solve(likelihood, theta, space.allowed, space), space) for space, theta in map(self._begun, starts)]
+            first, found = self._searched()
+            starts = [*found, *starts]
+        fits = self._solved(starts)
+        # A noise that a sample cannot show falls towards zero, from where no more rows could raise it.
+        is_sampled = first and len(self.cells.sample(SAMPLED_ROWS)) < len(self.cells)
+        if first and is_sampled and any(self._has_lost_a_noise(each.theta, first) for each, _ in fits):
+            fits += self._solved([first])
         if not (best := _distinct([solution.optimum for solution, _ in fits], len(self.parameters))):
             raise NoFitError(_NO_START)
         twins = [dict(zip(self.names, fits[place][0].theta.tolist(), strict=True)) for place in best[1:]]
         return SdeFilterPilot(model=self, space=fits[best[0]][1], first=fits[best[0]][0], twins=twins)
+
+    def _solved(self, starts: Sequence[Mapping[str, float]]) -> list[tuple[Solution, Space]]:
+        likelihood = self.likelihood(self.space.allowed)
+        return [(solve(likelihood, theta, space.allowed, space), space) for space, theta in map(self._begun, starts)]
+
+    def _has_lost_a_noise(self, theta: Vector, first: Mapping[str, float]) -> bool:
+        noises = compress(zip(self.formulas.parameters, theta, strict=False), self.formulas.noise_only)
+        return any(abs(value) < _VANISHED * abs(first[name]) for name, value in noises)
 
     @property
     def _quiet(self) -> list[str]:
@@ -160,8 +172,8 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
         return [state for state in quiet if state in self.motions]
 
     @np.errstate(all="ignore")
-    def _searched(self) -> list[dict[str, float]]:
-        """The best optimum on a sample of the rows, and then the others that fit as well."""
+    def _searched(self) -> tuple[dict[str, float], list[dict[str, float]]]:
+        """The first start; and the best optimum on a sample of the rows, with the others that fit as well."""
         sample, loose = self.cells.sample(SAMPLED_ROWS), replace(self, has_slack=True)
         starts = sized_starts(loose, self.first_values)
         space, theta = loose._begun(first := starts[0])
@@ -178,11 +190,7 @@ class SdeFilter(FilterModel["SdeFilterPilot"]):
                 # What the slack took up falls to the errors next, so they start afresh.
                 errors = {each.name: each.start for each in self.system.nuisance if each.role == "error variance"}
                 starts = [each | errors for each in starts]
-        best = [starts[place] for place in _distinct(ends, len(self.parameters))]
-        # A noise that the sample cannot show falls to zero, from where no more rows could raise it.
-        noises = compress(self.formulas.parameters, self.formulas.noise_only)
-        has_vanished = best and any(abs(best[0][name]) < _VANISHED * abs(first[name]) for name in noises)
-        return [*best, first] if has_vanished and len(sample) < len(self.cells) else best
+        return first, [starts[place] for place in _distinct(ends, len(self.parameters))]
 
     def _begun(self, values: Mapping[str, float]) -> tuple[Space, Vector]:
         """A start with these values, and a space in which each scale keeps the sign that it has there."""
