@@ -1,7 +1,7 @@
 """Formulas multiplied out, so that two ways of writing one drift can be compared."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -49,6 +49,12 @@ def affine_rows(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[spar
             others.append(row)
     values, *at = np.reshape(entries, (-1, 3)).T
     return sparse.csr_array((values, np.array(at, np.int64)), (len(formulas), len(names) + 1)), others
+
+
+def is_curved(drift: Sequence[Formula], states: Collection[str]) -> bool:
+    """Whether any of its slopes by the states depends on a state."""
+    slopes = (each.derivative(name) for each in drift for name in each.tree.names.intersection(states))
+    return any(each.tree.names.intersection(states) for each in slopes)
 
 
 def _product(factors: list[Expansion]) -> Expansion | None:

@@ -17,7 +17,7 @@ from driftfit.core.models.scoring.following import AFRESH, EULER, INTEGRATED, Le
 from driftfit.core.models.scoring.parts import Parts
 from driftfit.core.models.scoring.record import Record, Stretch
 from driftfit.core.models.scoring.smoothing import Moments, smoothed
-from driftfit.core.process import Process
+from driftfit.core.process.expansion import is_curved
 from driftfit.core.sampling.scheme import Scheme
 
 # So many numbers may be spent on the exact transitions of one stretch. Steps beyond those are integrated.
@@ -37,7 +37,7 @@ class Filtered:
         self._recording = recorded(_state_space(self._parts, first), no_lanes, np.zeros(0, bool))
         self._memory, self._leaps = self._recording.memory.copy(), _leaps(self._parts)
         set_up(self._recording.code, self._memory, _NONE)
-        self._trails, self._is_curved = list[Trail](), _is_curved(self._parts.core)
+        self._trails, self._is_curved = list[Trail](), is_curved(self._parts.core.drift, self._parts.core.states)
         self._fineness = self._fine_enough(first)
 
     def errors(self, stretch: Stretch) -> tuple[Matrix, Matrix, float]:
@@ -112,11 +112,6 @@ class Filtered:
         numbers[order] = np.arange(len(order))
         table = transitions(self._memory[linear][None], steps[firsts[order]])[:, 0]
         return np.where(steps == 0, AFRESH, numbers[kinds]), np.ascontiguousarray(table)
-
-
-def _is_curved(core: Process) -> bool:
-    slopes = (each.derivative(name) for each in core.drift for name in each.tree.names.intersection(core.states))
-    return any(each.tree.names.intersection(core.states) for each in slopes)
 
 
 def _state_space(parts: Parts, first: Stretch) -> StateSpace:

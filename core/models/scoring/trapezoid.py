@@ -25,7 +25,7 @@ class Trapezoid:
 
     def __init__(self, record: Record, first: Stretch) -> None:
         self._parts = parts = record.parts
-        core, self._size, self._step = parts.core, len(parts.columns), record.observations.step
+        core, self._size, self._is_regular = parts.core, len(parts.columns), record.observations.regular
         self._added = dict.fromkeys(structure_states(core), 0.0)
         drift = [each for state, each in zip(core.states, core.drift, strict=True) if state not in self._added]
         matrix, self._curved = affine_rows(drift, (*parts.columns, *self._added))
@@ -41,6 +41,7 @@ class Trapezoid:
         at = [row for row, _ in pairs], [places[name] for _, name in pairs]
         jacobian = matrix[:, :-1] + sparse.csr_array((np.nan_to_num(slopes), at), (self._size, len(places)))
         self._own = jacobian.diagonal()[:, None]
+        self._typical = self._weights(np.array([record.observations.step]))
         self._loops = self._of_loops(jacobian[:, : self._size])
         covariance = noise_covariance(parts)
         is_correlated = np.count_nonzero(covariance) > np.count_nonzero(covariance.diagonal())
@@ -51,8 +52,7 @@ class Trapezoid:
     def errors(self, stretch: Stretch) -> tuple[Matrix, Matrix, Vector | float]:
         """With the logarithm of the Jacobian at each row."""
         values, is_chain = stretch.values, self._parts.fitted.is_chain
-        steps = stretch.steps[1:] if np.ptp(stretch.steps[stretch.steps > 0], axis=0, keepdims=True).any() else None
-        weights = self._weights(np.array([stretch.steps.max()]) if steps is None else steps)
+        weights = self._typical if self._is_regular else self._weights(stretch.steps[1:])
         before, after = self._named(stretch, slice(-1)), self._named(stretch, slice(1, None))
         after |= {name: before[name] for name in self._parts.fitted.held.intersection(stretch.inputs)}
         drift = self._linear @ values + self._constants
@@ -82,10 +82,9 @@ class Trapezoid:
 
     def _of_loops(self, jacobian: sparse.csr_array) -> float:
         """What loops of links add to the logarithm of the Jacobian, at the mean slopes and the typical step."""
-        weights = self._weights(np.array([self._step]))
         _, groups = sparse.csgraph.connected_components(jacobian, connection="strong")
         looped = np.flatnonzero(np.bincount(groups)[groups] > 1)
-        matrix = np.eye(len(looped)) - weights[looped] / 2 * jacobian[looped][:, looped].toarray()
+        matrix = np.eye(len(looped)) - self._typical[looped] / 2 * jacobian[looped][:, looped].toarray()
         return float(np.linalg.slogdet(matrix / matrix.diagonal())[1])
 
     def _log_jacobian(self, stretch: Stretch, weights: Matrix, after: dict[str, Vector | float]) -> Vector:
@@ -93,7 +92,7 @@ class Trapezoid:
         for row, slope in zip(self._curved, self._bends(after), strict=True):
             own = own + np.log(np.abs(1 - weights[row] * slope / 2))
         # Most of it is from loops of two.
-        loops = self._loops * np.mean(weights / self._weights(np.array([self._step])), axis=0) ** 2
+        loops = self._loops * np.mean(weights / self._typical, axis=0) ** 2
         return np.append(0, np.broadcast_to(own + loops, len(stretch) - 1))
 
     def _unmixed(self, errors: Matrix, variances: Matrix, white: Matrix) -> tuple[Matrix, Matrix]:

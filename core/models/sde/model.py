@@ -51,6 +51,7 @@ from driftfit.core.models.sde.system import system_of
 from driftfit.core.models.sde.transitions import ORDER, Transitions
 from driftfit.core.models.sde.writing import write
 from driftfit.core.models.structures import reformers_for, with_stated_form
+from driftfit.core.process.expansion import is_curved
 from driftfit.core.process.fitted import fitted_at_end
 from driftfit.core.result.base import Check
 from driftfit.core.reversion import Reversion
@@ -163,9 +164,7 @@ class SdePilot(DiffusionPilot, LikelihoodPilot):
 
     @property
     def is_curved(self) -> bool:
-        system = self.record.system
-        slopes = (drift.derivative(state) for drift in system.drift for state in system.states)
-        return any(each.tree.names.intersection(system.states) for each in slopes)
+        return is_curved(self.record.system.drift, self.record.system.states)
 
     def slopes(self, equation: int, view: Sample) -> dict[int, Matrix]:
         return sampling.drift_slopes(self.record, self.first.theta, equation, view)
